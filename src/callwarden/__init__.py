@@ -1,0 +1,1 @@
+"""Run an LLM's function calls safely."""

@@ -1,0 +1,1 @@
+"""The model loop. Private: import `Agent` from `callwarden`."""

@@ -1,0 +1,1 @@
+"""Edges to other stacks. Each module needs its own extra."""

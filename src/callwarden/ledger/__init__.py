@@ -1,0 +1,1 @@
+"""The store of operations, runs and conversations. Private."""

@@ -1,0 +1,1 @@
+"""The pipeline that every call passes through. Private: import `Runtime` from `callwarden`."""

@@ -1,0 +1,1 @@
+"""Strict conversion and the way back, lint and diff, all pure. Private."""

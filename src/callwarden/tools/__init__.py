@@ -1,0 +1,1 @@
+"""Declarations, the registry, calls and results. Private: import them from `callwarden`."""

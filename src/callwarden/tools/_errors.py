@@ -1,0 +1,51 @@
+"""Errors, named for whose fault they are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class DefinitionError(Exception):
+    """A developer's mistake in a tool or a runtime, raised when it is defined."""
+
+
+class ToolError(Exception):
+    """A failure that the model may read.
+
+    Raised from a write, it promises that this attempt did nothing. When the effect may have happened, let any
+    other exception through.
+    """
+
+    def __init__(self, code: str, message: str, *, retryable: bool = False) -> None:
+        if not (isinstance(code, str) and code and isinstance(message, str)):
+            raise TypeError('ToolError takes a code and a message, both text: ToolError("DECLINED", "Card refused.")')
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.retryable = bool(retryable)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+_RETRYABLE = frozenset(
+    {"UNKNOWN_TOOL", "UNSUPPORTED_VERSION", "INVALID_ARGUMENTS", "DEPENDENCY_FAILED", "BUSY", "TIMEOUT", "CANCELLED"}
+)
+
+
+def refusal(code: str, message: str) -> ToolError:
+    """One of our own codes, which alone says whether the model may try again."""
+    return ToolError(code, message, retryable=code in _RETRYABLE)
+
+
+def returned_failure(value: Any) -> ToolError | None:
+    """The failure that a handler reports by returning `{"ok": False, ...}`, if it does."""
+    if not (isinstance(value, Mapping) and value.get("ok") is False):
+        return None
+    error = value.get("error")
+    fields = error if isinstance(error, Mapping) else value
+    message = error if isinstance(error, str) else fields.get("message")
+    return ToolError(
+        str(fields.get("code") or "TOOL_FAILED"),
+        str(message or "The tool reported a failure."),
+        retryable=fields.get("retryable") is True,
+    )

@@ -1,0 +1,1 @@
+"""Pure translators for Chat Completions and Responses. Private."""

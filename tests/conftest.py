@@ -1,0 +1,72 @@
+"""Fixtures for the whole suite, and the rule that nothing is skipped in CI."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _refuse_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip((yield))
+
+
+def _refuse_skip(report):
+    if report.skipped and os.environ.get("CALLWARDEN_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
+    return report
+
+
+def _setting(name, what):
+    return os.environ.get(name) or pytest.skip(f"set {name} to {what}")
+
+
+@pytest.fixture(params=["responses", "chat"])
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def postgres():
+    """The URL of a new, empty database."""
+    import psycopg
+
+    server, name = _setting("CALLWARDEN_POSTGRES", "a PostgreSQL URL"), f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"create database {name}")
+    yield f"{server.rpartition('/')[0]}/{name}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"drop database {name} with (force)")
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    """The path of a ledger file that does not exist yet."""
+    return str(tmp_path / "ledger.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def ledger(request):
+    """A new ledger, on each database in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """The folder of published schemas and replies, which is not part of the project."""
+    return Path(_setting("CALLWARDEN_DATA", "the folder of outside data"))
+
+
+@pytest.fixture(scope="session")
+def temporal_cli():
+    return _setting("CALLWARDEN_TEMPORAL", "the path of the temporal program")
