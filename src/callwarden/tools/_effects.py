@@ -59,7 +59,7 @@ class Retry:
 class Read:
     """A tool with no effect on the world. Timeouts, connection errors and retryable `ToolError`s are retried."""
 
-    retry: Retry = Retry()  # noqa: RUF009 (frozen)
+    retry: Retry = Retry()
 
     def __post_init__(self) -> None:
         _check_retry("Read", self.retry)
@@ -83,7 +83,7 @@ class Write:
     reconcile: Callback | None = None
     settle: float | None = None
     idempotent_for: float | None = None
-    retry: Retry = Retry()  # noqa: RUF009 (frozen)
+    retry: Retry = Retry()
 
     def __post_init__(self) -> None:
         _check_retry("Write", self.retry)
