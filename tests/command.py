@@ -1,0 +1,37 @@
+"""Runs the command line, or a script, in a process of its own, as a user would."""
+
+import os
+import subprocess
+import sys
+
+CALLWARDEN = [sys.executable, "-m", "callwarden"]
+
+
+def environment(model=None, **settings):
+    """This process's variables without any real key, address or proxy; pointed at a ScriptedModel if given one."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENAI_") and not k.lower().endswith("_proxy")}
+    # With no model, the address is a closed port, so that no test can reach the real API by mistake.
+    env["OPENAI_BASE_URL"] = model.base_url if model else "http://127.0.0.1:9/v1"
+    if model:
+        env["OPENAI_API_KEY"] = "scripted"
+    return {**env, "PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "1", **settings}
+
+
+def execute(command, *, model=None, cwd=None, env=None, stdin=""):
+    """Gives the finished process, with `returncode`, `stdout` and `stderr` as text."""
+    return subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env=environment(model, **(env or {})),
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=240,
+    )
+
+
+def callwarden(*arguments, **options):
+    """`callwarden ARGUMENTS`, with the options of `execute`. A traceback fails the test."""
+    done = execute([*CALLWARDEN, *arguments], **options)
+    assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    return done
