@@ -1,0 +1,73 @@
+"""The fixed set of tools that a runtime can reach."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType
+from typing import Any
+
+from callwarden.tools._calls import Api, check_api
+from callwarden.tools._effects import Write
+from callwarden.tools._errors import DefinitionError
+from callwarden.tools._tool import Tool
+
+
+class Registry:
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
+            raise DefinitionError(f"tools is {tools!r}; give a list of tools.")
+        self._tools = tuple(tools)
+        self._by_name: dict[str, Tool] = {}
+        self._definitions: dict[str, list[dict[str, Any]]] = {}
+        for tool in self._tools:
+            self._add(tool)
+        self._check_order()
+        self.versions: Mapping[str, int] = MappingProxyType({tool.name: tool.version for tool in self._tools})
+        self.has_writes = any(isinstance(tool.effect, Write) for tool in self._tools)
+
+    def _add(self, tool: Tool) -> None:
+        if not isinstance(tool, Tool):
+            name = getattr(tool, "__name__", f"A {type(tool).__name__}")
+            raise DefinitionError(f"{name} is not a tool; declare it with @tool(...) or Tool.from_schema(...).")
+        if tool._unbound:
+            raise DefinitionError(f"Tool {tool.name}: it is a method; take it from an object, not from the class.")
+        for name in dict.fromkeys((tool.name, tool._wire_name)):
+            if name in self._by_name:
+                raise DefinitionError(f"Tool {tool.name}: another tool is already named {name}; rename one with name=.")
+            self._by_name[name] = tool
+
+    def _check_order(self) -> None:
+        order = {tool.name: tool._after for tool in self._tools}
+        for name, earlier in order.items():
+            if unknown := [other for other in earlier if other not in order]:
+                raise DefinitionError(f"Tool {name}: after names {unknown[0]!r}, which is not here; add it or drop it.")
+        try:
+            TopologicalSorter(order).prepare()
+        except CycleError as error:
+            cycle = error.args[1]
+            raise DefinitionError(f"Tool {cycle[0]}: after makes a cycle ({', '.join(cycle)}); break it.") from None
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools)
+
+    def __len__(self) -> int:
+        return len(self._tools)
+
+    def get(self, name: str) -> Tool | None:
+        """The tool with exactly this wire name or declared name."""
+        return self._by_name.get(name)
+
+    def names(self, tools: Iterable[Tool | str]) -> frozenset[str]:
+        """The declared names of these tools."""
+        if isinstance(tools, str | Tool):
+            raise TypeError(f"Give a list of tools or names: [{tools!r}].")
+        given = [tool.name if isinstance(tool, Tool) else tool for tool in tools]
+        if unknown := [name for name in given if name not in self._by_name]:
+            raise ValueError(f"No tool is named {unknown[0]!r}; there are: {', '.join(self.versions) or 'none'}.")
+        return frozenset(self._by_name[name].name for name in given)
+
+    def definitions(self, api: Api) -> list[dict[str, Any]]:
+        """Made once and shared: copy it before changing it."""
+        if api not in self._definitions:
+            check_api(api)
+            self._definitions[api] = [tool._definition(api) for tool in self._tools]
+        return self._definitions[api]
