@@ -1,0 +1,245 @@
+"""The one loop, behind plain, streamed, sync and resumed runs: take the next step, record its entry, show its text."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from callwarden.agent._entries import Entry
+from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
+from callwarden.agent._screen import Screen
+from callwarden.agent._state import State, next_step
+from callwarden.agent._steps import Steps
+from callwarden.agent._telemetry import run_span
+from callwarden.ledger._errors import LedgerError
+from callwarden.tools._effects import Write
+from callwarden.tools._errors import ToolError
+
+if TYPE_CHECKING:
+    from callwarden import Operation
+    from callwarden.runtime._journal import Journal
+
+
+async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
+    """Take a run as far as it can go. Without `start`, the run must exist."""
+    runtime = steps.setup.runtime
+    with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
+        if runtime._ledger is None:
+            return await _Loop(steps, State(), None, observe).run(start)
+        opening = runtime._journal(
+            steps.caller, steps.run_id, conversation_id=steps.conversation_id, create=start is not None
+        )
+        async with opening as journal:
+            steps.conversation_id = journal.conversation_id
+            state = await load(steps, journal.earlier, journal.entries, start)
+            return await _Loop(steps, state, journal, observe).run(None if journal.entries else start)
+
+
+async def load(
+    steps: Steps, earlier: list[tuple[str, list[Entry]]], entries: list[Entry], start: Entry | None = None
+) -> State:
+    """The state of a stored run, after the earlier runs of its conversation."""
+    if not (entries or start):
+        raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
+    if entries and start and entries[0]["prompt"] != start["prompt"]:
+        raise ValueError(f"Run {steps.run_id!r} exists, with another prompt; give each user message a new run_id.")
+    api, previous = steps.setup.endpoint.api, None
+    for run_id, stored in [*earlier, (steps.run_id, entries)]:
+        if stored and stored[0]["api"] != api:
+            raise ValueError(
+                f'Run {run_id!r} used api="{stored[0]["api"]}", and its history does not fit api="{api}"; '
+                "go on with the same api, or start another conversation."
+            )
+    for run_id, stored in earlier:
+        previous = State(stored, after=previous)
+        if next_step(previous, steps.setup.limits) == "execute":
+            await _close_from_ledger(replace(steps, run_id=run_id), previous)
+    return State(entries, after=previous)
+
+
+async def _close_from_ledger(steps: Steps, state: State) -> None:
+    """The conversation went on without this run's last results. The ledger knows what became of its writes."""
+    turn = replace(steps.turn(state), recall_only=True)
+    recalled = await steps.setup.runtime._execute(turn) if turn.calls else []
+    pairs = zip(state.waiting or recalled, recalled, strict=True)
+    state.close_turn([now if now.operation_id or then.status == "awaiting_approval" else then for then, now in pairs])
+
+
+class _Loop:
+    def __init__(
+        self, steps: Steps, state: State, journal: Journal | None, observe: Callable[[Run[Any], str | None], None]
+    ) -> None:
+        self._steps, self._state, self._journal, self._observe = steps, state, journal, observe
+        self._setup, self._screen = steps.setup, steps.screen
+        self._unsaved: list[Entry] = []
+        self._judged = False
+        self._clock = asyncio.get_running_loop().time
+        self._deadline = None if self._setup.seconds is None else self._clock() + self._setup.seconds
+
+    async def run(self, start: Entry | None) -> Run[Any]:
+        try:
+            if start:
+                self._record(start)
+                await self._save()
+            await self._advance()
+            run = await self._conclude()
+        except BaseException as error:
+            run = self._snapshot("interrupted")
+            if isinstance(error, ModelError | LedgerError | asyncio.CancelledError):
+                vars(error)["run"] = run
+            self._observe(run, self._steps.conversation_id)
+            if not isinstance(error, LedgerError | GeneratorExit):
+                with contextlib.suppress(LedgerError):  # what is lost can be done again; the first error says more
+                    await self._save("interrupted", last=True)
+            raise
+        self._observe(run, self._steps.conversation_id)
+        return run
+
+    async def _advance(self) -> None:
+        state, steps = self._state, self._steps
+        while True:
+            late = self._deadline is not None and self._clock() >= self._deadline
+            match next_step(state, self._setup.limits, late=late):
+                case "ask":
+                    self._record(await self._ask())
+                case "execute":
+                    await self._execute()
+                    if state.waiting:
+                        return
+                case "judge":
+                    self._record(await steps.judge(state, late=late))
+                    self._judged = state.end is not None
+                case "stop":
+                    self._record(steps.stop(state, late=late))
+                case None:
+                    return
+
+    async def _ask(self) -> Entry:
+        if self._deadline is None:
+            return await self._steps.ask(self._state)
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                return await self._steps.ask(self._state)
+        except TimeoutError:
+            return self._steps.stop(self._state, late=True)
+
+    async def _execute(self) -> None:
+        state, screen, registry = self._state, self._screen, self._setup.runtime._registry
+        turn, paused = self._steps.turn(state), state.waiting
+        for call in turn.calls if screen and not paused else ():
+            self._emit(CallEvent(call=call))
+        try:
+            # Only a stored reply can be executed again after a crash. Reads lose nothing by being asked for anew.
+            tools = (registry.get(call.name) for call in turn.calls)
+            if self._unsaved and any(tool and isinstance(tool.effect, Write) for tool in tools):
+                await self._save()
+            entry = await self._steps.execute(state, turn)
+        except asyncio.CancelledError:
+            if turn.results:
+                state.close_turn(turn.results)  # for the caller's history alone: a resume executes the turn again
+            raise
+        if paused and [r.status for r in paused] == [r["status"] for r in entry["results"]]:
+            return  # nobody has decided yet, and asking must not grow the journal
+        self._record(entry)
+        if screen and turn.calls:
+            for result in state.results[-len(turn.calls) :]:
+                self._emit(ResultEvent(result=result))
+        if not paused:
+            self._show(entry.get("text"))
+
+    def _record(self, entry: Entry) -> None:
+        self._state.apply(entry)
+        if self._journal:
+            self._unsaved.append(entry)
+
+    async def _save(self, status: str | None = None, *, last: bool = False) -> None:
+        if self._journal and (self._unsaved or last):
+            entries, self._unsaved = self._unsaved, []
+            journal, self._journal = self._journal, None if last else self._journal
+            await journal.append(*entries, status=status, last=last)
+
+    def _emit(self, event: StreamEvent) -> None:
+        if self._screen:
+            self._screen.emit(event)
+
+    def _show(self, instead: str | None) -> None:
+        """Release the last reply's text, now that it is judged, or what takes its place."""
+        if self._screen:
+            if instead is not None:
+                self._screen.begin()
+            self._screen.complete(self._state.last.said if instead is None else instead)
+
+    async def _conclude(self) -> Run[Any]:
+        state, end = self._state, self._state.end
+        status: RunStatus = end["status"] if end else "awaiting_approval"
+        if self._unsaved or not end:
+            await self._save(status, last=True)
+        run = self._snapshot(status, pending=[] if end else await self._pending())
+        if self._screen:
+            if end and (self._judged or "text" in end):
+                self._show(end.get("text"))
+            if self._screen.blank:  # a run that had already got this far
+                self._show(run.text)
+        return run
+
+    async def _pending(self) -> list[Operation]:
+        waiting = [result for result in self._state.waiting or [] if result.status == "awaiting_approval"]
+        ids = dict.fromkeys(result.operation_id for result in waiting if result.operation_id)
+        tenant = self._steps.caller.tenant
+        operations = [await self._setup.runtime.operation(each, tenant=tenant) for each in ids]
+        return [operation for operation in operations if operation.state == "awaiting_approval"]
+
+    def _snapshot(self, status: RunStatus, *, pending: list[Operation] | None = None) -> Run[Any]:
+        state, shape = self._state, self._setup.shape
+        text = "" if status == "interrupted" else state.text  # an interrupted run's text was never judged
+        output = None
+        if shape and status == "completed":
+            with contextlib.suppress(ToolError):  # a stored run may be older than the type
+                output = shape.validate(text)
+        return Run(
+            id=self._steps.run_id,
+            status=status,
+            text=text,
+            output=output,
+            reason=state.end.get("reason") if state.end else None,
+            revision=state.revision if text else None,
+            results=state.results,
+            pending=pending or [],
+            unsettled=state.unsettled(),
+            usage=state.usage,
+            history=state.sendable(),
+        )
+
+
+async def events(steps: Steps, start: Entry | None) -> AsyncGenerator[StreamEvent, None]:
+    """A run's events. The run has a task of its own, so that a slow or vanished reader never holds its lease."""
+    queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+    task = asyncio.create_task(drive(replace(steps, screen=Screen(queue.put_nowait)), start))
+    task.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while (event := await queue.get()) is not None:
+            yield event
+    except BaseException as error:
+        _LEAVING.add(task)
+        task.add_done_callback(_left)
+        task.cancel()
+        await asyncio.wait([task])  # a second cancellation ends this wait, but not the run's last writes to the ledger
+        try:
+            vars(error)["run"] = task.result()
+        except (Exception, asyncio.CancelledError) as stopped:
+            vars(error)["run"] = getattr(stopped, "run", None)
+        raise
+    yield DoneEvent(run=task.result())
+
+
+_LEAVING: set[asyncio.Task[Any]] = set()
+"""Runs that are recording where they stopped. The event loop alone would not keep them alive."""
+
+
+def _left(task: asyncio.Task[Any]) -> None:
+    _LEAVING.discard(task)
+    if not task.cancelled():
+        task.exception()  # nobody is left to read it
