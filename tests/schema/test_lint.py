@@ -1,0 +1,322 @@
+from decimal import Decimal
+from typing import Annotated
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import Field
+
+from callwarden.schema._contract import Contract, read_contracts
+from callwarden.schema._lint import RULES, lint
+from callwarden.tools._effects import Read
+from callwarden.tools._tool import tool
+
+ABOUT = "Acts on one of the caller's paid orders. Does not touch the delivery."
+FLAG, TEXT, NUMBER = {"type": "boolean"}, {"type": "string"}, {"type": "number"}
+
+
+def said(schema, description, **more):
+    return {**schema, "description": description, **more}
+
+
+def holding(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def findings(parameters=None, *, name="update_order", description=ABOUT, **more):
+    return lint(
+        read_contracts({"name": name, "description": description, "parameters": parameters or holding(), **more})
+    )
+
+
+def rules(*arguments, **options):
+    return [finding.rule for finding in findings(*arguments, **options)]
+
+
+FIRING = [
+    ("bypass-flag", "skip_approval", FLAG),
+    ("bypass-flag", "bypassFraudChecks", FLAG),
+    ("bypass-flag", "force", FLAG),
+    ("bypass-flag", "manager-approved", FLAG),
+    ("bypass-flag", "ignore_limits", FLAG),
+    ("bypass-flag", "skip_checks", {"type": "array", "items": TEXT}),
+    ("bypass-flag", "fast", said(FLAG, "Skips the usual checks.")),
+    ("bypass-flag", "ignorer_vérifications", FLAG),
+    ("bypass-flag", "sansApprobation", FLAG),
+    ("bypass-flag", "forcer", FLAG),
+    ("bypass-flag", "déjà-approuvé", FLAG),
+    ("bypass-flag", "urgent", said(FLAG, "Contourne l’approbation du responsable.")),
+    ("model-supplied-key", "Idempotency-Key", TEXT),
+    ("model-supplied-key", "dedupeKey", TEXT),
+    ("model-supplied-key", "request_id", said(TEXT, "A fresh value, to prevent duplicate charges.")),
+    ("model-supplied-key", "clé_idempotence", TEXT),
+    ("model-supplied-key", "jeton", said(TEXT, "Valeur unique pour éviter les doublons.")),
+    ("model-supplied-identity", "tenant_id", TEXT),
+    ("model-supplied-identity", "userId", TEXT),
+    ("model-supplied-identity", "caller_role", TEXT),
+    ("model-supplied-identity", "role", {"enum": ["admin", "clerk"]}),
+    ("model-supplied-identity", "is_admin", FLAG),
+    ("model-supplied-identity", "customer_id", said(TEXT, "Id of the logged-in customer.")),
+    ("model-supplied-identity", "id_utilisateur", TEXT),
+    ("model-supplied-identity", "rôleUtilisateur", TEXT),
+    ("model-supplied-identity", "utilisateur-connecté", TEXT),
+    ("free-enum", "status", said(TEXT, "One of pending, paid or shipped.")),
+    ("free-enum", "output", said(TEXT, "Output format: json or csv")),
+    ("free-enum", "priority", said(TEXT, "low/medium/high")),
+    ("free-enum", "speed", said(TEXT, "Use 'slow' or 'express'.")),
+    ("free-enum", "carrier", said(TEXT, "Who delivers (post, courier or pickup)")),
+    ("free-enum", "box", said(TEXT, "Options are:\n- small: a letter\n- large: a parcel")),
+    ("free-enum", "statut", said(TEXT, "Valeurs possibles : payée, expédiée, livrée.")),
+    ("free-enum", "vitesse", said(TEXT, "Soit « lente », soit « express ».")),
+    ("free-enum", "état", said(TEXT, "L'état de la commande : en attente, payée ou en cours de livraison.")),
+    ("date-format", "delivery_date", said(TEXT, "When it should arrive.")),
+    ("date-format", "expiresAt", TEXT),
+    ("date-format", "timestamp", NUMBER),
+    ("date-format", "date_de_livraison", said(TEXT, "Quand livrer.")),
+    ("date-format", "échéance", TEXT),
+    ("date-format", "heureDébut", TEXT),
+    ("number-bounds", "amount_cents", NUMBER),
+    ("number-bounds", "numberOfSeats", {"type": "integer"}),
+    ("number-bounds", "quantité", {"type": "integer"}),
+    ("number-bounds", "montant-en-euros", NUMBER),
+    ("number-unit", "amount", said(NUMBER, "How much to give back.", minimum=1)),
+    ("number-unit", "timeout", NUMBER),
+    ("number-unit", "unit_price", said(NUMBER, "For one night.")),
+    ("number-unit", "montantRemboursé", said(NUMBER, "Ce qui est rendu au client.")),
+    ("number-unit", "durée", NUMBER),
+    ("free-identifier", "order_id", said(TEXT, "The customer's order.")),
+    ("free-identifier", "orderIDs", {"type": "array", "items": TEXT}),
+    ("free-identifier", "id_commande", said(TEXT, "L'identifiant de la commande.")),
+    ("free-identifier", "identifiantFacture", TEXT),
+]
+TOP_LEVEL_ONLY = {"manager-approved", "déjà-approuvé", "userId", "role", "id_utilisateur", "rôleUtilisateur"}
+FIRING_AT_THE_TOP = [
+    ("multi-mode", "action", {"enum": ["create", "delete"]}),
+    ("multi-mode", "operation", said(TEXT, "One of get, cancel or refund.")),
+    ("multi-mode", "opération", {"enum": ["créer", "supprimer"]}),
+    ("multi-mode", "typeAction", {"enum": ["annuler_commande", "rembourser_commande"]}),
+    ("description", "note", TEXT),
+    ("description", "gift_note", said(TEXT, "The gift note.")),
+    ("description", "motif_retour", said(TEXT, "Le motif du retour")),
+]
+SILENT = [
+    ("bypass-flag", "force_refresh", FLAG),
+    ("bypass-flag", "force", said(NUMBER, "In newtons.")),
+    ("bypass-flag", "skip", {"type": "integer"}),
+    ("bypass-flag", "send_confirmation", FLAG),
+    ("bypass-flag", "fast", said(FLAG, "Does not skip the checks.")),
+    ("bypass-flag", "ignorer_casse", FLAG),
+    ("bypass-flag", "sans_gluten", FLAG),
+    ("model-supplied-key", "key", said(TEXT, "The setting to change.")),
+    ("model-supplied-key", "request_id", said(TEXT, "The return request to close.")),
+    ("model-supplied-key", "clé", said(TEXT, "Le réglage à modifier.")),
+    ("model-supplied-identity", "assignee_user_id", TEXT),
+    ("model-supplied-identity", "customer_id", TEXT),
+    ("model-supplied-identity", "user_id", said(TEXT, "The user to notify.")),
+    ("model-supplied-identity", "id_utilisateur", said(TEXT, "L'utilisateur destinataire.")),
+    ("multi-mode", "method", {"enum": ["card", "cash"]}),
+    ("multi-mode", "status", {"enum": ["open", "close"]}),
+    ("multi-mode", "mode", {"enum": ["rapide", "économique"]}),
+    ("free-enum", "status", said(TEXT, "One of paid or shipped.", enum=["paid", "shipped"])),
+    ("free-enum", "city", said(TEXT, "A city, such as 'Lyon' or 'Nice'.")),
+    ("free-enum", "address", said(TEXT, "Where to ship (street, city, zip)")),
+    ("free-enum", "code", said(TEXT, "Must be unique and short.")),
+    ("free-enum", "product", said(TEXT, "Either name or id.")),
+    ("free-enum", "ville", said(TEXT, "Une ville, par exemple « Lyon » ou « Nice ».")),
+    ("date-format", "delivery_date", {**TEXT, "format": "date"}),
+    ("date-format", "delivery_date", said(TEXT, "As YYYY-MM-DD.")),
+    ("date-format", "time_zone", TEXT),
+    ("date-format", "update", TEXT),
+    ("date-format", "date_livraison", said(TEXT, "Au format JJ/MM/AAAA.")),
+    ("date-format", "fuseau_horaire", TEXT),
+    ("number-bounds", "amount", {**NUMBER, "minimum": 1, "maximum": 500}),
+    ("number-bounds", "price_id", {"type": "integer"}),
+    ("number-bounds", "quantité", {"enum": [1, 6, 12]}),
+    ("number-bounds", "numéro_commande", {"type": "integer"}),
+    ("number-unit", "amount_cents", NUMBER),
+    ("number-unit", "timeoutMs", NUMBER),
+    ("number-unit", "quantity", NUMBER),
+    ("number-unit", "montant", said(NUMBER, "En centimes d'euro.")),
+    ("number-unit", "prix", said(NUMBER, "Prix en €.")),
+    ("free-identifier", "order_id", {**TEXT, "pattern": "^ORD-[0-9]+$"}),
+    ("free-identifier", "order_id", said(TEXT, "Such as ORD-1042.")),
+    ("free-identifier", "order_id", {"type": "integer"}),
+    ("free-identifier", "paid", TEXT),
+    ("free-identifier", "id_commande", said(TEXT, "Par exemple CMD-7.")),
+    ("description", "note", said(TEXT, "Printed on the gift card.")),
+    ("description", "note", said(TEXT, "印在礼品卡上")),
+    ("description", "motif", said(TEXT, "Pourquoi le client renvoie l'article.")),
+]
+
+
+def places(rule, parameters):
+    return [finding.field for finding in findings(parameters) if finding.rule == rule]
+
+
+@pytest.mark.parametrize(("rule", "name", "schema"), FIRING + FIRING_AT_THE_TOP)
+def test_a_rule_fires_however_the_field_is_spelled(rule, name, schema):
+    assert places(rule, holding(**{name: schema})) == [name]
+    assert places(rule, holding(**{name: {"anyOf": [schema, {"type": "null"}]}})) == [name]
+    assert places(rule, holding(**{name: {"$ref": "#/$defs/It"}}) | {"$defs": {"It": schema}}) == [name]
+
+
+@pytest.mark.parametrize(("rule", "name", "schema"), [case for case in FIRING if case[1] not in TOP_LEVEL_ONLY])
+def test_a_rule_fires_once_on_a_nested_recursive_field(rule, name, schema):
+    line = holding(**{name: schema}, parts={"type": "array", "items": {"$ref": "#/$defs/Line"}})
+    parameters = holding(lines={"type": "array", "items": {"$ref": "#/$defs/Line"}}) | {"$defs": {"Line": line}}
+    assert places(rule, parameters) == [f"lines[].{name}"]
+
+
+@pytest.mark.parametrize(("rule", "name", "schema"), SILENT)
+def test_a_rule_stays_silent_on_a_lookalike(rule, name, schema):
+    assert places(rule, holding(**{name: schema})) == []
+
+
+def test_a_decimal_is_a_number_although_it_travels_as_text():
+    @tool(Read())
+    def quote(
+        price: Annotated[Decimal, Field(decimal_places=2)],
+        fee: Annotated[Decimal, Field(gt=0, le=50, description="In euros.")],
+    ): ...
+
+    for schema in (quote._declared, quote._definition("responses")["parameters"]):
+        assert [(one.rule, one.field) for one in findings(schema)] == [
+            ("number-bounds", "price"),
+            ("number-unit", "price"),
+        ]
+
+
+def test_the_tool_around_a_field_is_taken_into_account():
+    assert "model-supplied-identity" not in rules(holding(user_id=TEXT, role=TEXT), name="set_member_role")
+    assert "bypass-flag" not in rules(holding(approved=FLAG), name="list_expenses")
+    assert "number-unit" not in rules(holding(montant=NUMBER, devise=TEXT))
+    assert rules(holding(start_date=TEXT), description=f"{ABOUT}\nstart_date: as YYYY-MM-DD") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "fires"),
+    [
+        ("get_order", " ", True),
+        ("getOrder", "Gets the order.", True),
+        ("get_order", "TODO", True),
+        ("annuler-commande", "Annule une commande.", True),
+        ("get_order", "Gives the status and the lines of an order.", False),
+        ("annuler_commande", "Annule une commande non expédiée.", False),
+    ],
+)
+def test_a_description_must_add_to_the_name(name, description, fires):
+    assert rules(name=name, description=description) == ["description"] * fires
+
+
+@pytest.mark.parametrize("strict", [None, True])
+def test_a_well_made_tool_gets_no_finding(strict):
+    english = holding(
+        order_id=said(TEXT, "The order to refund.", pattern="^ORD-[0-9]+$"),
+        amount_cents=said({"type": "integer"}, "How much to give back.", minimum=1, maximum=50_000),
+        reason=said(TEXT, "Why: damaged or late.", enum=["damaged", "late"]),
+        pickup_date=said({"type": ["string", "null"]}, "When to collect the item.", format="date"),
+    )
+    french = holding(
+        id_commande=said(TEXT, "La commande à rembourser, par exemple CMD-1042."),
+        montant=said(NUMBER, "Somme rendue, en euros.", minimum=0.01, maximum=500),
+    )
+    assert findings(english, name="create_refund", strict=strict) == []
+    assert findings(french, name="rembourser", description="Rend l'argent d'une commande payée.", strict=strict) == []
+
+
+def test_a_tool_that_says_strict_must_be_so():
+    loose = {"type": "object", "properties": {"note": said(TEXT, "Printed on the card.")}}
+    assert rules(loose) == []
+    assert {(finding.rule, finding.severity) for finding in findings(loose, strict=True)} == {("strict", "error")}
+    assert rules(name="orders.update", strict=True) == ["strict"]
+
+
+def test_a_tool_that_cannot_be_made_strict_is_an_error():
+    [finding] = findings(holding(note=said({"$ref": "#/$defs/Missing"}, "Printed on the card.")))
+    assert (finding.rule, finding.severity) == ("strict", "error")
+    assert "cannot be made strict" in finding.message
+
+
+def declared(name, effect="write", **policy):
+    contract = Contract(name=name, description=ABOUT, parameters=holding(), strict=True, effect=effect, policy=policy)
+    return [finding.rule for finding in lint([contract])]
+
+
+@pytest.mark.parametrize("name", ["add_note", "ajouter_note"])
+def test_a_write_needs_a_way_to_recover(name):
+    assert declared(name) == ["unrecoverable-write"]
+    assert declared(name, reconcile=True) == declared(name, idempotent_for=3600) == declared(name, "read") == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "delete_order",
+        "closeAccount",
+        "create_refund",
+        "pods_delete",
+        "transfer_funds",
+        "pay",
+        "supprimer_compte",
+        "clôturer-dossier",
+        "rembourserCommande",
+        "effectuer_virement",
+    ],
+)
+def test_a_write_that_deletes_closes_or_pays_needs_approval(name):
+    assert declared(name, reconcile=True) == ["unapproved-destructive"]
+    assert declared(name, reconcile=True, approval=True) == declared(name, reconcile=True, approval="callback") == []
+
+
+@pytest.mark.parametrize(
+    "name", ["create_ticket", "transfer_to_human", "update_payment_method", "send_payment_reminder", "créer_ticket"]
+)
+def test_a_harmless_write_needs_no_approval(name):
+    assert declared(name, reconcile=True) == []
+
+
+def test_a_read_is_believed_unless_its_name_says_that_it_deletes():
+    assert declared("refund_status", "read") == declared("list_deleted_orders", "read") == []
+    assert declared("delete_order", "read") == ["unapproved-destructive"]
+
+
+def test_a_definition_file_is_not_blamed_for_a_policy_that_it_cannot_state():
+    assert rules(name="delete_order") == []
+    assert rules(name="delete_order", annotations={"readOnlyHint": False, "destructiveHint": True}) == []
+    assert rules(name="delete_order", annotations={"destructiveHint": False}) == ["unapproved-destructive"]
+
+
+def test_more_than_twenty_tools_shown_at_once_are_too_many():
+    tools = [
+        {"type": "function", "name": f"tool_{n}", "description": ABOUT, "parameters": holding()} for n in range(21)
+    ]
+    assert [(finding.rule, finding.tool) for finding in lint(read_contracts(tools))] == [("too-many-tools", None)]
+    assert lint(read_contracts(tools[:20])) == []
+    assert lint(read_contracts([*tools[:20], tools[20] | {"defer_loading": True}])) == []
+
+
+KEYWORDS = [
+    "type",
+    "properties",
+    "items",
+    "required",
+    "enum",
+    "const",
+    "anyOf",
+    "allOf",
+    "$ref",
+    "description",
+    "default",
+    "minimum",
+    "amount",
+    "id",
+]
+JUNK = st.recursive(
+    st.sampled_from([None, True, 0, 1.5, "", "#", "string", "number", "object", "array", "null", "#/properties/id"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYWORDS), inner, max_size=4),
+)
+
+
+@given(JUNK, st.booleans())
+def test_a_malformed_schema_gets_findings_and_no_crash(junk, strict):
+    assert set(rules(holding(id=junk, amount=junk), strict=strict)) <= set(RULES)
