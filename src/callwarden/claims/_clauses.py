@@ -1,0 +1,242 @@
+"""Read what each clause of an answer asserts. This is grammar alone: it knows nothing of the calls.
+
+A word governs what follows it in its clause. So "not refunded" claims nothing, and "refunded at no cost" does.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from callwarden.claims._language import NOTHING, Language, Term, language_of
+from callwarden.claims._sentences import QUOTE, Sentence, sentences
+
+Voice = Literal["self", "perfect", "state", "terse", "promise"]
+"""How a claim is made: "I refunded", "has been refunded", "is refunded", "Refunded.", "will be refunded"."""
+
+_JOINTS = frozenset({"and", "but", "because"})
+_AUXILIARY = frozenset({"self", "have", "been", "is"})
+_HYPOTHESIS = frozenset({"if", "when", "doubt"})
+_BLOCKING = _HYPOTHESIS | {"not", "unable", "modal", "still", "history", "failure"}
+_FINITE = _AUXILIARY | _BLOCKING | {"will", "subject", "promise", "underway", "waiting", "trouble", "done", "proposal"}
+_PREDICATE = frozenset({"past", "state", "done", "promise", "underway", "now"})
+_NOTABLE = _FINITE | _PREDICATE | {"verb", "know", "just"}
+
+
+@dataclass(slots=True)
+class Clause:
+    text: str
+    """The sentence that holds it."""
+    sentence: int
+    joint: str = ""
+    """The pauses and conjunctions before it."""
+    terms: list[Term] = field(default_factory=list)
+    roles: set[str] = field(default_factory=set)
+    cues: set[str] = field(default_factory=set)
+    voice: Voice | None = None
+    """Set when the clause claims that something is done."""
+    verb: Term = Term(NOTHING, NOTHING)
+    says: set[str] = field(default_factory=set)
+    """Among `failure`, `denial`, `unable`, `trouble`, `doubt`, `waiting`, `not`, `proposal` and `question`."""
+    scope: set[str] = field(default_factory=set)
+    """The roles that govern its end, which a coordinated verb inherits."""
+    auxiliary: str = ""
+
+    @property
+    def has_verb(self) -> bool:
+        return self.voice is not None or not self.roles.isdisjoint(_FINITE)
+
+
+def read(answer: str) -> list[Clause]:
+    found = list(sentences(answer))
+    usual = language_of([word for sentence in found[:50] for word in sentence.words])
+    clauses: list[Clause] = []
+    heading: Clause | None = None
+    for number, sentence in enumerate(found):
+        language = language_of(sentence.words, usual)
+        parts = _split(sentence, number, language)
+        heading = heading if sentence.item else None
+        _parse_sentence(parts, sentence, heading)
+        parts = _attach_fragments(parts)
+        if heading and parts and not parts[0].has_verb:
+            heading.cues.update(cue for cue in parts[0].cues if cue[0] == "=")
+        elif parts and sentence.words[-1] == ":" and not sentence.item:
+            heading = parts[-1]
+        clauses += parts
+    return clauses
+
+
+def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
+    """The sentence's terms, and its pauses as they are."""
+    quotes, position, last = iter(sentence.quotes), 0, NOTHING
+    while position < len(sentence.words):
+        word = sentence.words[position]
+        term, position = language.term_at(sentence.words, position)
+        if word in ",:;":
+            yield word
+            continue
+        if word == QUOTE:
+            inner = list(language.terms(next(quotes)))
+            is_status = len(inner) == 1 and not last.isdisjoint({"is", "now"})
+            term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
+        elif not term.roles and last & {"self", "been"} and word.endswith(language.participle_endings):
+            term = Term(frozenset({"past", "unlisted"}), term.cues)
+        if "adverb" not in term.roles:
+            last = term.roles
+        yield term
+
+
+def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
+    clauses = [clause := Clause(sentence.text, number)]
+    for term in _terms(sentence, language):
+        joint = term if isinstance(term, str) else min(term.roles & _JOINTS, default="")
+        if clause.terms and (joint or (not isinstance(term, str) and term.roles & {"if", "when"})):
+            # "I do not know if…" stays whole, so that its negation is not left alone.
+            if joint or clause.roles.isdisjoint({"know", "doubt"}):
+                clauses.append(clause := Clause(sentence.text, number))
+        if joint:
+            clause.joint = clause.joint[-8:] + joint
+        elif not isinstance(term, str):
+            clause.terms.append(term)
+            clause.roles |= term.roles
+            clause.cues |= term.cues
+    return [clause for clause in clauses if clause.terms]
+
+
+def _parse_sentence(clauses: list[Clause], sentence: Sentence, heading: Clause | None) -> None:
+    if not clauses:
+        return
+    opening = clauses[0].terms[0].roles
+    inverted = sentence.question and not opening.isdisjoint({"ask", "have", "is", "modal"})
+    conditional = any(clause.roles & _HYPOTHESIS for clause in clauses)
+    supposed = "if" in opening
+    previous: Clause | None = None
+    for clause in clauses:
+        supposed = supposed and "but" not in clause.joint and ";" not in clause.joint
+        if supposed:
+            clause.scope.add("if")
+        if previous:
+            _inherit(clause, previous)
+        _parse(clause)
+        if inverted or (sentence.question and (clause is clauses[-1] or "proposal" in clause.roles)):
+            clause.voice, clause.says = None, (clause.says & {"proposal"}) | {"question"}
+        if clause.voice == "promise" and conditional:
+            clause.voice = None
+        if clause.voice == "terse" and heading and heading.scope & (_BLOCKING | {"will"}):
+            clause.voice = None
+        if previous and previous.voice == "terse" and clause.joint == ":" and _is_refusal(clause):
+            previous.voice, previous.says = None, {"denial"}  # "Refunded: no"
+        previous = clause
+    if sentence.words[-1] == ":" and clauses[-1].voice == "terse" and "verb" not in clauses[-1].verb.roles:
+        clauses[-1].voice = "terse" if len(clauses[-1].terms) == 1 else None  # "Updated details:" is a title.
+
+
+def _is_refusal(clause: Clause) -> bool:
+    return len(clause.terms) <= 2 and not clause.roles.isdisjoint({"not", "failure", "waiting", "doubt"})
+
+
+def _inherit(clause: Clause, previous: Clause) -> None:
+    """In "was not cancelled and refunded", the second verb has the first one's subject, auxiliary and negation."""
+    if clause.joint == "and":
+        clause.scope |= previous.scope & _HYPOTHESIS
+    first = next((term for term in clause.terms if not term.roles & {"adverb", "pronoun"}), clause.terms[0])
+    if "past" in first.roles and clause.joint in ("and", ",", ",and") and "noun" not in first.roles:
+        clause.scope |= previous.scope
+        clause.auxiliary = previous.auxiliary
+        if previous.auxiliary != "self" and len(previous.cues) < 40:
+            clause.cues |= {cue for cue in previous.cues if cue[0] == "="}
+
+
+def _parse(clause: Clause) -> None:
+    scope = clause.scope
+    before = frozenset({clause.auxiliary} if clause.auxiliary else ())
+    for index, term in enumerate(clause.terms):
+        roles = term.roles
+        if not roles.isdisjoint(_NOTABLE):
+            if roles & _AUXILIARY:
+                if before.isdisjoint({"modal", "will", "have"}):
+                    scope -= {"modal", "will"}  # A new finite verb: "I would like to say that it was sent".
+                clause.auxiliary = "self" if "self" in roles or "self" in before else min(roles & _AUXILIARY)
+                if "been" in roles:
+                    clause.auxiliary = "been"
+            _note_trouble(clause, roles, before)
+            if voice := _voice(clause, index, before):
+                _assert(clause, index, voice)
+            scope |= roles & (_BLOCKING | {"will", "subject"})
+        if roles.isdisjoint({"adverb", "pronoun", "not"}) or roles & _AUXILIARY:
+            before = roles | {"self"} if "self" in before and "have" in roles else roles
+            if "subject" in scope and "have" in roles:
+                before = frozenset({"subject"})  # "You have paid" is the user's doing.
+
+
+def _note_trouble(clause: Clause, roles: frozenset[str], before: frozenset[str]) -> None:
+    scope, says = clause.scope, clause.says
+    negated = not scope.isdisjoint({"not", "unable"})
+    if "doubt" in roles or ("know" in roles and negated):
+        scope.add("doubt")
+        says.add("doubt")
+    says |= roles & {"proposal", "waiting"}
+    if not scope.isdisjoint(_HYPOTHESIS):
+        return
+    says |= roles & {"not", "unable"}
+    if not negated:
+        says |= roles & ({"trouble"} if scope & {"modal", "will"} else {"failure", "trouble"})
+    if "verb" in roles and "unable" in before and "read" not in clause.cues:
+        says.add("denial")
+
+
+def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
+    """How the term at `index` would claim something, were nothing to govern it."""
+    roles = clause.terms[index].roles
+    if roles & {"promise", "underway"}:
+        return "promise"
+    if "done" in roles:
+        return "promise" if "will" in clause.scope else "state"
+    if "verb" in roles and "just" in before:
+        return "self"
+    if roles.isdisjoint({"past", "state"}):
+        return "terse" if "now" in roles else None
+    if "will" in before or ("will" in clause.scope and before & _AUXILIARY):
+        return "promise" if before & {"be", "been"} else None
+    if "self" in before:
+        return "self" if "past" in roles else None
+    if before & {"been", "have"}:
+        return "perfect"
+    if "is" in before:
+        return "state"
+    following = clause.terms[index + 1].roles if index + 1 < len(clause.terms) else frozenset({"adverb"})
+    if before & {"determiner", "subject"} or ("past" not in roles and "adverb" not in following):
+        return None
+    return "terse" if clause.roles.isdisjoint(_FINITE - {"not", "done", "trouble"}) else None
+
+
+def _assert(clause: Clause, index: int, voice: Voice) -> None:
+    term, scope = clause.terms[index], clause.scope
+    following = clause.terms[index + 1].roles if index + 1 < len(clause.terms) else NOTHING
+    if "not" in scope or "none" in following:
+        if voice != "promise" and "now" not in term.roles and scope.isdisjoint(_HYPOTHESIS | {"modal"}):
+            clause.says.add("denial")
+    elif scope.isdisjoint(_BLOCKING) and (clause.voice in (None, "terse") or clause.verb.cues == {"read"}):
+        clause.voice, clause.verb = voice, term
+
+
+def _attach_fragments(clauses: list[Clause]) -> list[Clause]:
+    """Give the words of a part without a verb to the clause that it completes: "I cancelled A, B and C"."""
+    whole: list[Clause] = []
+    ahead: Clause | None = None
+    for clause in clauses:
+        if ahead:
+            clause.cues, ahead.cues = ahead.cues, clause.cues  # Grow the long set; never copy it.
+            _absorb(clause, ahead)
+            clause.joint, ahead = ahead.joint, None
+        if clause.has_verb or clause.says:
+            whole.append(clause)
+        elif whole and (clause.joint in (",", ":", "and") or (clause is clauses[-1] and clause.joint == ",and")):
+            _absorb(whole[-1], clause)
+        else:
+            ahead = clause
+    return [*whole, ahead] if ahead else whole
+
+
+def _absorb(clause: Clause, fragment: Clause) -> None:
+    clause.cues |= fragment.cues
+    clause.roles |= fragment.roles

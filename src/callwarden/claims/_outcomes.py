@@ -1,0 +1,140 @@
+"""What each call did, and which failures a later success made good."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from callwarden.claims._language import languages
+from callwarden.claims._words import is_id, name_words, words
+
+_MAX_VALUES = 200  # Arguments and details can be huge, and what names a record comes early.
+_MAX_TEXT = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What one call did."""
+
+    tool: str
+    arguments: str | Mapping[str, Any] = field(default_factory=dict)
+    """JSON text or a mapping."""
+    write: bool
+    status: str
+    """`succeeded`, `failed`, `unknown` or `awaiting_approval`."""
+    detail: str = ""
+    """What the model was told, such as the result's `output`."""
+
+
+class Record:
+    """What a call is about, as far as its arguments tell."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.values: dict[str, list[str]] = {}
+        for name, value in islice(_leaves(outcome.arguments), _MAX_VALUES):
+            self.values.setdefault(name, []).append(value)
+        self._plain = {name: {"".join(words(value)) for value in values} for name, values in self.values.items()}
+        self.detail = words(str(outcome.detail or "")[:_MAX_TEXT]) if outcome.status != "succeeded" else []
+        self.keys = [name for name in self.values if has_role(name, "key") and not has_role(name, "means")]
+
+    def reports(self, role: str) -> bool:
+        """Whether the detail has a phrase of this role."""
+        return any(role in term.roles for one in languages() for term in one.terms(self.detail))
+
+    @property
+    def has_no_tool(self) -> bool:
+        return "UNKNOWN_TOOL" in str(self.outcome.detail)[:_MAX_TEXT]
+
+    def is_same(self, later: "Record") -> bool:
+        """Whether `later` is about the same record, be it with corrected arguments."""
+        if keys := [name for name in self.keys if name in later._plain]:
+            return all(self._same_key(name, later) for name in keys)
+        texts = [name for name, plain in self._plain.items() if name in later._plain and not is_id(min(plain))]
+        equal = sum(self._plain[name] == later._plain[name] for name in texts)
+        return not texts or 2 * equal > len(texts) or self.reports("malformed")
+
+    def _same_key(self, name: str, later: "Record") -> bool:
+        mine, theirs = self._plain[name], later._plain[name]
+        if mine & theirs:
+            return True
+        # A refused id that comes back in another form was corrected; one of the same form is another record.
+        old, new = min(mine), min(theirs)
+        if not (self.reports("malformed") or self.reports("missing")):
+            return False
+        if is_id(old) and is_id(new) and not self.reports("malformed"):
+            return re.sub(r"\D", "", old) == re.sub(r"\D", "", new)
+        return form(old) != form(new)
+
+    def shares_values(self, other: "Record", *, at_least: int) -> bool:
+        mine = set().union(*self._plain.values())
+        return len(mine) >= at_least and mine <= set().union(*other._plain.values())
+
+    def is_made_good_by(self, later: "Record") -> bool:
+        if self.outcome.tool == later.outcome.tool:
+            return self.is_same(later)
+        if not self.has_no_tool:
+            return False
+        # Looking an order up does not make good a misnamed refund of it.
+        mine, theirs = (_actions(record.outcome.tool) for record in (self, later))
+        return (bool(mine & theirs) or not mine - {"read"}) and self.is_same(later)
+
+
+def unsettled(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """The calls that did not succeed, and that no later success of their tool on their record made good."""
+    outcomes = list(outcomes)
+    tools = {outcome.tool for outcome in outcomes if outcome.status != "succeeded"}
+    if not tools:
+        return []
+    successes: list[Outcome] = []
+    records: dict[int, Record] = {}
+
+    def record(outcome: Outcome) -> Record:
+        return records.get(id(outcome)) or records.setdefault(id(outcome), Record(outcome))
+
+    left = []
+    for outcome in reversed(outcomes):
+        if outcome.status == "succeeded":
+            successes.append(outcome)
+        elif not any(
+            (later.tool == outcome.tool or record(outcome).has_no_tool)
+            and record(outcome).is_made_good_by(record(later))
+            for later in successes
+        ):
+            left.append(outcome)
+    return left[::-1]
+
+
+def form(value: str) -> str:
+    """The shape of an id: `ord1042` and `ord7` are both `a9`."""
+    return re.sub(r"\d+", "9", re.sub(r"\D+", "a", value))
+
+
+def has_role(name: str, role: str) -> bool:
+    parts = name_words(name[:_MAX_TEXT])
+    return any(role in term.roles for one in languages() for term in one.terms(parts))
+
+
+def _actions(tool: str) -> set[str]:
+    parts = name_words(tool[:_MAX_TEXT])
+    return {cue for one in languages() for term in one.terms(parts) for cue in term.cues & one.actions}
+
+
+def _leaves(arguments: object) -> Iterator[tuple[str, str]]:
+    """Each plain value, as text, under the name of the argument that holds it."""
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments)
+        except (ValueError, RecursionError):
+            return  # The model's fault, and the call has failed for it.
+    if not isinstance(arguments, Mapping):
+        return
+    queue = [(str(name), value) for name, value in islice(arguments.items(), _MAX_VALUES)]
+    for name, value in queue:
+        if isinstance(value, Mapping | list | tuple):
+            inner = value.values() if isinstance(value, Mapping) else value
+            queue.extend((name, item) for item in islice(inner, max(0, 2 * _MAX_VALUES - len(queue))))
+        elif value is not None and not isinstance(value, bool):
+            yield name, str(value)[:_MAX_TEXT]

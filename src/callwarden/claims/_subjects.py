@@ -1,0 +1,68 @@
+"""The cues by which an answer can refer to a call."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from callwarden.claims._language import NOTHING, Term, languages
+from callwarden.claims._outcomes import Outcome, Record, has_role
+from callwarden.claims._words import is_id, marks, name_words, words
+
+_LIGHT = frozenset({"create", "do", "submit"})  # `create_refund` refunds.
+_MAX_NAME = 200
+
+
+class Name(NamedTuple):
+    """What a tool's name says it does, and to what."""
+
+    actions: frozenset[str]
+    things: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def _name_terms(name: str) -> tuple[Term, ...]:
+    parts = name_words(name)
+    readings = ([term for term in one.terms(parts) if term.cues] for one in languages())
+    return tuple(max(readings, key=lambda terms: sum(bool(term.roles) for term in terms)))
+
+
+@lru_cache(maxsize=1024)
+def _read_name(name: str) -> Name:
+    terms = _name_terms(name)
+    verb = next((term for term in terms if "verb" in term.roles), None)
+    if verb is None or verb.cues <= _LIGHT:
+        acts = (term for term in reversed(terms) if term.cues & languages()[0].actions - _LIGHT)
+        verb = next(acts, verb or (terms[0] if terms else None))
+    things = [cue for term in terms if term is not verb for cue in sorted(term.cues - _LIGHT)]
+    return Name(verb.cues if verb else NOTHING, tuple(things))
+
+
+def read_name(tool: str) -> Name:
+    return _read_name(tool[:_MAX_NAME])
+
+
+class Subject:
+    """A call, as something to talk about."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.record = record = Record(outcome)
+        self.actions, named = read_name(outcome.tool)
+        # A name that matches no tool has no declared effect, but its verb shows what the model meant.
+        self.write = outcome.write or (record.has_no_tool and "read" not in self.actions)
+        things, ids, others = set(named), set[str](), set[str]()
+        for name, values in record.values.items():
+            if has_role(name, "means"):
+                continue
+            things.update(cue for term in _name_terms(name[:_MAX_NAME]) if term.roles for cue in term.cues)
+            for value in values[:20]:
+                if len(parts := words(value[:80])) <= 6:
+                    (ids if name in record.keys else others).update(_value_cues(parts, key=name in record.keys))
+        self.things = frozenset(things) - (languages()[0].actions - set(named))
+        self.ids = frozenset(ids)
+        self.cues = self.actions | self.things | self.ids | others
+
+
+def _value_cues(parts: list[str], *, key: bool) -> list[str]:
+    """A small number or a common word would tie a call to any sentence."""
+    rare = (word for word in parts if not any(word in one.known for one in languages()))
+    return [cue for word in rare if key or len(word) > 2 or not is_id(word) for cue in marks(word)]
