@@ -143,7 +143,7 @@ class Agent(Generic[Output]):
 
     def _replace(self, **changes: Any) -> Agent[Output]:
         """A copy with some options changed."""
-        unchained = {"previous_response_id": False} if changes.get("api") == "chat" else {}
+        unchained: dict[str, Any] = {"previous_response_id": False} if changes.get("api") == "chat" else {}
         return Agent(**(self._options | unchained | changes))
 
     async def run(

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from callwarden.agent._entries import Entry
+from callwarden.agent._loading import load
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
 from callwarden.agent._screen import Screen
 from callwarden.agent._state import State, next_step
@@ -36,36 +37,6 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
             steps.conversation_id = journal.conversation_id
             state = await load(steps, journal.earlier, journal.entries, start)
             return await _Loop(steps, state, journal, observe).run(None if journal.entries else start)
-
-
-async def load(
-    steps: Steps, earlier: list[tuple[str, list[Entry]]], entries: list[Entry], start: Entry | None = None
-) -> State:
-    """The state of a stored run, after the earlier runs of its conversation."""
-    if not (entries or start):
-        raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
-    if entries and start and entries[0]["prompt"] != start["prompt"]:
-        raise ValueError(f"Run {steps.run_id!r} exists, with another prompt; give each user message a new run_id.")
-    api, previous = steps.setup.endpoint.api, None
-    for run_id, stored in [*earlier, (steps.run_id, entries)]:
-        if stored and stored[0]["api"] != api:
-            raise ValueError(
-                f'Run {run_id!r} used api="{stored[0]["api"]}", and its history does not fit api="{api}"; '
-                "go on with the same api, or start another conversation."
-            )
-    for run_id, stored in earlier:
-        previous = State(stored, after=previous)
-        if next_step(previous, steps.setup.limits) == "execute":
-            await _close_from_ledger(replace(steps, run_id=run_id), previous)
-    return State(entries, after=previous)
-
-
-async def _close_from_ledger(steps: Steps, state: State) -> None:
-    """The conversation went on without this run's last results. The ledger knows what became of its writes."""
-    turn = replace(steps.turn(state), recall_only=True)
-    recalled = await steps.setup.runtime._execute(turn) if turn.calls else []
-    pairs = zip(state.waiting or recalled, recalled, strict=True)
-    state.close_turn([now if now.operation_id or then.status == "awaiting_approval" else then for then, now in pairs])
 
 
 class _Loop:
@@ -195,7 +166,8 @@ class _Loop:
     def _snapshot(self, status: RunStatus, *, pending: list[Operation] | None = None) -> Run[Any]:
         state, shape = self._state, self._setup.shape
         text = "" if status == "interrupted" else state.text  # an interrupted run's text was never judged
-        output = None
+        results, output = state.results, None
+        own = set(map(id, results))
         if shape and status == "completed":
             with contextlib.suppress(ToolError):  # a stored run may be older than the type
                 output = shape.validate(text)
@@ -206,9 +178,9 @@ class _Loop:
             output=output,
             reason=state.end.get("reason") if state.end else None,
             revision=state.revision if text else None,
-            results=state.results,
+            results=results,
             pending=pending or [],
-            unsettled=state.unsettled(),
+            unsettled=[result for result in state.unsettled() if id(result) in own],
             usage=state.usage,
             history=state.sendable(),
         )

@@ -61,9 +61,11 @@ class State:
         self.faults: set[str] = set()
         """What the model has been corrected for. It gets one correction of each kind."""
         self.end: Entry | None = None
-        self._results: list[Result] = []
+        # An earlier write that is still pending or unknown is what the user is likely to ask about next.
+        self._results = [result for result in after.unsettled() if result.status != "failed"] if after else []
+        self._inherited = len(self._results)
         self._outcomes: list[Outcome] = []
-        self._troubled = False
+        self._troubled = bool(self._results)
         for entry in entries:
             self.apply(entry)
 
@@ -141,7 +143,7 @@ class State:
 
     @property
     def results(self) -> list[Result]:
-        return self._results + (self.waiting or [])
+        return self._results[self._inherited :] + (self.waiting or [])
 
     def outcomes(self, latest: list[Result] | None = None) -> list[Outcome]:
         """The results as the answer check reads them. `latest` are those of the open turn."""
@@ -149,6 +151,7 @@ class State:
         return self._outcomes + [_outcome(result) for result in latest or self.waiting or []]
 
     def unsettled(self, latest: list[Result] | None = None) -> list[Result]:
+        """What no text may claim as done: the run's own results, and those that it inherits still open."""
         latest = latest or self.waiting or []
         if not self._troubled and all(result.status == "succeeded" for result in latest):
             return []

@@ -56,7 +56,7 @@ def _chat_turn(reply: Reply, outputs: list[Item], text: str | None) -> list[Item
         message["audio"] = {"id": mapping(message["audio"]).get("id")}
     if not reply.calls:
         return [{"content": reply.said} | message] if reply.said else []
-    calls = [call | {"function": _sendable(call["function"])} for call in sent["tool_calls"] if "function" in call]
+    calls = [call | {"function": _sendable(call["function"])} for call in sent["tool_calls"]]
     items: list[Item] = []
     for start in range(0, len(calls), _CALLS_IN_A_MESSAGE):
         part = slice(start, start + _CALLS_IN_A_MESSAGE)
@@ -75,7 +75,7 @@ def _responses_turn(reply: Reply, outputs: list[Item], text: str | None) -> list
             if is_message(item):
                 items[position] = item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
                 text = ""
-    for (_, call), output in zip(functions_of(items), outputs, strict=True):
+    for (_, call), output in zip(functions_of(reply.api, items), outputs, strict=True):
         if call.get("caller"):
             output["caller"] = call["caller"]
     return items + outputs
@@ -104,7 +104,7 @@ def _is_object(text: str) -> bool:
 
 def long_ids(api: Api, items: list[Item]) -> list[str]:
     """The call ids that OpenAI would refuse. Other providers keep signatures in theirs, and need them back."""
-    return [call_id for call_id, _ in functions_of(items) if len(call_id) > MAX_ID[api]]
+    return [call_id for call_id, _ in functions_of(api, items) if len(call_id) > MAX_ID[api]]
 
 
 def with_short_ids(item: Item, long: Container[str]) -> Item:

@@ -62,7 +62,7 @@ class Reply:
     def __post_init__(self) -> None:
         self.calls = [
             Call(id=call_id, name=function["name"], arguments=function["arguments"])
-            for call_id, function in functions_of(self.items)
+            for call_id, function in functions_of(self.api, self.items)
         ]
         messages = [(item, *text_of(item)) for item in self.items if is_message(item)]
         self.said = PARAGRAPH.join(text for _, text, _ in messages if text)
@@ -96,18 +96,18 @@ def _read_chat(body: Mapping[str, Any]) -> Reply:
     choice = next(iter(objects(body["choices"])), {})
     message = {key: value for key, value in mapping(choice.get("message")).items() if value is not None}
     message["role"] = "assistant"
-    calls = objects(message.pop("tool_calls", None))
+    message.pop("type", None)
+    calls = [call for call in objects(message.pop("tool_calls", None)) if call.get("type") != "custom"]
     if (legacy := mapping(message.pop("function_call", None))).get("name") and not calls:
         calls = [{"function": legacy}]
     if calls:
         message["tool_calls"] = [_chat_call(call, body, position) for position, call in enumerate(calls)]
     error = body.get("error") or choice.get("error")
-    failed = error or not isinstance(choice.get("message"), Mapping)
-    ending = _ENDINGS.get(str(choice.get("finish_reason")).lower(), "stop")
+    ending = _ENDINGS.get(str(choice.get("finish_reason")).lower(), "stop" if "message" in choice else "failed")
     return Reply(
         api="chat",
         items=[message],
-        ending="failed" if error or (failed and ending == "stop") else ending,
+        ending="failed" if error else ending,
         id=string(body.get("id")) or None,
         model=string(body.get("model")) or None,
         usage=_usage(body, "prompt_tokens", "completion_tokens"),
@@ -116,8 +116,6 @@ def _read_chat(body: Mapping[str, Any]) -> Reply:
 
 
 def _chat_call(call: Item, body: Mapping[str, Any], position: int) -> Item:
-    if call.get("type") == "custom":
-        return call
     kept = {key: value for key, value in call.items() if value is not None and key != "index"}
     call_id = _call_id(call.get("id"), body, position)
     return kept | {"id": call_id, "type": "function", "function": _function(mapping(call.get("function")))}
@@ -180,16 +178,12 @@ def _count(value: object) -> int:
     return value if isinstance(value, int) and value > 0 else 0
 
 
-def functions_of(items: list[Item]) -> list[tuple[str, Item]]:
-    """Each function call among items of either API: its id, and the object that holds its name and arguments."""
-    found: list[tuple[str, Item]] = []
-    for item in items:
-        if item.get("type") == "function_call":
-            found.append((string(item.get("call_id")), item))
-        else:
-            calls = objects(item.get("tool_calls"))
-            found += [(string(call.get("id")), call["function"]) for call in calls if "function" in call]
-    return found
+def functions_of(api: Api, items: list[Item]) -> list[tuple[str, Item]]:
+    """Each function call among these items: its id, and the object that holds its name and arguments."""
+    if api == "responses":
+        return [(string(item.get("call_id")), item) for item in items if item.get("type") == "function_call"]
+    calls = (call for item in items for call in objects(item.get("tool_calls")))
+    return [(string(call.get("id")), mapping(call.get("function"))) for call in calls]
 
 
 def is_message(item: Item) -> bool:

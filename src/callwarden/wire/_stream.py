@@ -115,12 +115,15 @@ class _Call:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     rest: Item = field(default_factory=dict)
+    announced: bool = False
+    """Whether the last piece gave the name."""
 
-    def is_over(self, call_id: str, name: str, fresh: bool) -> bool:
-        """Whether a piece starts another call. Some servers give every call index 0, or none."""
-        if call_id and self.id and call_id != self.id:
-            return bool(name)  # with no name, it is a server that gives each piece a new id
-        return bool(name and self.name) and (name != self.name or (fresh and self._is_whole()))
+    def is_over(self, call_id: str, name: str, arguments: str) -> bool:
+        """Whether a piece starts another call. Servers may give all calls one index, one id, or neither."""
+        if name and self.name and (name != self.name or (call_id and self.id and call_id != self.id)):
+            return True
+        # Some repeat the name in every piece, so only a second object of arguments shows a second call.
+        return bool(name or self.announced) and arguments.lstrip().startswith("{") and self._is_whole()
 
     def _is_whole(self) -> bool:
         if not (self.arguments and self.arguments[-1].rstrip().endswith("}")):
@@ -164,18 +167,19 @@ class _ChatStream(Stream):
         index, call_id = piece.pop("index", None), string(piece.pop("id", None))
         function = mapping(piece.pop("function", None))
         index = index if isinstance(index, int) else None
-        name, arguments = string(function.get("name")), function.get("arguments")
+        name, arguments = string(function.get("name")), function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         call = self._open.get((index, call_id)) or self._open.get(index)
         if call is None and index is None and self._calls:
             call = self._calls[-1]
-        if call is None or call.is_over(call_id, name, fresh=bool(arguments) or not call_id):
-            self._calls.append(call := _Call())
-        call.id, call.name = call.id or call_id, call.name or name
+        if call is None or call.is_over(call_id, name, arguments):
+            self._calls.append(call := _Call(name=name or (call.name if call else "")))
+        call.id, call.name, call.announced = call.id or call_id, call.name or name, bool(name and not arguments)
         self._open[index] = call
         if call_id:
             self._open[index, call_id] = call
-        if arguments not in (None, ""):
-            call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        if arguments:
+            call.arguments.append(arguments)
         _merge(call.rest, piece)
 
     def _body(self) -> Item | None:
