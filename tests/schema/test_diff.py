@@ -127,6 +127,19 @@ def test_the_limits_of_a_decimal_are_compared_although_they_travel_in_words(wide
     assert changes(schema(narrow), schema(wide)) == [("amount", False)]
 
 
+def test_the_branches_of_a_union_are_told_apart_by_their_tag():
+    stricter, cheque = (
+        CARD | {"properties": CARD["properties"] | {"last4": INTEGER}},
+        holding("kind", kind={"const": "cheque"}),
+    )
+    old, new = (contract(holding(pay={"anyOf": branches})) for branches in ([CARD, CASH], [cheque, stricter]))
+    assert [(change.field, change.breaking, change.message) for change in diff([old], [new])] == [
+        ("pay.last4", True, "type changed from string to integer"),
+        ("pay", True, 'no longer accepts the variant whose kind is "cash"'),
+        ("pay", False, 'now also accepts the variant whose kind is "cheque"'),
+    ]
+
+
 def test_going_strict_is_no_break():
     strict = contract(holding("note", note={"type": ["string", "null"]}), strict=True)
     found = diff([contract({"type": "object", "properties": {"note": TEXT}})], [strict])

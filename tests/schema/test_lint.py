@@ -186,6 +186,11 @@ def test_a_decimal_is_a_number_although_it_travels_as_text():
         ]
 
 
+def test_a_finding_quotes_the_values_as_they_were_written():
+    [finding] = findings(holding(statut=said(TEXT, "Parmi : payée, expédiée.")))
+    assert "(payée, expédiée)" in finding.message
+
+
 def test_the_tool_around_a_field_is_taken_into_account():
     assert "model-supplied-identity" not in rules(holding(user_id=TEXT, role=TEXT), name="set_member_role")
     assert "bypass-flag" not in rules(holding(approved=FLAG), name="list_expenses")

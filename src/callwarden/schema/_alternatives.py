@@ -11,7 +11,7 @@ from callwarden.schema._words import sentences
 
 ANY: Schema = {}
 _MAX_ALTERNATIVES = 2_000  # unions under `allOf` multiply
-_EXPECTS = re.compile(r"\b(?:Expects|Must be(?= in the (?:past|future))) (.{1,300}?)\.(?= |$)")
+_EXPECTS = re.compile(r"\b(?:Expects|Must be(?= in the (?:past|future))) ((?:(?!Expects).){1,300}?)\.(?= |$)")
 _LIMIT = re.compile(r"(?:at least|at most|more than|less than|a multiple of|no repeated|in the) \S.*")
 _TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", list: "array"}
 _SPELLINGS = frozenset({"$ref", "$defs", "allOf", "anyOf", "oneOf", "const", "type"})

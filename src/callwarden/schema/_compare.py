@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from callwarden.schema._alternatives import ANY, Alternatives, description_of, type_of, worded_limits
 from callwarden.schema._errors import Invalid, SchemaError, quote
@@ -13,7 +15,7 @@ from callwarden.schema._json import identity
 from callwarden.schema._normal import Schema
 from callwarden.schema._validator import Validator
 
-_MAX_NOTES = 1_000  # under one field: a shared definition can be reached by exponentially many paths
+_MAX_PATHS = 5  # named for one change: a shared definition can be reached by exponentially many
 _WORDED_BOUND = re.compile(
     r"(?:(?P<lower>at least|more than)|at most|less than) "
     r"(?P<at>(?P<number>-?\d+(?:\.\d+)?)|(?P<date>\d{4}-\d\d-\d\d)|\S+)(?P<unit>(?: [a-z]+?)*?)s?"
@@ -32,18 +34,19 @@ class Note(NamedTuple):
     breaking: bool
     message: str
     path: str = ""
+    origin: object = None  # the same for one change, by whichever path it is reached
 
 
 def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool) -> list[Note]:
     """Each difference between two schemas. On a strict side, a nullable field counts as optional."""
     before, after = Alternatives(old), Alternatives(new)
     notes = _Comparison(before, after, old_strict, new_strict).schemas(before.root, after.root)
-    return [note._replace(path=note.path.removeprefix(".")) for note in notes]
+    return list(dict.fromkeys(Note(note.breaking, note.message, note.path.removeprefix(".")) for note in notes))
 
 
 def reworded(old: str, new: str) -> str | None:
-    """How a description changed, if it did by more than its line breaks."""
-    old, new = " ".join(old.split()), " ".join(new.split())
+    """How a description changed, if it did by more than its line breaks or the encoding of its accents."""
+    old, new = (" ".join(normalize("NFC", text).split()) for text in (old, new))
     return None if old == new else f"description changed from {quote(old)} to {quote(new)}"
 
 
@@ -64,8 +67,7 @@ class _Comparison:
                 notes.append(Note(False, _changed(keyword, was, now)))
         if null_is_absence:
             before, after = ([one for one in side if one.get("type") != "null"] for side in (before, after))
-        notes = list(dict.fromkeys([*notes, *self._union(before, after)]))
-        return sorted(notes, key=lambda note: not note.breaking)[:_MAX_NOTES] if len(notes) > _MAX_NOTES else notes
+        return _thinned([*notes, *self._union(before, after)])
 
     def _union(self, before: list[Schema], after: list[Schema]) -> Iterator[Note]:
         lost = [one for one in before if "enum" not in one and not any(_covers(other, one) for other in after)]
@@ -73,7 +75,9 @@ class _Comparison:
         if lost or gained:
             yield Note(bool(lost), f"type {'changed' if lost else 'widened'} from {_types(before)} to {_types(after)}")
         yield from _enums(before, after)
-        used = set()
+        used, by_tags = set(), dict[object, list[Schema]]()
+        for one in after if len(after) > 1 else ():
+            by_tags.setdefault(_tags(one, self._new), []).append(one)
         for one in before:
             fitting = [other for other in after if _covers(other, one)]
             if "enum" in one or not fitting:
@@ -81,21 +85,23 @@ class _Comparison:
             if not (candidates := [other for other in fitting if "enum" not in other]):
                 yield Note(True, f"now limited to {_listed(_values(fitting))}")
                 continue
-            best = self._closest(one, candidates)
+            best = self._closest(one, candidates, by_tags)
             notes = self._pair(one, best)
-            if _breaks(notes) and _count(before, one) > max(1, _count(after, one)):
-                yield Note(True, f"no longer accepts {_variant(one)}")
+            tags, kept = _tags(one, self._old), _tags(best, self._new)
+            is_gone = tags != kept if tags else _count(before, one) > _count(after, one)
+            if _breaks(notes) and is_gone and _count(before, one) > 1:
+                yield Note(True, f"no longer accepts {_variant(one, self._old)}")
             else:
                 used.add(id(best))
                 yield from notes
         for one in after:
-            if id(one) not in used and "enum" not in one and _count(after, one) > _count(before, one) > 0:
-                yield Note(False, f"now also accepts {_variant(one)}")
+            if id(one) not in used and "enum" not in one and _count(after, one) > 1 and _count(before, one):
+                yield Note(False, f"now also accepts {_variant(one, self._new)}")
 
-    def _closest(self, old: Schema, candidates: list[Schema]) -> Schema:
-        for other in candidates:  # most branches of a union are untouched, and need no trial against the others
-            if len(candidates) == 1 or (other == old and not self._pair(old, other)):
-                return other
+    def _closest(self, old: Schema, candidates: list[Schema], by_tags: dict[object, list[Schema]]) -> Schema:
+        # A tag settles it, and spares trying each branch of a large union against all the others.
+        if tags := _tags(old, self._old):
+            candidates = by_tags.get(tags, candidates)
         return min(candidates, key=lambda other: (_breaks(notes := self._pair(old, other)), len(notes)))
 
     def _pair(self, old: Schema, new: Schema) -> list[Note]:
@@ -105,7 +111,7 @@ class _Comparison:
             return []
         if key not in self._done:
             self._open[key], start = False, len(self._done)
-            notes = list(self._constraints(old, new))
+            notes = [note._replace(origin=note.origin or (key, note)) for note in self._constraints(old, new)]
             if self._open.pop(key) and _breaks(notes):  # what passed on the assumption that this pair would is void
                 for inner in list(self._done)[start:]:
                     if not _breaks(self._done[inner]):
@@ -186,6 +192,14 @@ class _Comparison:
             yield from self._under("[]", *rests)
 
 
+def _thinned(notes: list[Note]) -> list[Note]:
+    """Each change under its shortest paths only."""
+    paths: defaultdict[object, list[Note]] = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        paths[note.origin or note].append(note)
+    return [note for same in paths.values() for note in sorted(same, key=lambda note: len(note.path))[:_MAX_PATHS]]
+
+
 def _fields_of(node: Schema, reader: Alternatives, strict: bool) -> tuple[Schema, set[str]]:
     """An object's fields, and the names of those that need a value."""
     required = node.get("required", [])
@@ -201,6 +215,13 @@ def _subschemas(keyword: str, old: Any, new: Any) -> list[tuple[object, object]]
     if keyword == "dependentSchemas":
         return [(old[name], new[name]) for name in old]
     return [(old, new)] if isinstance(old, dict) and keyword != "dependentRequired" else []
+
+
+def _tags(node: Schema, reader: Alternatives) -> frozenset[tuple[str, str]]:
+    """The fields of an object that have one possible value, with that value."""
+    fields = node.get("properties", {}) if node.get("type") == "object" else {}
+    values = {name: _values(reader.of(schema)) for name, schema in fields.items()}
+    return frozenset((name, quote(found[0])) for name, found in values.items() if len(found) == 1)
 
 
 def _covers(wide: Schema, narrow: Schema) -> bool:
@@ -220,7 +241,9 @@ def _types(side: list[Schema]) -> str:
     return " or ".join(dict.fromkeys(one.get("type", "any value") for one in side)) or "nothing"
 
 
-def _variant(node: Schema) -> str:
+def _variant(node: Schema, reader: Alternatives) -> str:
+    if tags := _tags(node, reader):
+        return f"the variant whose {' and '.join(sorted(f'{name} is {value}' for name, value in tags))}"
     if fields := node.get("properties"):
         return f"the variant with {', '.join(fields)}"
     return f"one of its {node.get('type', 'untyped')} variants"

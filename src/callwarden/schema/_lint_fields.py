@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import normalize
 
 from callwarden.schema import _lint_words as vocabulary
 from callwarden.schema._alternatives import Alternatives, description_of, without_limits, worded_limits
@@ -26,7 +27,7 @@ class Field:
     limits: list[str]  # those that travel in words, as a decimal's do
     values: list[Schema]  # what it may hold, null aside; for a list, what its items may hold
     is_list: bool
-    siblings: frozenset[str]  # the words in the names of the fields beside and above it
+    siblings: frozenset[str]  # the telling words in the names of the fields beside and above it
 
     @cached_property
     def words(self) -> tuple[str, ...]:
@@ -80,7 +81,10 @@ class Field:
 
     def choices(self) -> list[str]:
         """The closed set of values that its description lists, if it lists one."""
-        return choices_in(self.text, expected=self.headed(vocabulary.KINDS))
+        if not (found := choices_in(self.text, expected=self.headed(vocabulary.KINDS))):
+            return []
+        accented = {unaccented(word): word for word in re.findall(r"\w+", normalize("NFC", self.description))}
+        return [re.sub(r"\w+", lambda word: accented.get(word[0], word[0]), choice) for choice in found]
 
     def samples(self) -> list[object]:
         """The examples and the default, which show a model what a value looks like."""
@@ -103,15 +107,19 @@ def fields(tool: Contract) -> Iterator[Field]:
                     yield from walk(reader.of(inner), f"{path}[{index}]", above)
             if (properties := one.get("properties")) and id(properties) not in seen:
                 seen.add(id(properties))
-                # The "unit" of "unit_price" is no field of units.
-                around = above.union(*filter(vocabulary.MONEY.isdisjoint, map(words, properties)))
-                around |= vocabulary.CURRENCY_FIELDS.intersection(words(" ".join(properties)))
+                around = above.union(*map(_telling_words, properties))
                 for name, schema in properties.items():
                     inside, place = reader.of(schema), f"{path}.{name}" if path else name
                     yield _field(tool, place, name, inside, around, reader)
                     yield from walk(inside, place, around)
 
     return walk(reader.of(reader.root), "", frozenset())
+
+
+def _telling_words(name: str) -> frozenset[str]:
+    """The words of a name that say something of its neighbours. The "unit" of "unit_price" does not."""
+    found = vocabulary.TELLING.intersection(words(name))
+    return found if vocabulary.MONEY.isdisjoint(words(name)) else found - vocabulary.UNIT_FIELDS
 
 
 def _field(

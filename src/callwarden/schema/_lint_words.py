@@ -202,3 +202,4 @@ SELF_MEASURED = (COUNTS | {"num", "number"}) - {"limit", "limite"}
 COUNT_NAME = re.compile(r"(?:num|number of|n) \w|max \w+s$|(?:per page|page size|batch size|total)$")
 MODEL_SETTINGS = _set("model modele prompt messages tokens")
 SAYS_SCALE = re.compile("random|sampling|creativ|influence|importance|relative|aleatoire")
+TELLING = UNIT_FIELDS | CURRENCY_FIELDS | MODEL_SETTINGS
