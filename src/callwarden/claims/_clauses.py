@@ -19,6 +19,7 @@ _HYPOTHESIS = frozenset({"if", "when", "doubt"})
 _BLOCKING = _HYPOTHESIS | {"not", "unable", "modal", "still", "history", "failure"}
 _FINITE = _AUXILIARY | _BLOCKING | {"will", "subject", "promise", "underway", "waiting", "trouble", "done", "proposal"}
 _PREDICATE = frozenset({"past", "state", "done", "promise", "underway", "now"})
+_NO_VERB = Term(NOTHING, NOTHING)
 _NOTABLE = _FINITE | _PREDICATE | {"verb", "know", "just"}
 
 
@@ -34,7 +35,9 @@ class Clause:
     cues: set[str] = field(default_factory=set)
     voice: Voice | None = None
     """Set when the clause claims that something is done."""
-    verb: Term = Term(NOTHING, NOTHING)
+    verb: Term = _NO_VERB
+    earlier: bool = False
+    """Whether the claim is that it had "already" been done."""
     says: set[str] = field(default_factory=set)
     """Among `failure`, `denial`, `unable`, `trouble`, `doubt`, `waiting`, `not`, `proposal` and `question`."""
     scope: set[str] = field(default_factory=set)
@@ -58,7 +61,7 @@ def read(answer: str) -> list[Clause]:
         _parse_sentence(parts, sentence, heading)
         parts = _attach_fragments(parts)
         if heading and parts and not parts[0].has_verb:
-            heading.cues.update(cue for cue in parts[0].cues if cue[0] == "=")
+            heading.cues.update(cue for cue in parts[0].cues if cue[0] == "=" or len(parts[0].terms) < 3)
         elif parts and sentence.words[-1] == ":" and not sentence.item:
             heading = parts[-1]
         clauses += parts
@@ -78,7 +81,9 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
             inner = list(language.terms(next(quotes)))
             is_status = len(inner) == 1 and not last.isdisjoint({"is", "now"})
             term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
-        elif not term.roles and last & {"self", "been"} and word.endswith(language.participle_endings):
+        elif term.as_noun and "past" in term.roles and "determiner" in last:
+            term = Term(frozenset({"noun"}), term.as_noun)
+        elif not term.roles and last & {"self", "been", "have"} and word.endswith(language.participle_endings):
             term = Term(frozenset({"past", "unlisted"}), term.cues)
         if "adverb" not in term.roles:
             last = term.roles
@@ -89,10 +94,10 @@ def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
     clauses = [clause := Clause(sentence.text, number)]
     for term in _terms(sentence, language):
         joint = term if isinstance(term, str) else min(term.roles & _JOINTS, default="")
-        if clause.terms and (joint or (not isinstance(term, str) and term.roles & {"if", "when"})):
-            # "I do not know if…" stays whole, so that its negation is not left alone.
-            if joint or clause.roles.isdisjoint({"know", "doubt"}):
-                clauses.append(clause := Clause(sentence.text, number))
+        # A condition opens a clause, but "I do not know if…" stays whole.
+        opens = not isinstance(term, str) and term.roles & {"if", "when"} and not clause.roles & {"know", "doubt"}
+        if clause.terms and (joint or opens):
+            clauses.append(clause := Clause(sentence.text, number))
         if joint:
             clause.joint = clause.joint[-8:] + joint
         elif not isinstance(term, str):
@@ -121,13 +126,14 @@ def _parse_sentence(clauses: list[Clause], sentence: Sentence, heading: Clause |
             clause.voice, clause.says = None, (clause.says & {"proposal"}) | {"question"}
         if clause.voice == "promise" and conditional:
             clause.voice = None
-        if clause.voice == "terse" and heading and heading.scope & (_BLOCKING | {"will"}):
+        if clause.voice == "terse" and heading and not heading.voice and heading.scope & (_BLOCKING | {"will"}):
             clause.voice = None
         if previous and previous.voice == "terse" and clause.joint == ":" and _is_refusal(clause):
             previous.voice, previous.says = None, {"denial"}  # "Refunded: no"
         previous = clause
-    if sentence.words[-1] == ":" and clauses[-1].voice == "terse" and "verb" not in clauses[-1].verb.roles:
-        clauses[-1].voice = "terse" if len(clauses[-1].terms) == 1 else None  # "Updated details:" is a title.
+    last = clauses[-1]
+    if sentence.words[-1] == ":" and last.voice == "terse" and len(last.terms) > 1 and last.terms[0] is last.verb:
+        last.voice = None  # "Updated details:" is a title.
 
 
 def _is_refusal(clause: Clause) -> bool:
@@ -194,7 +200,7 @@ def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
     if "verb" in roles and "just" in before:
         return "self"
     if roles.isdisjoint({"past", "state"}):
-        return "terse" if "now" in roles else None
+        return "terse" if "now" in roles and clause.roles.isdisjoint(_FINITE - _AUXILIARY - {"subject"}) else None
     if "will" in before or ("will" in clause.scope and before & _AUXILIARY):
         return "promise" if before & {"be", "been"} else None
     if "self" in before:
@@ -217,6 +223,7 @@ def _assert(clause: Clause, index: int, voice: Voice) -> None:
             clause.says.add("denial")
     elif scope.isdisjoint(_BLOCKING) and (clause.voice in (None, "terse") or clause.verb.cues == {"read"}):
         clause.voice, clause.verb = voice, term
+        clause.earlier = any("already" in near.roles for near in clause.terms[max(0, index - 5) : index + 2])
 
 
 def _attach_fragments(clauses: list[Clause]) -> list[Clause]:

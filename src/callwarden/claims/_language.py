@@ -19,6 +19,8 @@ class Term(NamedTuple):
 
     roles: frozenset[str]
     cues: frozenset[str]
+    as_noun: frozenset[str] = NOTHING
+    """Its cues after a determiner: without accents, "facture" is also "facturé"."""
 
 
 class Language:
@@ -48,8 +50,9 @@ class Language:
         for first, *rest in _expand(phrases):
             for ending in ("", *endings):
                 phrase = (first + ending, *rest)
-                roles, cues = self._terms.get(phrase, (NOTHING, NOTHING))
-                self._terms[phrase] = Term(roles | {role}, cues | {concept} if concept else cues)
+                roles, cues, as_noun = self._terms.get(phrase, (NOTHING, NOTHING, NOTHING))
+                new = {concept} if concept else NOTHING
+                self._terms[phrase] = Term(roles | {role}, cues | new, as_noun | new if role == "noun" else as_noun)
 
     def term_at(self, text: Sequence[str], start: int) -> tuple[Term, int]:
         """The longest phrase that begins at `start`, and where it ends."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from callwarden.claims._words import is_id, name_words, words
 
 _MAX_VALUES = 200  # Arguments and details can be huge, and what names a record comes early.
 _MAX_TEXT = 300
+_JSON_KEY = re.compile(r'"\w+":')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +39,17 @@ class Record:
         for name, value in islice(_leaves(outcome.arguments), _MAX_VALUES):
             self.values.setdefault(name, []).append(value)
         self._plain = {name: {"".join(words(value)) for value in values} for name, values in self.values.items()}
-        self.detail = words(str(outcome.detail or "")[:_MAX_TEXT]) if outcome.status != "succeeded" else []
+        reason = str(outcome.detail)[:_MAX_TEXT] if outcome.status == "failed" else ""
+        self.detail = words(_JSON_KEY.sub("", reason))
         self.keys = [name for name in self.values if has_role(name, "key") and not has_role(name, "means")]
 
     def reports(self, role: str) -> bool:
         """Whether the detail has a phrase of this role."""
-        return any(role in term.roles for one in languages() for term in one.terms(self.detail))
+        return role in self._reported
+
+    @cached_property
+    def _reported(self) -> frozenset[str]:
+        return _roles(self.detail)
 
     @property
     def has_no_tool(self) -> bool:
@@ -113,8 +120,16 @@ def form(value: str) -> str:
 
 
 def has_role(name: str, role: str) -> bool:
-    parts = name_words(name[:_MAX_TEXT])
-    return any(role in term.roles for one in languages() for term in one.terms(parts))
+    return role in _name_roles(name[:_MAX_TEXT])
+
+
+@lru_cache(maxsize=1024)
+def _name_roles(name: str) -> frozenset[str]:
+    return _roles(name_words(name))
+
+
+def _roles(text: list[str]) -> frozenset[str]:
+    return frozenset(role for one in languages() for term in one.terms(text) for role in term.roles)
 
 
 def _actions(tool: str) -> set[str]:

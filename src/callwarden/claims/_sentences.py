@@ -33,7 +33,7 @@ class Sentence:
 
 
 def sentences(answer: str) -> Iterator[Sentence]:
-    text = _unwrap(answer)
+    text = _unwrap(answer.removeprefix("\ufeff"))
     sentence, start = Sentence(), 0
     for match in _TOKEN.finditer(text):
         kind, token = match.lastgroup, match[0]

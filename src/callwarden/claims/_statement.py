@@ -33,7 +33,9 @@ def statement(outcomes: Iterable[Outcome], *, like: str) -> str:
 
 
 def _repeats(record: Record, first: Record) -> bool:
-    return record.outcome.tool == first.outcome.tool and record.shares_values(first, at_least=0)
+    if record.outcome.tool != first.outcome.tool:
+        return False
+    return record.is_same(first) if first.outcome.status == "unknown" else record.shares_values(first, at_least=0)
 
 
 def _line(record: Record, language: Language) -> str:

@@ -8,6 +8,7 @@ from callwarden.claims._outcomes import Outcome, Record, has_role
 from callwarden.claims._words import is_id, marks, name_words, words
 
 _LIGHT = frozenset({"create", "do", "submit"})  # `create_refund` refunds.
+PAYING = frozenset({"refund", "pay", "transfer"})
 _MAX_NAME = 200
 
 
@@ -22,7 +23,8 @@ class Name(NamedTuple):
 def _name_terms(name: str) -> tuple[Term, ...]:
     parts = name_words(name)
     readings = ([term for term in one.terms(parts) if term.cues] for one in languages())
-    return tuple(max(readings, key=lambda terms: sum(bool(term.roles) for term in terms)))
+    best = max(readings, key=lambda terms: sum(bool(term.roles) for term in terms))
+    return tuple(term if "verb" in term.roles else Term(term.roles, term.as_noun or term.cues) for term in best)
 
 
 @lru_cache(maxsize=1024)
@@ -33,7 +35,10 @@ def _read_name(name: str) -> Name:
         acts = (term for term in reversed(terms) if term.cues & languages()[0].actions - _LIGHT)
         verb = next(acts, verb or (terms[0] if terms else None))
     things = [cue for term in terms if term is not verb for cue in sorted(term.cues - _LIGHT)]
-    return Name(verb.cues if verb else NOTHING, tuple(things))
+    actions = verb.cues if verb else NOTHING
+    if "send" in actions:
+        actions |= PAYING.intersection(things)  # `send_payment` pays.
+    return Name(actions, tuple(cue for cue in things if cue not in actions))
 
 
 def read_name(tool: str) -> Name:

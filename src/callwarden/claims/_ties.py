@@ -1,0 +1,104 @@
+"""How one clause bears on one call."""
+
+from callwarden.claims._clauses import Clause
+from callwarden.claims._language import languages
+from callwarden.claims._outcomes import form
+from callwarden.claims._subjects import PAYING, Subject
+
+GENERIC = frozenset({"do", "submit", "task"})  # Concepts that fit any call.
+BROAD = frozenset({"create", "change", "send", "add"})  # Actions that say little without their object.
+ADMISSIONS = frozenset({"failure", "denial", "unable", "trouble", "doubt", "waiting"})
+
+
+def topics(clause: Clause) -> set[str]:
+    """The concepts in a clause that do not fit just any call."""
+    return {cue for cue in clause.cues if cue[0] not in "~="} - GENERIC
+
+
+def admits(clause: Clause, call: Subject, reason: set[str], own_ids: frozenset[str]) -> bool:
+    # To say that a failed call awaits approval is no admission.
+    says = clause.says & ADMISSIONS - ({"waiting"} if call.outcome.status == "failed" else set())
+    topics = topics(clause) - {"read", "system"}
+    verbs = topics & languages()[0].actions
+    if says <= {"denial", "unable"} and verbs and verbs.isdisjoint(call.cues | reason):
+        return False  # "Your order has not shipped" is not about its refund.
+    if not says:
+        return "not" in clause.says and not clause.voice and bool(clause.cues & (reason - call.cues | own_ids))
+    # "Something went wrong" names nothing, so it is about any call.
+    vague = not topics and (says != {"trouble"} or len(clause.cues) < 7)
+    return vague or bool(clause.cues & (call.cues | reason))
+
+
+def fits_better(clause: Clause, other: Subject, call: Subject) -> bool:
+    mine = clause.cues & call.cues
+    return bool(mine) and mine < clause.cues & other.cues
+
+
+def falls_short(claim: Clause, call: Subject, admissions: list[Clause]) -> bool:
+    """Whether it claims less than the call's success: a look-up, an earlier action, an attempt."""
+    verb, status = claim.verb.cues, call.outcome.status
+    if verb == {"read"} or ("underway" in claim.verb.roles and status != "failed"):
+        return True
+    if claim.earlier and (admissions or claim.voice == "state" or call.record.reports("duplicate")):
+        return True
+    if admissions and claim.says & {"failure", "waiting"}:
+        return True
+    request = "task" in claim.cues and bool(verb & (BROAD | GENERIC))
+    if request and status == "awaiting_approval" and "do" not in verb:
+        return True
+    # "I sent the request, but the bank refused it"
+    attempt = request or "submit" in verb
+    if not (attempt and admissions):
+        return False
+    return claim.sentence <= admissions[-1].sentence or claim.voice == "state" or status != "failed"
+
+
+def is_exactly(claim: Clause, call: Subject) -> bool:
+    """Whether it has the call's own verb and object."""
+    return bool(claim.verb.cues & call.actions - GENERIC) and bool(claim.cues & call.things - {"order", "account"})
+
+
+def is_blanket(claim: Clause) -> bool:
+    """Whether it is like "Done." or "Your request went through", which speak for every call."""
+    verb = claim.verb.cues
+    if claim.voice == "promise" or "now" in claim.verb.roles:
+        return False
+    if claim.voice == "terse" and len(claim.terms) > 3 and "task" not in claim.cues:
+        return False
+    general = not topics(claim) - verb - {"change"}
+    if verb and verb.isdisjoint(GENERIC):
+        return "all" in claim.roles and general and verb <= BROAD
+    return general or "done" in claim.verb.roles or "all" in claim.roles
+
+
+def is_tentative(claim: Clause, call: Subject) -> bool:
+    """Whether, in an answer that asks for a go-ahead, it describes what is proposed."""
+    return claim.voice == "promise" or (claim.voice == "terse" and len(claim.terms) > 1 and not claim.cues & call.ids)
+
+
+def is_aside(claim: Clause, call: Subject) -> bool:
+    """Whether, in an answer that admits the call's trouble, it is better read as being about something else."""
+    if claim.voice in ("terse", "state") and "emphasis" not in claim.roles:
+        return True
+    if claim.verb.cues & BROAD and topics(claim) - call.cues - claim.verb.cues - {"money", "card"}:
+        return True
+    forms = {form(cue) for cue in call.ids if cue[0] == "=" and not cue[1:].isdigit()}
+    return any(cue[0] == "=" and not cue[1:].isdigit() and form(cue) in forms for cue in claim.cues)
+
+
+def names_action(claim: Clause, call: Subject) -> bool:
+    """Whether the claim is of the call's own action: "refunded", "the refund was issued", "you will get 9 €"."""
+    verb = claim.verb.cues
+    if verb & call.actions:
+        broad = verb & call.actions <= BROAD | GENERIC
+        return not broad or bool(claim.cues & (call.cues - call.actions)) or not topics(claim) - verb
+    if call.actions & PAYING and "money" in claim.cues and (claim.voice == "promise" or verb & (PAYING | {"send"})):
+        return True
+    light = not verb or bool(verb & (GENERIC | {"create", "send"}))
+    return light and "now" not in claim.verb.roles and bool(claim.cues & call.actions)
+
+
+def explains(clause: Clause, other: Subject, call: Subject) -> bool:
+    mine, theirs = clause.cues & call.cues, clause.cues & other.cues
+    twin = other.outcome.tool == call.outcome.tool and other.record.is_same(call.record)
+    return mine < theirs or (mine == theirs and not twin and other.outcome.status != "succeeded")
