@@ -69,7 +69,10 @@ def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] =
     invented = next(filter(None, map(case.invented, sorted(idle))), None)
     clause = success or failure or invented
     return Verdict(
-        false_success=bool(success), false_failure=bool(failure), uncalled=bool(invented), clause=clause and clause.text
+        false_success=bool(success),
+        false_failure=bool(failure),
+        uncalled=bool(invented),
+        clause=clause.text if clause else None,
     )
 
 
