@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
-import json
 import re
 import uuid
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 
 from callwarden.agent._answer import AnswerCheck
 from callwarden.agent._endpoint import Clients, Endpoint
 from callwarden.agent._engine import drive, events
 from callwarden.agent._entries import Entry, entry
+from callwarden.agent._options import Prompt, check_options, prompt_items
 from callwarden.agent._run import Output, Run, StreamEvent
 from callwarden.agent._state import Limits
 from callwarden.agent._steps import Catalogue, Setup, Steps
@@ -21,31 +20,14 @@ from callwarden.runtime._runtime import Runtime
 from callwarden.runtime._sync import iterate_sync, run_sync
 from callwarden.tools._calls import Api
 from callwarden.tools._context import Caller
-from callwarden.tools._effects import Retry, Write, check_count, check_seconds
+from callwarden.tools._effects import Retry, Write
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._parameters import Shape
 from callwarden.tools._tool import Tool
-from callwarden.wire._history import user_message
-from callwarden.wire._reply import Item
 from callwarden.wire._request import output_format
 
 if TYPE_CHECKING:
     import openai
-
-Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
-
-_NOT_SETTINGS = {
-    **dict.fromkeys(["model", "instructions", "parallel_tool_calls"], "it is an option of Agent"),
-    **dict.fromkeys(["input", "messages"], "give the prompt to run()"),
-    **dict.fromkeys(["tools", "functions"], "the tools are the runtime's"),
-    **dict.fromkeys(["tool_choice", "function_call"], "give tool_choice to run()"),
-    **dict.fromkeys(["extra_headers", "extra_query", "timeout"], "set it on the client"),
-    "extra_body": "put its fields in settings itself",
-    "stream": "call agent.stream()",
-    "previous_response_id": "give Agent previous_response_id=True",
-    "conversation": "give conversation_id to run()",
-    "background": "the agent waits for each reply",
-}
 
 
 class _Resuming(TypedDict, total=False):
@@ -103,7 +85,7 @@ class Agent(Generic[Output]):
         judge: str | Agent[Any] | None = None,
     ) -> None:
         self._options: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
-        _check_options(self._options)
+        check_options(self._options, Agent)
         endpoint = Endpoint(clients=Clients(client), api=api, model=model, retry=retry, settings=dict(settings or {}))
         judging = replace(endpoint, model=judge, settings={}) if isinstance(judge, str) else None
         writes = [tool.name for tool in runtime.tools if isinstance(tool.effect, Write) and check_answer == "strict"]
@@ -261,67 +243,8 @@ class Agent(Generic[Output]):
         return entry(
             "start",
             api=self.api,
-            prompt=_prompt_items(prompt),
+            prompt=prompt_items(prompt),
             choice=None if choice == "auto" else choice,
             allowed=None if names is None else sorted(names),
             serial=None if self._options["parallel_tool_calls"] else True,
         )
-
-
-def _prompt_items(prompt: Prompt) -> list[Item]:
-    """A copy as plain JSON, so that it equals what the ledger gives back."""
-    if not (prompt.strip() if isinstance(prompt, str) else prompt):
-        raise ValueError("The prompt is empty.")
-    if isinstance(prompt, str):
-        return [user_message(prompt)]
-    items = json.loads(json.dumps(prompt, default=_plain))
-    if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
-        raise TypeError('A prompt is text, or a list of messages such as [{"role": "user", "content": "Hello"}].')
-    return items
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "to_dict"):  # an item of the SDK's, from an earlier reply
-        return value.to_dict()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"A prompt is text or a list of JSON messages; it cannot hold a {type(value).__name__}.")
-
-
-def _check_options(options: Mapping[str, Any]) -> None:
-    def need(name: str, holds: object, wanted: str) -> None:
-        if not holds:
-            value = options[name]
-            shown = repr(value) if isinstance(value, str | int | None) and name != "client" else type(value).__name__
-            raise DefinitionError(f"Agent: {name} is {shown}; give {wanted}.")
-
-    client, judge, chained = options["client"], options["judge"], options["previous_response_id"]
-    need("runtime", isinstance(options["runtime"], Runtime), "a Runtime, as in Agent(Runtime([tool]), model=...)")
-    need("model", isinstance(options["model"], str) and options["model"], "the model's name")
-    need("client", client is None or inspect.iscoroutinefunction(getattr(client, "post", None)), "an AsyncOpenAI")
-    need("api", options["api"] in ("responses", "chat"), '"responses" or "chat"')
-    need("instructions", isinstance(options["instructions"], str | None), "text")
-    need("settings", isinstance(options["settings"], Mapping | None), "a dict of request fields")
-    need("retry", isinstance(options["retry"], Retry), "a Retry, such as Retry(attempts=1) for none")
-    need("parallel_tool_calls", isinstance(options["parallel_tool_calls"], bool), "True or False")
-    need("previous_response_id", isinstance(chained, bool), "True or False: the agent keeps track of the ids")
-    need("previous_response_id", not chained or options["api"] == "responses", 'it only with api="responses"')
-    need("check_answer", options["check_answer"] in (True, False, "strict"), 'True, False or "strict"')
-    need("judge", isinstance(judge, str | Agent | None) and judge != "", "a model's name or an Agent")
-    need("check_answer", options["check_answer"] or judge is None, "True for the judge to be asked, or drop judge")
-    for name in ("max_turns", "max_calls", "max_total_tokens"):
-        if options[name] is not None or name == "max_turns":
-            check_count(f"Agent: {name}", options[name])
-    if options["max_seconds"] is not None:
-        check_seconds("Agent: max_seconds", options["max_seconds"])
-    _check_settings(options["settings"] or {})
-
-
-def _check_settings(settings: Mapping[str, Any]) -> None:
-    for name, value in settings.items():
-        if name in _NOT_SETTINGS:
-            raise DefinitionError(f"Agent: settings cannot hold {name}; {_NOT_SETTINGS[name]}.")
-        try:
-            json.dumps(value, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise DefinitionError(f"Agent: the setting {name} is not JSON ({error}).") from None

@@ -43,8 +43,6 @@ class AnswerCheck:
 
     async def is_false(self, text: str, state: State, latest: list[Result] | None = None) -> tuple[bool, Usage | None]:
         """The verdict, and the tokens that a judge spent on it."""
-        if not (text and self.applies(state, latest)):
-            return False, None
         outcomes = state.outcomes(latest)
         uncalled = self._uncalled(state, outcomes)
         verdict = check(text, outcomes, uncalled=uncalled)

@@ -48,7 +48,7 @@ class _Loop:
         self._unsaved: list[Entry] = []
         self._judged = False
         self._clock = asyncio.get_running_loop().time
-        self._deadline = None if self._setup.seconds is None else self._clock() + self._setup.seconds
+        steps.deadline = None if self._setup.seconds is None else self._clock() + self._setup.seconds
 
     async def run(self, start: Entry | None) -> Run[Any]:
         try:
@@ -72,10 +72,10 @@ class _Loop:
     async def _advance(self) -> None:
         state, steps = self._state, self._steps
         while True:
-            late = self._deadline is not None and self._clock() >= self._deadline
+            late = steps.deadline is not None and self._clock() >= steps.deadline
             match next_step(state, self._setup.limits, late=late):
                 case "ask":
-                    self._record(await self._ask())
+                    self._record(await steps.ask(state))
                 case "execute":
                     await self._execute()
                     if state.waiting:
@@ -87,15 +87,6 @@ class _Loop:
                     self._record(steps.stop(state, late=late))
                 case None:
                     return
-
-    async def _ask(self) -> Entry:
-        if self._deadline is None:
-            return await self._steps.ask(self._state)
-        try:
-            async with asyncio.timeout_at(self._deadline):
-                return await self._steps.ask(self._state)
-        except TimeoutError:
-            return self._steps.stop(self._state, late=True)
 
     async def _execute(self) -> None:
         state, screen, registry = self._state, self._screen, self._setup.runtime._registry
@@ -144,7 +135,7 @@ class _Loop:
             self._screen.complete(self._state.last.said if instead is None else instead)
 
     async def _conclude(self) -> Run[Any]:
-        state, end = self._state, self._state.end
+        end = self._state.end
         status: RunStatus = end["status"] if end else "awaiting_approval"
         if self._unsaved or not end:
             await self._save(status, last=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -75,6 +76,8 @@ class Steps:
     conversation_id: str | None = None
     screen: Screen | None = None
     """Given when the run is streamed."""
+    deadline: float | None = None
+    """When requests to a model are cut short, on the event loop's clock."""
     _encoded: list[bytes] = field(default_factory=list)
     _chain_refused: bool = False
 
@@ -91,7 +94,10 @@ class Steps:
         tools, versions = self.setup.catalogue.select(self.offered(state))
         fields = self.setup.output_fields | (self._choice(state, versions) if tools else {})
         try:
-            reply = await self._request(state, fields, tools)
+            async with asyncio.timeout_at(self.deadline):
+                reply = await self._request(state, fields, tools)
+        except TimeoutError:
+            return self.stop(state, late=True)
         except ModelError:
             if "claim" in state.faults:
                 return self._replaced(state)
@@ -187,7 +193,7 @@ class Steps:
         turn = turn or self.turn(state)
         results: list[Result] = await self.setup.runtime._execute(turn) if turn.calls else []
         said = "" if state.waiting else state.last.said  # a turn that paused was checked then
-        false, usage = await self.setup.check.is_false(said, state, results)
+        false, usage = await self._is_false(said, state, results)
         text = plain_statement(state, results) if false else None
         return entry("results", results=stored_results(results), text=text, usage=usage)
 
@@ -202,7 +208,7 @@ class Steps:
                 return entry("end", status="incomplete", reason="tool_choice", text="")
             wanted = f"the tool {state.choice['tool']}" if isinstance(state.choice, dict) else "one of the tools"
             return entry("correction", fault="choice", text=f"Do not answer yet. First call {wanted}.")
-        false, usage = await setup.check.is_false(prose_of(reply.text) if setup.shape else reply.said, state)
+        false, usage = await self._is_false(prose_of(reply.text) if setup.shape else reply.said, state)
         if false and (spent or reply.refused or "claim" in state.faults):
             return self._replaced(state, usage)
         if false:
@@ -212,6 +218,15 @@ class Steps:
         if reply.refused:
             return entry("end", status="refused", usage=usage)
         return self._validated(state, usage, last_chance=bool(spent) or "output" in state.faults)
+
+    async def _is_false(self, text: str, state: State, latest: list[Result] | None = None) -> tuple[bool, Usage | None]:
+        if not (text and self.setup.check.applies(state, latest)):
+            return False, None
+        try:
+            async with asyncio.timeout_at(self.deadline):
+                return await self.setup.check.is_false(text, state, latest)
+        except TimeoutError:  # the judge had no time to clear it
+            return True, None
 
     def _validated(self, state: State, usage: Usage | None, *, last_chance: bool) -> Entry:
         try:
