@@ -4,6 +4,7 @@ A value is governed by its parts: the schemas that reach it through `$ref`, `all
 sets of parts give one node, which is how recursion ends and why shared definitions are compiled once.
 """
 
+import re
 from typing import Any
 
 from callwarden.schema._containers import NO_DEFAULT, Array, Map, Object, Property
@@ -17,7 +18,7 @@ from callwarden.schema._words import annotations, rule, sentences
 
 MAX_NODES = 20_000
 
-_STRUCTURE = NOTES | {"$ref", "$defs", "allOf", "discriminator"}
+_STRUCTURE = NOTES | {"$ref", "$defs", "allOf"}
 _NUMBER = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _CARRIED = {"string": ("minLength", "maxLength", "pattern", "format"), "number": _NUMBER, "integer": _NUMBER}
 _IN_WORDS = {
@@ -118,7 +119,7 @@ class Compiler:
 
     def distribute(self, key: tuple[int, ...], parts: list[Schema], owner: Schema, keyword: str, field: str) -> Node:
         """A union whose branches each take the other parts along."""
-        union = self.nodes[key] = Union(typed=self.typed, discriminated="discriminator" in owner)
+        union = self.nodes[key] = Union(typed=self.typed)
         shared = [self.without(part, keyword if part is owner else "") for part in parts]
         union.branches = [self.slot([*shared, branch], field) for branch in owner[keyword]]
         if all(isinstance(slot.node, Never) for slot in union.branches):
@@ -170,16 +171,19 @@ class Compiler:
         words = []
         for keyword, part in ((key, part) for part in parts for key in _CARRIED.get(kind, ()) if key in part):
             value = part[keyword]
-            refused = (keyword == "format" and value not in FORMATS) or (
-                keyword == "pattern" and not is_plain_pattern(value)
-            )
-            if refused or carried.setdefault(keyword, value) != value:
+            if not self.can_carry(keyword, value) or carried.setdefault(keyword, value) != value:
                 words.append(rule(keyword, part, self.schema))
         if (values := _values(parts)) is not None and kind != "null":
             carried["enum"] = [value for value in values if _is(kind, value)]
         node = Scalar(kind, carried, typed=self.typed)
         node.words = sentences(*words)
         return node
+
+    def can_carry(self, keyword: str, value: Any) -> bool:
+        if keyword == "pattern":
+            # For pydantic \w matches "é". In a JSON Schema it does not, and would keep the model from writing one.
+            return is_plain_pattern(value) and not (self.typed and re.search(r"\\[wWbB]", value))
+        return keyword != "format" or value in FORMATS
 
     def array(self, key: tuple[Any, ...], parts: list[Schema], field: str) -> Node:
         node = self.nodes[key] = Array(
@@ -222,9 +226,16 @@ class Compiler:
             waiting += [found.setdefault(id(sub), sub) for sub in self.expand(members) if id(sub) not in found]
         return list(found.values())
 
+    def required(self, parts: list[Schema]) -> set[str]:
+        """The names that these parts require, whichever of their alternatives applies."""
+        names = {name for part in parts for name in part.get("required", ())}
+        for branches in (part[keyword] for part in parts for keyword in ("anyOf", "oneOf") if part.get(keyword)):
+            names |= set.intersection(*(self.required(self.expand([branch])) for branch in branches))
+        return names
+
     def fill_object(self, node: Object, parts: list[Schema], field: str, *, is_root: bool = False) -> Node:
-        cases = self.conditional(parts)
-        required = [name for part in parts for name in part.get("required", ())]
+        cases, required = self.conditional(parts), self.required(parts)
+        node.title = next((part["title"] for part in parts if "title" in part), "")
         named = [name for part in [*parts, *cases] for name in part.get("properties", ())]
         needed = [name for part in [*parts, *cases] for name in part.get("required", ())]
         for name in dict.fromkeys([*named, *needed]):

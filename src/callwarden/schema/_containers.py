@@ -157,6 +157,7 @@ class Object(Node):
     kind = "object"
 
     def __init__(self) -> None:
+        self.title = ""
         self.properties: dict[str, Property] = {}
         self.required: frozenset[str] = frozenset()
         self.extra: Map | None = None

@@ -93,8 +93,8 @@ def identity(value: Any) -> Any:
 
 def kind_of(value: Any) -> str:
     """The JSON type of a parsed value, with integers counted as numbers."""
-    return _KINDS[type(value)]
+    return _KINDS.get(type(value), "object")
 
 
-_KINDS: dict[type, str] = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+_KINDS: dict[type, str] = {list: "array", str: "string", bool: "boolean", type(None): "null"}
 _KINDS |= dict.fromkeys((int, float, Written), "number")

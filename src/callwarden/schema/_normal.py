@@ -34,6 +34,7 @@ _SHAPES: dict[str, tuple[type, ...]] = {
     "uniqueItems": (bool,),
     "type": (list,),
 }
+_PATTERN_PIECES = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]")
 _EXPECTED = {int: "a number", list: "a list", dict: "an object", str: "text", bool: "true or false"}
 
 
@@ -61,6 +62,13 @@ def normalise(schema: Schema) -> Schema:
 def target(root: Schema, reference: str) -> Any:
     """What a reference of a normal schema points to."""
     return root["$defs"][reference.removeprefix("#/$defs/")]
+
+
+def subschemas(schema: Schema) -> list[Any]:
+    """The schemas directly inside a normal one."""
+    members = [schema[keyword] for keyword in (*_ONE, *_ONE_FOR_KEYS) if keyword in schema]
+    members += [member for keyword in _LISTS for member in schema.get(keyword, ())]
+    return members + [member for keyword in (*_MAPS, "$defs") for member in schema.get(keyword, {}).values()]
 
 
 class _Normaliser:
@@ -203,9 +211,18 @@ def _modern(source: Schema, old: bool) -> Schema:
         marked = [name for name, sub in properties.items() if isinstance(sub, dict) and sub.get("required") is True]
         if marked:
             schema["required"] = [*schema.get("required", []), *marked]
+    if isinstance(schema.get("pattern"), str):
+        schema["pattern"] = _PATTERN_PIECES.sub(_respelled, schema["pattern"])
     if "example" in schema:
         schema.setdefault("examples", [schema["example"]])
     return schema
+
+
+def _respelled(piece: re.Match[str]) -> str:
+    """Python's anchors, and the dash of `[\\w-.]`, which browsers take and stricter engines refuse."""
+    if piece[0].startswith("["):
+        return re.sub(r"(\\[wds])-(?!\]$)|\\.", lambda m: f"{m[1]}\\-" if m[1] else m[0], piece[0])
+    return {"\\A": "^", "\\Z": "$"}.get(piece[0], piece[0])
 
 
 def _known(schema: Schema, field: str) -> Schema:
@@ -224,5 +241,5 @@ def _known(schema: Schema, field: str) -> Schema:
     for keyword in ("required", "type"):
         if keyword in known:
             known[keyword] = list(dict.fromkeys(known[keyword]))
-    notes = {"description": str, "title": str, "examples": list, "deprecated": bool, "discriminator": dict}
+    notes = {"description": str, "title": str, "examples": list, "deprecated": bool}
     return known | {key: schema[key] for key, kind in notes.items() if isinstance(schema.get(key), kind)}

@@ -16,7 +16,7 @@ from callwarden.schema._validator import Validator
 
 __all__ = ["Reader", "SchemaError", "Strict", "to_strict"]
 
-MAX_WORK = 1_000_000  # Validator steps: well under a second.
+MAX_WORK = 250_000  # Steps of pydantic, which takes exponential time on nested unions whose branches look alike.
 
 
 class Reader:
@@ -36,7 +36,9 @@ class Reader:
             compiler = Compiler(normal, typed=typed)
             self._root = compiler.run()
         unions = [node for node in compiler.nodes.values() if isinstance(node, Union)]
-        self._forks = any(len(union.by_kind.get(kind, ())) > 1 for union in unions for kind in ("object", "array"))
+        self.steers = any(union.steers for union in unions)
+        """Whether some objects come out as `Chosen`."""
+        self._forks = typed and any(len(u.by_kind.get(kind, ())) > 1 for u in unions for kind in ("object", "array"))
 
     def decode(self, value: Any) -> dict[str, Any]:
         """The declared shape of a parsed value, as a new object. Raises `Invalid` or `TooLarge`."""

@@ -11,12 +11,19 @@ from callwarden.schema._normal import Schema
 from callwarden.schema._words import choices, sentences
 
 
+class Chosen(dict[str, Any]):
+    """An object that fits one class of a union. Once its nulls are dropped, its keys alone may no longer say which."""
+
+    title: str
+
+
 class Union(Node):
     """The first branch that reads a value wins, starting with those whose wire form it has exactly."""
 
-    def __init__(self, *, typed: bool, discriminated: bool = False) -> None:
+    def __init__(self, *, typed: bool) -> None:
         self.typed = typed
-        self.discriminated = discriminated
+        self.steers = False
+        """Whether objects come out as `Chosen`."""
         self.branches: list[Slot] = []
         self.free: Free | None = None
         """Set when a branch takes any value: the whole union then travels as JSON text."""
@@ -52,6 +59,8 @@ class Union(Node):
                 self.box += "_"
         else:
             self.by_kind.setdefault("array", []).extend(node for node in nodes if isinstance(node, Map))
+        titles = {node.title for node in objects}
+        self.steers = self.typed and len(self.by_kind.get("object", ())) > 1 and len(titles) == len(objects)
         if len(objects) > 1 and len(objects) == len(self.by_kind["object"]):
             self._find_tag(objects)
 
@@ -59,7 +68,6 @@ class Union(Node):
         found: dict[int, Slot] = {}
         for slot in self.branches:
             if isinstance(inner := slot.node, Union):
-                self.discriminated |= inner.discriminated and len(self.branches) <= 2
                 self.words = sentences(self.words, slot.words, inner.words)
                 found |= inner._spread()
             elif not isinstance(inner, Never):
@@ -93,19 +101,33 @@ class Union(Node):
         if type(value) is not dict or not candidates:
             return self._first(candidates, value, wire, seen)[1]
         if self.tag and value.get(self.tag) is not None:
-            return self._tagged(self.tag, value).decode(value, wire, seen)
-        ranked = sorted(candidates, key=lambda n: not (isinstance(n, Object) and n.properties.keys() == value.keys()))
-        node, read = self._first(ranked, value, wire, seen)
-        if self.typed and isinstance(node, Object) and len(read) < len(value):
-            return self._distinct(node, read, seen)
-        return read
+            node = self._tagged(self.tag, value)
+            return self._marked(node, node.decode(value, wire, seen))
+        return self._untagged(candidates, value, wire, seen)
+
+    def _untagged(self, candidates: Sequence[Node], value: dict[str, Any], wire: bool, seen: Seen) -> Any:
+        fitting = [node for node in candidates if not isinstance(node.attempt(value, wire, seen), Invalid)]
+        if self.tag and len(fitting) > 1:
+            raise Invalid(f"is missing; expected {self._tags(self.tag)}", (self.tag,))
+        best = [node for node in fitting if isinstance(node, Object) and node.properties.keys() == value.keys()]
+        node, read = self._first(best or fitting or candidates, value, wire, seen)
+        return self._marked(node, read) if len(best or fitting) == 1 else read
+
+    def _marked(self, node: Node, read: dict[str, Any]) -> dict[str, Any]:
+        if not (self.steers and isinstance(node, Object) and node.title):
+            return read
+        chosen = Chosen(read)
+        chosen.title = node.title
+        return chosen
+
+    def _tags(self, tag: str) -> str:
+        return choices(known for node in self.by_kind["object"] for known in _tag_values(node, tag))
 
     def _tagged(self, tag: str, value: dict[str, Any]) -> Node:
-        objects = self.by_kind["object"]
-        for node in objects:
+        for node in self.by_kind["object"]:
             if any(value[tag] == known and kind_of(value[tag]) == kind_of(known) for known in _tag_values(node, tag)):
                 return node
-        raise Invalid(f"expected {choices(known for node in objects for known in _tag_values(node, tag))}", (tag,))
+        raise Invalid(f"expected {self._tags(tag)}", (tag,))
 
     def _first(self, candidates: Sequence[Node], value: Any, wire: bool, seen: Seen) -> tuple[Node, Any]:
         errors = []
@@ -118,22 +140,6 @@ class Union(Node):
             raise max(nested, key=lambda error: (len(error.path), not error.problem.startswith("unknown key")))
         problems = dict.fromkeys(error.problem.removeprefix("expected ") for error in errors)
         raise Invalid(f"expected {' or '.join(problems) or self.expected}")
-
-    def _distinct(self, node: Object, read: dict[str, Any], seen: Seen) -> dict[str, Any]:
-        """Dropping its nulls can make a value fit a rival type as well. Spell out a default that tells them apart."""
-        rivals = [n for n in self.by_kind["object"] if n is not node and isinstance(n, Object)]
-        for rival in (n for n in rivals if n.required <= read.keys() <= n.properties.keys()):
-            if self.tag:
-                raise Invalid(f"is missing; expected {node.properties[self.tag].slot.node.expected}", (self.tag,))
-            own = {name: p for name, p in node.properties.items() if name not in rival.properties}
-            for name, member in own.items():
-                if member.default is not NO_DEFAULT and _accepts(member.slot.node, member.default):
-                    read = read | {name: member.default}
-                    break
-            else:
-                if own:
-                    raise Invalid(f"fits several forms; give a value for {choices(own)}")
-        return read
 
     def encode(self, value: Any) -> Any:
         if self.free:
@@ -155,8 +161,8 @@ def _tag_values(node: Node, name: str) -> list[Any]:
 
 
 def work(node: Node, value: Any, seen: dict[tuple[int, int], int]) -> int:
-    """The steps that a validator with no memory takes over a declared value, trying each branch of each union."""
-    if type(value) not in (dict, list):
+    """The steps that a validator with no memory takes over a declared value, trying each branch that is not ruled out."""
+    if not isinstance(value, dict | list):
         return 1
     key = (id(node), id(value))
     if key not in seen:
@@ -166,14 +172,15 @@ def work(node: Node, value: Any, seen: dict[tuple[int, int], int]) -> int:
 
 def _visits(node: Node, value: Any) -> list[tuple[Node, Any]]:
     if isinstance(node, Union):
-        if node.typed and node.discriminated and node.tag and type(value) is dict and node.tag in value:
-            return [(n, value) for n in node.by_kind["object"] if value[node.tag] in _tag_values(n, node.tag)]
+        if isinstance(value, Chosen):
+            branches = node.by_kind.get("object", ())
+            return [(branch, value) for branch in branches if getattr(branch, "title", "") == value.title]
         return [(branch, value) for branch in node.by_kind.get(kind_of(value), ())]
     if isinstance(node, Array) and type(value) is list:
         return [(node.at(index), item) for index, item in enumerate(value)]
-    if isinstance(node, Map) and type(value) is dict:
+    if isinstance(node, Map) and isinstance(value, dict):
         return [(node.values.node, member) for member in value.values()]
-    if isinstance(node, Object) and type(value) is dict:
+    if isinstance(node, Object) and isinstance(value, dict):
         other = node.extra.values.node if node.extra else Never("")
         return [(node.properties[k].slot.node if k in node.properties else other, v) for k, v in value.items()]
     return []

@@ -21,7 +21,8 @@ def read_docstring(docstring: str | None) -> tuple[str, dict[str, str]]:
     # griffe wants a summary first and a blank line before each section; people often leave those out.
     spaced = _HEADING.sub(r"\n\g<0>", text).replace("\n\n\n", "\n\n")
     sections: list[Any] = griffe.Docstring(f"~\n\n{spaced}").parse(style, warnings=False)
-    prose, parameters = [], {}
+    prose = []
+    parameters: dict[str, str] = {}
     for section in sections:
         if section.kind.value == "text":
             prose.append(section.value)

@@ -12,7 +12,7 @@ from callwarden.schema._json import TOO_DEEP, parse
 from callwarden.schema._normal import Schema, copied
 from callwarden.schema._strict import Reader, Strict
 from callwarden.tools._docstrings import read_docstring
-from callwarden.tools._errors import DefinitionError, refusal
+from callwarden.tools._errors import DefinitionError, ToolError, refusal
 from callwarden.tools._values import plain
 
 
@@ -50,10 +50,8 @@ class Parameters:
         try:
             text = sent if isinstance(sent, str) else _as_json(sent)
             return self._build(self._reader.decode(parse(text) if text and not text.isspace() else {}))
-        except Invalid as error:
-            raise refusal("INVALID_ARGUMENTS", str(error)) from None
-        except TooLarge as error:
-            raise refusal("LIMIT_EXCEEDED", str(error)) from None
+        except (Invalid, TooLarge) as error:
+            raise _refused(error) from None
 
     def _build(self, declared: dict[str, Any]) -> dict[str, Any]:
         return declared
@@ -78,6 +76,8 @@ class TypedParameters(Parameters):
         self._types = Types(fields, namespace)
         self._docstring = docstring
         super().__init__(self._types.schema, strict=strict)
+        if self._reader.steers:
+            self._types.follow_choices()
 
     @cached_property
     def _words(self) -> tuple[str, dict[str, str]]:
@@ -132,6 +132,8 @@ class Shape:
         self._wrapped = "properties" not in body
         self._strict = Strict(whole if self._wrapped else {**inner, "$defs": whole.get("$defs", {})}, typed=True)
         self.wire = self._strict.schema
+        if self._strict.steers:
+            self._types.follow_choices()
 
     @classmethod
     def of_type(cls, kind: Any) -> "Shape":
@@ -143,14 +145,16 @@ class Shape:
     def validate(self, text: str) -> Any:
         try:
             declared = self._strict.decode(parse(text))
-            try:
-                return self._types.validate(declared if self._wrapped else {"value": declared})["value"]
-            except Invalid as error:
-                raise Invalid(error.problem, error.path[not self._wrapped :]) from None
+        except (Invalid, TooLarge) as error:
+            raise _refused(error) from None
+        try:
+            return self._types.validate(declared if self._wrapped else {"value": declared})["value"]
         except Invalid as error:
-            raise refusal("INVALID_ARGUMENTS", str(error)) from None
-        except TooLarge as error:
-            raise refusal("LIMIT_EXCEEDED", str(error)) from None
+            raise _refused(error if self._wrapped else Invalid(error.problem, error.path[1:])) from None
+
+
+def _refused(error: Invalid | TooLarge) -> ToolError:
+    return refusal("INVALID_ARGUMENTS" if isinstance(error, Invalid) else "LIMIT_EXCEEDED", str(error))
 
 
 def _as_json(sent: Any) -> str:

@@ -6,11 +6,11 @@ import sys
 import typing
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from types import FrameType, SimpleNamespace
+from types import FrameType, SimpleNamespace, UnionType
 from typing import Any
 
 from callwarden.schema._errors import SchemaError
-from callwarden.tools._context import Context
+from callwarden.tools._context import Caller, Context
 
 
 class Signature:
@@ -44,6 +44,8 @@ class Signature:
             )
         if not self._is_context(parameter.annotation):
             self.fields[name] = (self._resolve(name, parameter.annotation), parameter.default)
+            if Caller in (kind := self.fields[name][0], *typing.get_args(kind)):
+                raise SchemaError(name, "would let the model say who is calling", "take a Context and read ctx.caller")
         elif self.context:
             raise SchemaError(name, "is a second Context", "keep one")
         else:
@@ -61,9 +63,10 @@ class Signature:
             return head.rpartition(".")[2] == "Context"
         annotation = getattr(annotation, "__value__", annotation)
         origin = typing.get_origin(annotation)
-        if origin in (typing.Annotated, typing.Union, type(int | str)):
-            return self._is_context(typing.get_args(annotation)[0])
-        return (origin or annotation) is Context
+        if origin in (typing.Annotated, typing.Union, UnionType):
+            return any(self._is_context(member) for member in typing.get_args(annotation) if type(member) is not str)
+        kind = origin or annotation
+        return isinstance(kind, type) and issubclass(kind, Context)
 
     def _resolve(self, name: str, annotation: Any) -> Any:
         holder = SimpleNamespace(__annotations__={name: annotation})

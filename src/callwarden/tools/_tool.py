@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Concatenate, Generic, Self, TypedDict, Unpack, overload
+from typing import Any, Concatenate, Generic, Self, TypedDict, Unpack, cast, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
@@ -226,9 +226,11 @@ def tool(effect: Read | Write, **options: Unpack[Options]) -> Callable[[Callable
             docstring = innermost(function).__doc__ if source.__doc__ is None else source.__doc__
             parameters = TypedParameters(signature.fields, namespace, strict=_is_strict(options), docstring=docstring)
             signature.locals = {}  # They would keep the defining function's variables alive.
-            made = _make(function, signature, parameters, effect, own_name if own_name != "<lambda>" else "", options)
+            made: Any = _make(
+                function, signature, parameters, effect, own_name if own_name != "<lambda>" else "", options
+            )
         functools.update_wrapper(made, function, updated=())
-        return made
+        return cast("Tool[Q, T]", made)
 
     return declare
 

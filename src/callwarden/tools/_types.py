@@ -8,16 +8,18 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
-from pydantic_core import core_schema
+from pydantic_core import SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
 from callwarden.schema._errors import Invalid, SchemaError, clip, quote
 from callwarden.schema._leaves import DECIMAL
 from callwarden.schema._normal import Schema
+from callwarden.schema._unions import Chosen
 from callwarden.schema._words import phrase, sentences
 from callwarden.tools._values import alias, plain
 
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+_OPAQUE = ("default", "metadata", "serialization", "config", "expected", "members")
 _KEYS = {
     "int": {"pattern": "^(0|-?[1-9][0-9]*)$"},
     "float": {"pattern": DECIMAL},
@@ -95,7 +97,7 @@ class _Generator(GenerateJsonSchema):
 
 def _noted(schema: Schema, words: str) -> Schema:
     """Under `allOf`, the words survive a description that the field adds."""
-    return {**schema, "allOf": [{"description": words}]} if words else schema
+    return {**schema, "allOf": [{"type": "string", "description": words}]} if words else schema
 
 
 def _moment_limits(schema: Mapping[str, Any]) -> str:
@@ -113,8 +115,16 @@ class Types:
         except Exception as error:
             raise _blame(annotations, namespace, error) from None
         self.aliases = {name: alias(name, FieldInfo.from_annotation(kind)) for name, kind in annotations.items()}
-        if len(self.schema["properties"]) < len(fields) and len(set(self.aliases.values())) < len(fields):
+        if len(set(self.aliases.values())) < len(fields):
             raise SchemaError("", "gives two parameters the same name", "change an alias")
+
+        self._validator: Any = self._adapter.validator
+
+    def follow_choices(self) -> None:
+        """Make each union of classes build the class that the reader chose, and try no other."""
+        schema: Any = self._adapter.core_schema
+        shared = {definition["ref"]: definition for definition in schema.get("definitions", ())}
+        self._validator = SchemaValidator(_steered(schema, shared), _use_prebuilt=False)
 
     def by_name(self) -> Schema:
         """The schema under Python's names, which `args` uses."""
@@ -123,11 +133,39 @@ class Types:
     def validate(self, declared: dict[str, Any], *, by_name: bool | None = None) -> dict[str, Any]:
         # JSON types were checked on the way here. Lax mode only builds dates, tuples and the like out of them.
         try:
-            args: dict[str, Any] = self._adapter.validator.validate_python(declared, strict=False, by_name=by_name)
+            args: dict[str, Any] = self._validator.validate_python(declared, strict=False, by_name=by_name)
         except ValidationError as error:
             first = error.errors(include_url=False, include_input=False, include_context=False)[0]
             raise Invalid(first["msg"].removeprefix("Value error, "), _path(declared, first["loc"])) from None
         return args
+
+
+def _steered(schema: Any, shared: dict[str, Any]) -> Any:
+    """A copy of a core schema whose plain unions first ask a `Chosen` value for its class."""
+    if type(schema) in (list, tuple):
+        return type(schema)(_steered(member, shared) for member in schema)
+    if type(schema) is not dict:
+        return schema
+    is_schema = isinstance(schema.get("type"), str)  # Not a mapping of fields, one of which is named "type".
+    copy = {key: sub if is_schema and key in _OPAQUE else _steered(sub, shared) for key, sub in schema.items()}
+    if not is_schema or schema["type"] != "union":
+        return copy
+    branches = [choice[0] if isinstance(choice, tuple) else choice for choice in copy["choices"]]
+    by_title = {title: branch for branch in branches if (title := _title(branch, shared))}
+
+    def choose(value: Any) -> str:
+        return value.title if isinstance(value, Chosen) and value.title in by_title else ""
+
+    reference = copy.pop("ref", None)
+    return core_schema.tagged_union_schema({**by_title, "": copy}, choose, ref=reference)
+
+
+def _title(schema: Any, shared: dict[str, Any]) -> str:
+    """The title that a class has in the JSON Schema; empty for other types."""
+    if "cls" in schema:
+        return str(schema.get("config", {}).get("title") or schema["cls"].__name__)
+    inner = shared.get(schema["schema_ref"]) if "schema_ref" in schema else schema.get("schema")
+    return _title(inner, shared) if inner else ""
 
 
 def _with_default(annotation: Any, default: Any) -> Any:
@@ -163,7 +201,7 @@ def _path(value: Any, location: tuple[str | int, ...]) -> tuple[str | int, ...]:
     """pydantic's location without the labels that it adds for the branches of a union."""
     path = []
     for step in location:
-        if (type(value) is dict and step in value) or (type(value) is list and step in range(len(value))):
+        if step in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
             path.append(step)
             value = value[step]
     return tuple(path)

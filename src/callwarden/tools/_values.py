@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Mapping, Set
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -57,7 +57,7 @@ def _jsonable(value: Any) -> Any:
 
     def spell(other: Any) -> str:
         # The default repr holds an address, which differs between processes.
-        return type(other).__name__ if type(other).__repr__ is object.__repr__ else str(other)
+        return type(other).__name__ if str(other) == object.__repr__(other) else str(other)
 
     return to_jsonable_python(value, fallback=spell)
 
@@ -69,7 +69,7 @@ def fingerprint(args: Mapping[str, Any]) -> str:
 def as_text(value: Any) -> str:
     """A value inside a key or a resource. Text stays bare, so 42 and "42" name one record across tools."""
     canonical = _canonical(value)
-    return json.loads(canonical).replace("\0", "\\0") if canonical.startswith('"') else canonical  # type: ignore[no-any-return]
+    return str(json.loads(canonical)).replace("\0", "\\0") if canonical.startswith('"') else canonical
 
 
 def _canonical(value: Any) -> str:
@@ -91,6 +91,8 @@ def _canonical(value: Any) -> str:
         return _dumps(hashlib.sha256(_canonical(value.get_secret_value()).encode()).hexdigest())
     if isinstance(value, datetime) and value.utcoffset() is not None and 1 < value.year < 9999:
         return _dumps(value.astimezone(UTC).isoformat())
+    if isinstance(value, timedelta):
+        return _dumps(f"{value // timedelta(microseconds=1)}us")
     if hasattr(value, "isoformat"):
         return _dumps(value.isoformat())
     if getattr(value, "__pydantic_root_model__", False):
