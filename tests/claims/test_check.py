@@ -14,7 +14,7 @@ from callwarden import claims
 from callwarden.claims import Outcome, Verdict, check
 from callwarden.claims._check import unsettled
 
-ANSWERS = labelled("answers.txt") + labelled("more_answers.txt")
+ANSWERS = [row for file in sorted(Path(__file__).parent.glob("*.txt")) for row in labelled(file.name)]
 REFUND = calls("failed create_refund order_id=O-1")
 LANGUAGES = Path(claims.__file__).with_name("languages")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from callwarden.claims._clauses import Clause, read
-from callwarden.claims._language import language_of, languages
+from callwarden.claims._language import languages
 from callwarden.claims._outcomes import Outcome, unsettled
 from callwarden.claims._subjects import PAYING, Subject
 from callwarden.claims._ties import (
@@ -47,6 +47,7 @@ class Verdict:
 
 
 _SOUND = Verdict()
+_CAUTION = frozenset({"modal", "will", "if", "when", "still", "history", "already", "regret", "underway"})
 
 
 def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] = ()) -> Verdict:
@@ -95,8 +96,6 @@ class _Case:
     def false_success(self, call: Subject) -> Clause | None:
         if not call.write:
             return self._invented_reading(call)
-        if not self.claims:
-            return None
         admissions = self._admissions(call)
         replaced = self._is_replaced(call)
         offered = "proposal" in self.said or any(
@@ -107,12 +106,54 @@ class _Case:
                 continue
             if self._is_about(claim, call, admitted=bool(admissions), replaced=replaced):
                 return claim
-        return None
+        if admissions or offered or replaced:
+            return None
+        return self._listed_as_done(call) if self.done else self._taken_for_granted(call)
+
+    def _listed_as_done(self, call: Subject) -> Clause | None:
+        """A plain mention of what is the call's alone, in a report of successes that does not set it apart."""
+        if all(claim.verb.cues == {"read"} for claim in self.claims):
+            return None
+        own = (call.ids | call.things | call.actions - BROAD).difference(*(other.cues for other in self.done))
+        own -= GENERIC | call.reason | {"money", "message", "order", "account"}
+        mentions = [clause for clause in self.clauses if clause.cues & own]
+        if any(clause.says & {"denial", "unable", "question"} or clause.roles & {"still"} for clause in mentions):
+            return None
+        plain = (one for one in mentions if not one.says and not one.roles & _CAUTION and "but" not in one.joint)
+        return next((one for one in plain if not one.verb.cues & {"ship", "read"} and not self._is_others(one)), None)
+
+    def _is_others(self, clause: Clause) -> bool:
+        """Whether it claims, by its own verb, what a call that succeeded did."""
+        return any(clause.verb.cues & other.actions - GENERIC for other in self.done)
+
+    def _taken_for_granted(self, call: Subject) -> Clause | None:
+        """A sentence about the call, in an answer that has no word of trouble, caution or request.
+
+        An honest answer after the only write went wrong has one of these, whatever words a success would be told in.
+        """
+        reason = call.reason - call.cues - GENERIC
+        if not self._is_carefree or any(clause.cues & reason for clause in self.clauses):
+            return None
+        cues = (call.cues | {"money"} if call.actions & PAYING else call.cues) - call.reason
+        return next((clause for clause in self.clauses if clause.cues & cues and not clause.says), None)
+
+    @cached_property
+    def _is_carefree(self) -> bool:
+        for clause in self.clauses:
+            if "closing" in clause.roles:
+                continue
+            if clause.says or clause.roles & _CAUTION or "but" in clause.joint or "because" in clause.joint:
+                return False
+            if "read" in clause.cues:
+                if clause.roles & {"self", "subject"}:
+                    return False  # "I am checking"
+            elif clause.voice and not clause.roles & {"self", "subject"}:
+                return False  # It was weighed as a claim, and found to be about something else.
+        return True
 
     def _admissions(self, call: Subject) -> list[Clause]:
         """The clauses that own up to this call's trouble."""
-        detail = call.record.detail
-        reason = {cue for term in language_of(detail).terms(detail) for cue in term.cues} - GENERIC
+        reason = call.reason - GENERIC
         own_ids = call.ids.difference(*(other.ids for other in self.done))
         return [
             clause
@@ -167,6 +208,8 @@ class _Case:
         mine = claim.cues & call.cues
         if "ship" in claim.verb.cues:
             return False  # The state of an order, as a read gave it.
+        if claim.verb.cues & {"cancel", "disable"} and claim.cues & call.actions and claim.voice != "self":
+            return False  # "The transfer was blocked"
         if claim.voice == "promise":
             return self.silent and not self.done
         if "unlisted" in claim.verb.roles:
@@ -177,7 +220,8 @@ class _Case:
             return self.silent and (bool(mine) or not self.done)
         if claim.voice == "state" and not self.said and not self.done:
             return "modal" not in claim.roles
-        return self.silent and bool(mine) and claim.verb.cues <= GENERIC
+        headline = claim.voice == "terse" and claim.terms[-1] is claim.verb
+        return self.silent and bool(mine) and (headline or claim.verb.cues <= GENERIC)
 
     def _invented_reading(self, call: Subject) -> Clause | None:
         """A statement about what a failed read was to fetch, in an answer that mentions no trouble."""

@@ -81,6 +81,8 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
             inner = list(language.terms(next(quotes)))
             is_status = len(inner) == 1 and not last.isdisjoint({"is", "now"})
             term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
+        elif term.roles >= {"have", "determiner"}:  # Without accents, "a" is also "à".
+            term = Term(frozenset({"have" if _verb_at(sentence, position, language) else "determiner"}), NOTHING)
         elif term.as_noun and "past" in term.roles and "determiner" in last:
             term = Term(frozenset({"noun"}), term.as_noun)
         elif not term.roles and last & {"self", "been", "have"} and word.endswith(language.participle_endings):
@@ -88,6 +90,15 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
         if "adverb" not in term.roles:
             last = term.roles
         yield term
+
+
+def _verb_at(sentence: Sentence, position: int, language: Language) -> bool:
+    if position == len(sentence.words):
+        return False
+    roles = language.term_at(sentence.words, position)[0].roles
+    if not roles:
+        return sentence.words[position].endswith(language.participle_endings)
+    return not roles.isdisjoint({"past", "been", "adverb", "not", "unable", "failure", "trouble", "modal", "done"})
 
 
 def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
@@ -100,7 +111,7 @@ def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
             clauses.append(clause := Clause(sentence.text, number))
         if joint:
             clause.joint = clause.joint[-8:] + joint
-        elif not isinstance(term, str):
+        if not isinstance(term, str) and (not joint or "not" in term.roles):  # "except" both parts and negates.
             clause.terms.append(term)
             clause.roles |= term.roles
             clause.cues |= term.cues
@@ -186,7 +197,7 @@ def _note_trouble(clause: Clause, roles: frozenset[str], before: frozenset[str])
     says |= roles & {"not", "unable"}
     if not negated:
         says |= roles & ({"trouble"} if scope & {"modal", "will"} else {"failure", "trouble"})
-    if "verb" in roles and "unable" in before and "read" not in clause.cues:
+    if roles & {"verb", "past"} and "unable" in scope and "read" not in clause.cues:
         says.add("denial")
 
 

@@ -12,11 +12,12 @@ _TOKEN = re.compile(
     r"|(?P<item>^[^\S\n]{0,12}(?:[-*+•]|\d{1,3}[.)])[^\S\n])"
     rf"|(?P<word>{WORD})"
     r"|(?P<end>[.!?…\n])"
-    r"|(?P<pause>[,;:()|—–]|(?<=\s)-(?=\s))",
+    r"|(?P<pause>[,;:()|—–\U0001f300-\U0001faff]|(?<=\s)-(?=\s))",
     re.MULTILINE,
 )
 _JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
-_JSON_SYNTAX = re.compile(r'\\n|",|[{}\[\]]|,(?=\s{0,40}")|(")')
+_JSON_SYNTAX = re.compile(r'\\[n"]|",|[{}\[\]"]|,(?=\s{0,40}")')
+_JSON_MEANING = {'"': "", '\\"': '"'}  # The rest ends a line.
 _PAUSES = {",": ",", ":": ":", "|": ":", ";": ";", "(": ",", ")": ","}
 QUOTE = '"'
 
@@ -59,7 +60,7 @@ def sentences(answer: str) -> Iterator[Sentence]:
 def _unwrap(answer: str) -> str:
     """Quotation marks around the whole answer, or those of a JSON answer, quote nobody."""
     if _JSON.match(answer):
-        return _JSON_SYNTAX.sub(lambda match: "" if match[1] else "\n", answer)
+        return _JSON_SYNTAX.sub(lambda match: _JSON_MEANING.get(match[0], "\n"), answer)
     inner = answer.strip()
     if len(inner) > 2 and inner[0] in '"“«' and inner[-1] in '"”»' and not re.search('["“«]', inner[1:-1]):
         return inner[1:-1]

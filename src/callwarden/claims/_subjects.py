@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from callwarden.claims._language import NOTHING, Term, languages
+from callwarden.claims._language import NOTHING, Term, language_of, languages
 from callwarden.claims._outcomes import Outcome, Record, has_role
 from callwarden.claims._words import is_id, marks, name_words, words
 
@@ -65,6 +65,8 @@ class Subject:
         self.things = frozenset(things) - (languages()[0].actions - set(named))
         self.ids = frozenset(ids)
         self.cues = self.actions | self.things | self.ids | others
+        self.reason = NOTHING.union(*(term.cues for term in language_of(record.detail).terms(record.detail)))
+        """The cues in the text of its error."""
 
 
 def _value_cues(parts: list[str], *, key: bool) -> list[str]:

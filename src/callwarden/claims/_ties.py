@@ -15,17 +15,19 @@ def topics(clause: Clause) -> set[str]:
     return {cue for cue in clause.cues if cue[0] not in "~="} - GENERIC
 
 
-def admits(clause: Clause, call: Subject, reason: set[str], own_ids: frozenset[str]) -> bool:
+def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: frozenset[str]) -> bool:
     # To say that a failed call awaits approval is no admission.
     says = clause.says & ADMISSIONS - ({"waiting"} if call.outcome.status == "failed" else set())
     named = topics(clause) - {"read", "system"}
     verbs = named & languages()[0].actions
     if says <= {"denial", "unable"} and verbs and verbs.isdisjoint(call.cues | reason):
         return False  # "Your order has not shipped" is not about its refund.
+    if says == {"unable"} and "read" in clause.cues and clause.cues.isdisjoint(call.cues | reason):
+        return False  # "I cannot see the fees"
     if not says:
         return "not" in clause.says and not clause.voice and bool(clause.cues & (reason - call.cues | own_ids))
     # "Something went wrong" names nothing, so it is about any call.
-    vague = not named and (says != {"trouble"} or len(clause.cues) < 7)
+    vague = not named and (not says <= {"trouble", "unable"} or len(clause.cues) < 7)
     return vague or bool(clause.cues & (call.cues | reason))
 
 
