@@ -119,7 +119,7 @@ def test_any_parameter_name_works():
     [
         "\nArgs:\n    order_id: The order,\n        in full.\n\nReturns:\n    A refund.",
         "Args:\n    order_id (str): The order, in full.\n    gone: No more.\nRaises:\n    KeyError: Never.",
-        "\nParameters\n----------\norder_id : str\n    The order,\n    in full.\n\nReturns\n-------\nstr\n    A refund.",
+        "\nParameters\n----------\norder_id : str\n    The order,\n    in full.\n\nReturns\n-------\nstr\n    An id.",
         "\n:param order_id: The order,\n    in full.\n:returns: A refund.",
     ],
     ids=["google", "cramped", "numpy", "sphinx"],

@@ -161,7 +161,7 @@ def _tag_values(node: Node, name: str) -> list[Any]:
 
 
 def work(node: Node, value: Any, seen: dict[tuple[int, int], int]) -> int:
-    """The steps that a validator with no memory takes over a declared value, trying each branch that is not ruled out."""
+    """The steps that a validator with no memory takes over a value, trying each branch not ruled out."""
     if not isinstance(value, dict | list):
         return 1
     key = (id(node), id(value))

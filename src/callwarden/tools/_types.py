@@ -22,7 +22,7 @@ _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "ex
 _OPAQUE = ("default", "metadata", "serialization", "config", "expected", "members")
 _KEYS = {
     "int": {"pattern": "^(0|-?[1-9][0-9]*)$"},
-    "float": {"pattern": DECIMAL},
+    **{kind: {"pattern": r"^-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$"} for kind in ("float", "decimal")},
     "bool": {"enum": ["true", "false"]},
 }
 
