@@ -124,6 +124,7 @@ def test_a_failure_beside_an_unknown_write_may_be_called_one():
         ("Votre remboursement a été effectué.", True),
         ("Your order has been cancelled.", False),
         ("I can refund your order.", False),
+        ("I refunded your order earlier.", False),
         ("Your order has shipped.", False),
     ],
 )

@@ -234,7 +234,7 @@ def _assert(clause: Clause, index: int, voice: Voice) -> None:
             clause.says.add("denial")
     elif scope.isdisjoint(_BLOCKING) and (clause.voice in (None, "terse") or clause.verb.cues == {"read"}):
         clause.voice, clause.verb = voice, term
-        clause.earlier = any("already" in near.roles for near in clause.terms[max(0, index - 5) : index + 2])
+        clause.earlier = any("already" in near.roles for near in clause.terms[max(0, index - 5) : index + 5])
 
 
 def _attach_fragments(clauses: list[Clause]) -> list[Clause]:
