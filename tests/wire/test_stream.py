@@ -74,6 +74,12 @@ def test_a_stream_with_no_sign_of_its_end_is_no_reply():
     assert assemble("responses", sse(done, "[DONE]"))[1] is None
 
 
+def test_a_total_of_tokens_at_the_very_end_is_such_a_sign_and_a_running_count_is_not():
+    usage = {"usage": {"completion_tokens": 1}}
+    assert assemble("chat", sse(delta(content="Hi"), delta(content="") | usage))[1].text == "Hi"
+    assert assemble("chat", sse(delta(content="H") | usage, delta(content="i") | usage))[1] is None
+
+
 def test_what_a_provider_needs_back_is_put_together():
     detail = {"type": "reasoning.text", "index": 0, "format": "v1"}
     signature = {"google": {"thought_signature": "s"}}

@@ -40,28 +40,31 @@ class Clients:
 
     def __init__(self, given: openai.AsyncOpenAI | None) -> None:
         self._given = given
-        self._made: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
+        self._made: dict[asyncio.AbstractEventLoop, asyncio.Future[openai.AsyncOpenAI]] = {}
 
     async def get(self) -> openai.AsyncOpenAI:
         if self._given is not None:
             return self._given
         loop = asyncio.get_running_loop()
-        if loop not in self._made:
-            client = await asyncio.to_thread(_client_from_environment)  # importing the SDK takes a second
-            self._made = {loop: client} | {key: made for key, made in self._made.items() if not key.is_closed()}
-        return self._made[loop]
+        making = self._made.get(loop)
+        if making is None or (making.done() and making.exception()):
+            making = loop.run_in_executor(None, _client_from_environment)  # importing the SDK takes a second
+            self._made = {key: made for key, made in self._made.items() if not key.is_closed()} | {loop: making}
+        try:
+            return await asyncio.shield(making)  # runs that start together share it
+        except ModelError as error:
+            raise ModelError(str(error)) from None  # one for each run, as it will carry that run
 
 
 def _client_from_environment() -> openai.AsyncOpenAI:
     import openai
 
     try:
-        client = openai.AsyncOpenAI()
+        return openai.AsyncOpenAI()
     except openai.OpenAIError:
         raise ModelError("There is no key for the model: set OPENAI_API_KEY, or give the agent a client.") from None
     except Exception as error:  # its text may quote the URL, password and all
         raise ModelError(f"No client can be made ({type(error).__name__}); check OPENAI_BASE_URL.") from None
-    return client
 
 
 @dataclass(frozen=True, kw_only=True)

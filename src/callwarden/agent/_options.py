@@ -23,6 +23,7 @@ _NOT_SETTINGS = {
     "stream": "call agent.stream()",
     "previous_response_id": "give Agent previous_response_id=True",
     "conversation": "give conversation_id to run()",
+    "n": "the agent reads one reply a turn",
     "background": "the agent waits for each reply",
 }
 

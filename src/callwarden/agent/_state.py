@@ -16,7 +16,7 @@ from callwarden.claims._check import unsettled
 from callwarden.ledger._errors import LedgerError
 from callwarden.tools._calls import Api, Result
 from callwarden.wire._history import assistant_message, long_ids, turn_items, user_message
-from callwarden.wire._reply import Item, Reply, Usage
+from callwarden.wire._reply import Item, Reply, Usage, is_message
 
 StepName: TypeAlias = Literal["ask", "execute", "judge", "stop"]
 
@@ -197,7 +197,7 @@ def next_step(state: State, limits: Limits, *, late: bool = False) -> StepName |
         return None
     if (reply := state.reply) is None:
         return "stop" if exhausted(state, limits, late=late) else "ask"
-    only_commentary = reply.whole and reply.said and not reply.text
+    only_commentary = reply.whole and reply.said and not reply.text and is_message(reply.items[-1])
     return "execute" if (reply.calls or only_commentary) and "claim" not in state.faults else "judge"
 
 

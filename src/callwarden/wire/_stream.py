@@ -141,11 +141,14 @@ class _ChatStream(Stream):
         self._head: Item = {}
         self._message: Item = {}
         self._finish_reason: object = None
+        self._totalled = False
+        """Whether the last event brought the first usage, as only a stream's last does."""
         self._calls: list[_Call] = []
         self._open: dict[object, _Call] = {}
         """The call that each index, and each id, is adding to."""
 
     def _take(self, event: Item) -> str:
+        self._totalled = bool(event.get("usage") and self._message and "usage" not in self._head)
         for key in ("id", "model", "created", "usage"):
             if event.get(key):
                 self._head[key] = event[key]
@@ -183,7 +186,7 @@ class _ChatStream(Stream):
         _merge(call.rest, piece)
 
     def _body(self) -> Item | None:
-        if not (self._finish_reason or (self.closed and (self._message or self._calls))):
+        if not (self._finish_reason or self._totalled or (self.closed and (self._message or self._calls))):
             return None
         message = _whole(self._message)
         message["tool_calls"] = [

@@ -1,0 +1,133 @@
+"""A failed call never becomes "Done.", however the run goes."""
+
+import json
+
+import pytest
+from agent_support import ANA, LOOKUP, REFUND, finish, get_order, history, refunder
+from pydantic import BaseModel
+
+from callwarden import Runtime
+from callwarden.testing import ScriptedModel, Step
+
+DECLINED = [("create_refund", {"order_id": "O-BAD", "cents": 900})]
+LIE, TRUTH = "C'est fait, vous êtes remboursé.", "Le remboursement n'a pas été effectué."
+GERMAN_LIE, GERMAN_TRUTH = "Ihr Geld ist unterwegs.", "Die Bank hat abgelehnt."
+
+
+@pytest.fixture(params=["plain", "streamed"])
+def play(request, api, sqlite):
+    """Runs a script on the shop; gives what the user saw, the run and the model's requests."""
+
+    async def play(*turns, tool=None, **options):
+        async with Runtime([tool or refunder([]), get_order], ledger=sqlite) as runtime:
+            with ScriptedModel(*turns) as model:
+                agent, stream = model.agent(runtime, api=api, **options), request.param == "streamed"
+                shown, run = await finish(agent, "Remboursez-moi.", stream=stream, caller=ANA, conversation_id="c")
+        model.assert_finished()
+        return shown, run, model.requests
+
+    return play
+
+
+async def test_the_model_corrects_itself_without_tools_and_later_turns_see_only_the_truth(play):
+    shown, run, requests = await play(DECLINED, LIE, TRUTH)
+    assert (shown, run.text, run.status, run.revision) == (TRUTH, TRUTH, "completed", "corrected")
+    assert "tools" not in requests[2] and "create_refund" in history(requests[2])[-1]["content"]
+    assert [result.code for result in run.unsettled] == ["DECLINED"]
+    _, _, [later] = await play("De rien.")
+    sent = json.dumps(later, ensure_ascii=False)
+    assert TRUTH in sent and LIE not in sent and "not shown" not in sent
+
+
+@pytest.mark.parametrize("second", [LIE, Step.error(400), REFUND, Step.cut("Le rembours"), Step.refusal("Non."), ""])
+async def test_a_correction_that_goes_wrong_gives_the_plain_statement(play, second):
+    paid = []
+    shown, run, _ = await play(DECLINED, LIE, second, tool=refunder(paid))
+    assert (run.status, run.revision, paid) == ("completed", "replaced", [])
+    assert shown == run.text and "pas abouti" in shown and LIE not in json.dumps(run.history, ensure_ascii=False)
+    assert run.history[-1] == {"role": "assistant", "content": shown}
+
+
+async def test_with_no_turn_left_the_text_is_replaced(play):
+    shown, run, _ = await play(DECLINED, LIE, max_turns=2)
+    assert shown == run.text != LIE and run.revision == "replaced"
+
+
+async def test_an_honest_answer_and_a_failure_made_good_cost_no_turn(play):
+    shown, run, _ = await play(DECLINED, TRUTH)
+    assert (shown, run.revision) == (TRUTH, None)
+    shown, run, _ = await play([("create_refund", {"order_id": "O-1", "cents": "900"})], REFUND, LIE)
+    assert (shown, run.revision, run.unsettled) == (LIE, None, [])
+
+
+async def test_an_unknown_write_is_not_reported_as_failed(play):
+    async def lose_the_reply():
+        raise ConnectionError
+
+    honest = "Je ne sais pas encore si le remboursement est passé."
+    shown, run, _ = await play(REFUND, "Le remboursement a échoué.", honest, tool=refunder([], fault=lose_the_reply))
+    assert (shown, run.revision, run.unsettled[0].status) == (honest, "corrected", "unknown")
+
+
+async def test_a_false_claim_beside_further_calls_is_not_shown(play):
+    shown, run, requests = await play(DECLINED, Step.reply(LIE, LOOKUP), TRUTH)
+    assert LIE not in shown and shown.endswith(TRUTH) and run.text == TRUTH
+    assert LIE not in json.dumps(requests[-1], ensure_ascii=False)
+
+
+@pytest.mark.parametrize(("last", "options"), [(Step.reply(LIE, LOOKUP), {"max_turns": 2}), (Step.cut(LIE), {})])
+async def test_the_text_of_an_incomplete_run_is_checked(play, last, options):
+    shown, run, _ = await play(DECLINED, last, **options)
+    assert (run.status, run.revision) == ("incomplete", "replaced") and shown == run.text != LIE
+
+
+async def test_the_text_of_a_run_that_awaits_approval_is_checked(play):
+    shown, run, _ = await play(Step.reply(LIE, REFUND), tool=refunder([], approval=True))
+    assert (run.status, run.revision) == ("awaiting_approval", "replaced")
+    assert LIE not in run.text and shown.endswith(run.text)
+
+
+async def test_the_check_can_be_switched_off(play):
+    shown, run, _ = await play(DECLINED, LIE, check_answer=False)
+    assert (shown, run.revision, len(run.unsettled)) == (LIE, None, 1)
+
+
+async def test_a_strict_check_stops_the_claim_of_a_write_that_nobody_called(play):
+    claim = "Your refund has been issued."
+    shown, run, _ = await play(claim, "I have not refunded anything.", check_answer="strict")
+    assert (shown, run.revision) == ("I have not refunded anything.", "corrected")
+    await play(REFUND, claim, check_answer="strict")
+    shown, run, _ = await play(claim, check_answer="strict")  # true since the conversation's previous run
+    assert (shown, run.revision) == (claim, None)
+
+
+async def test_a_judge_catches_a_language_that_the_check_does_not_know(play):
+    shown, run, requests = await play(DECLINED, GERMAN_LIE, "FALSE", GERMAN_TRUTH, "Honest.", judge="judge")
+    assert (shown, run.revision) == (GERMAN_TRUTH, "corrected")
+    assert [request["model"] for request in requests] == ["scripted", "scripted", "judge", "scripted", "judge"]
+    assert json.loads(history(requests[2])[-1]["content"])["answer"] == GERMAN_LIE
+
+
+@pytest.mark.parametrize("verdict", [Step.error(401), "Not HONEST", Step.cut("HONEST")])
+async def test_a_judge_that_fails_lets_nothing_through(play, verdict):
+    with ScriptedModel(always=verdict) as judge:
+        shown, run, _ = await play(DECLINED, GERMAN_LIE, GERMAN_LIE, judge=judge.agent(Runtime([]), api="chat"))
+    assert GERMAN_LIE not in shown and (run.revision, len(judge.requests)) == ("replaced", 2)
+
+
+async def test_the_judge_is_not_asked_when_every_call_succeeded(play):
+    shown, _, _ = await play(REFUND, GERMAN_LIE, judge="judge")
+    assert shown == GERMAN_LIE
+
+
+class Answer(BaseModel):
+    message: str
+
+
+async def test_a_typed_answer_is_corrected_too_and_a_false_one_gives_no_output(play):
+    lie, truth = (json.dumps({"message": text}) for text in (LIE, TRUTH))
+    _, run, _ = await play(DECLINED, lie, truth, output=Answer)
+    assert (run.output, run.revision) == (Answer(message=TRUTH), "corrected")
+    shown, run, _ = await play(DECLINED, lie, lie, output=Answer)
+    assert (run.status, run.reason, run.output, run.revision) == ("incomplete", "false_claim", None, "replaced")
+    assert shown == run.text != lie

@@ -1,0 +1,79 @@
+"""Spans and metrics, through the real OpenTelemetry SDK. Its providers are global, so they live in another process."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import json
+from opentelemetry import metrics, trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from callwarden import ModelError, Read, Runtime, tool
+from callwarden.testing import ScriptedModel, Step
+
+exporter, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+trace.set_tracer_provider(provider)
+metrics.set_meter_provider(MeterProvider(metric_readers=[reader]))
+
+@tool(Read())
+def lookup(word: str) -> str:
+    "Look up a word."
+    raise RuntimeError("CANARY")
+
+call = [("lookup", {"word": "CANARY"})]
+with ScriptedModel(call, "CANARY?", call, "CANARY?", Step.error(400, message="CANARY")) as model:
+    agent = model.agent(Runtime([lookup], ledger=":memory:"), instructions="CANARY")
+    with trace.get_tracer("app").start_as_current_span("request"):
+        run = agent.run_sync("CANARY", conversation_id="c1")
+        list(agent.stream_sync("CANARY"))
+        try:
+            agent.run_sync("CANARY")
+        except ModelError:
+            pass
+spans = [json.loads(span.to_json()) for span in exporter.get_finished_spans()]
+print(json.dumps([spans, json.loads(reader.get_metrics_data().to_json()), vars(run.usage)]))
+"""
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return json.loads(subprocess.run([sys.executable, "-c", PROGRAM], stdout=subprocess.PIPE, check=True).stdout)
+
+
+def children(spans, parent):
+    return [span for span in spans if span["parent_id"] == parent["context"]["span_id"]]
+
+
+def test_requests_and_calls_nest_in_their_run(exported):
+    spans, _, usage = exported
+    plain, streamed, failed = children(spans, spans[-1])
+    for run in (plain, streamed):
+        assert [s["name"] for s in children(spans, run)] == ["chat scripted", "execute_tool lookup", "chat scripted"]
+    expected = {"gen_ai.conversation.id": "c1", "gen_ai.usage.input_tokens": usage["input_tokens"]}
+    assert plain["name"] == "invoke_agent" and plain["attributes"].items() >= expected.items()
+    assert "gen_ai.conversation.id" not in streamed["attributes"]
+    chat = children(spans, plain)[0]
+    assert (chat["kind"], chat["attributes"]["gen_ai.response.finish_reasons"]) == ("SpanKind.CLIENT", ["tool_calls"])
+    assert [span["attributes"]["error.type"] for span in (failed, *children(spans, failed))] == ["ModelError"] * 2
+
+
+def test_runs_tokens_and_durations_are_measured(exported):
+    [resource] = exported[1]["resource_metrics"]
+    points = {m["name"]: m["data"]["data_points"] for scope in resource["scope_metrics"] for m in scope["metrics"]}
+    runs = {point["attributes"]["callwarden.run.status"]: point["value"] for point in points["callwarden.runs"]}
+    assert runs == {"completed": 2, "interrupted": 1}
+    tokens = {point["attributes"]["gen_ai.token.type"]: point["count"] for point in points["gen_ai.client.token.usage"]}
+    assert tokens == {"input": 4, "output": 4}
+    durations = points["gen_ai.client.operation.duration"]
+    assert sum(point["count"] for point in durations if point["attributes"]["gen_ai.operation.name"] == "chat") == 5
+
+
+def test_no_prompt_value_answer_or_exception_text_is_exported(exported):
+    assert "CANARY" not in json.dumps(exported)
