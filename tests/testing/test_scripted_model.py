@@ -1,15 +1,17 @@
 import asyncio
 import json
+import sys
 import threading
 
 import openai
 import pytest
+from command import execute
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
+from callwarden import Call
 from callwarden.testing import ScriptedModel, Step
-from callwarden.tools._calls import Call
 
 HELLO = [{"role": "user", "content": "Bonjour"}]
 LOOKUP = [("lookup", {"order_id": "ORD-1042", "ville": "Besançon"})]
@@ -193,3 +195,8 @@ def test_a_mistake_in_the_script_is_explained():
         ScriptedModel(("lookup", {}))
     with pytest.raises(RuntimeError, match="with ScriptedModel"):
         ScriptedModel("Oui.").client()
+
+
+def test_the_kit_loads_neither_pytest_nor_the_sdk():
+    loaded = "import sys, callwarden.testing; print({'pytest', 'openai'} & set(sys.modules))"
+    assert execute([sys.executable, "-c", loaded]).stdout == "set()\n"

@@ -68,7 +68,7 @@ def _response(message: Message, request: Mapping[str, Any], reply_id: str) -> Js
 
 
 def _response_events(body: Json) -> Iterator[Json]:
-    begun = {**body, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: Json = {**body, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(body["output"]):
         place = {"item_id": item["id"], "output_index": index}
