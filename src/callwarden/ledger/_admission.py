@@ -1,0 +1,78 @@
+"""Whether a write may start, given what the ledger holds. Pure."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from callwarden.ledger._record import Record
+
+Kind: TypeAlias = Literal[
+    "new",  # nothing stands in the way of a new operation
+    "start",  # its operation is approved, and nothing stands in the way
+    "own",  # that operation answers the call
+    "wait",  # another operation is running in its way
+    "held",  # another operation is unknown in its way
+    "clash",  # its key belongs to other arguments or to another user
+    "done",  # it was held by an operation that turned out to have succeeded
+    "stale",  # an equal call succeeded, but a later write has replaced its effect
+]
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    record: Record
+
+
+@dataclass(kw_only=True)
+class Surroundings:
+    """The operations that bear on one call."""
+
+    now: float
+    own: Record | None = None
+    held: Record | None = None
+    asked: Record | None = None
+    same: Record | None = None
+    """The live holder of the call's identity."""
+    in_way: list[Record] = field(default_factory=list)
+    """In flight on one of the call's marks, or succeeded there without its user having been told."""
+    last_rank: int = 0
+    last_success: int = 0
+
+
+def admit(draft: Record, near: Surroundings) -> Verdict:
+    own = near.own
+    if own is None or not own.attempts:
+        if near.held is not None and near.held.state == "succeeded":
+            return _already_done(draft, near.held)
+        if own is None and near.asked is not None and near.asked.state == "denied":
+            return Verdict("own", near.asked)
+    if own is None and (own := near.same) is not None:
+        if not own.same_call(draft):
+            return _key_taken(draft, own)
+        if own.state == "succeeded" and not own.keyed:
+            if obstacle := _obstacle(draft, [other for other in near.in_way if other.id != own.id]):
+                return obstacle
+            return Verdict("stale" if near.last_success > (own.rank or 0) else "own", own)
+    if own is not None and own.state != "approved":
+        return Verdict("own", own)
+    return _obstacle(draft, near.in_way) or (Verdict("new", draft) if own is None else Verdict("start", own))
+
+
+def _key_taken(draft: Record, holder: Record) -> Verdict:
+    if holder.state == "running":
+        return Verdict("wait", holder)  # it may yet fail, and free the key
+    if holder.state == "unknown" and holder.resource is not None and holder.resource == draft.resource:
+        return Verdict("held", holder)
+    return Verdict("clash", holder)
+
+
+def _obstacle(draft: Record, in_way: list[Record]) -> Verdict | None:
+    # A running operation is waited for wherever an unknown one would hold: its worker may be dead already.
+    for other in in_way:
+        if other.state != "succeeded":
+            return Verdict("wait" if other.state == "running" else "held", other)
+    equal_first = sorted(in_way, key=lambda other: not other.same_call(draft))
+    return _already_done(draft, equal_first[0]) if equal_first else None
+
+
+def _already_done(draft: Record, other: Record) -> Verdict:
+    return Verdict("own" if other.same_call(draft) else "done", other)

@@ -1,0 +1,44 @@
+"""The stored format's version, and the way up from older ones."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._tables import format_, metadata
+
+# The step at index n takes format n + 1 to n + 2. Only ever append, and keep a fixture of each format in the tests.
+MIGRATIONS: list[Callable[[sa.Connection], None]] = []
+
+
+def current() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def stored(connection: sa.Connection, name: str) -> int | None:
+    """The format of this database's ledger; None if it holds none. Changes nothing."""
+    present = set(metadata.tables).intersection(sa.inspect(connection).get_table_names())
+    if not present:
+        return None
+    versions = connection.scalars(sa.select(format_.c.version)).all() if format_.name in present else []
+    if len(versions) != 1 or not isinstance(versions[0], int) or versions[0] < 1:
+        raise LedgerError(f"The ledger {name} is damaged: it does not say which format it has.")
+    if versions[0] > current():
+        raise LedgerError(
+            f"The ledger {name} has format {versions[0]}, newer than this release's {current()}; upgrade callwarden."
+        )
+    if versions[0] == current() and (missing := set(metadata.tables) - present):
+        raise LedgerError(f"The ledger {name} is damaged: it has no table {min(missing)}.")
+    return versions[0]
+
+
+def bring_up(connection: sa.Connection, name: str) -> None:
+    """Create or migrate the tables. Call it under a lock and in one transaction, so that it is all or nothing."""
+    version = stored(connection, name)
+    if version is None:
+        metadata.create_all(connection, checkfirst=False)
+        connection.execute(format_.insert().values(version=current()))
+    elif version < current():
+        for migrate in MIGRATIONS[version - 1 :]:
+            migrate(connection)
+        connection.execute(format_.update().values(version=current()))

@@ -1,0 +1,69 @@
+"""The digests by which operations and runs are found. They are stored, so no recipe here may ever change.
+
+Indexes hold digests rather than the text itself, so that NUL, lone surrogates and very long keys behave the same
+on every database.
+"""
+
+import hashlib
+import json
+from typing import NamedTuple
+
+from callwarden.ledger._record import Record
+
+
+def digest(*parts: str | int | None) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def tenant_mark(tenant: str) -> str:
+    return digest("tenant", tenant)
+
+
+def owner_mark(tenant: str, user: str | None) -> str:
+    return digest("owner", tenant, user)
+
+
+def run_mark(tenant: str, user: str | None, run_id: str) -> str:
+    return digest("run", tenant, user, run_id)
+
+
+class Marks(NamedTuple):
+    """Who an operation belongs to and, from `subject` on, what it keeps to itself while in flight."""
+
+    tenant: str
+    owner: str
+    run: str
+    subject: str | None
+    """Its resource; for a tool with neither key nor resource, that tool in that run."""
+    equal: str
+    """Its user's calls of that tool with equal arguments."""
+    thread: str | None
+    """For a tool with neither key nor resource, that tool in that conversation."""
+
+
+def marks(record: Record) -> Marks:
+    owner, run = owner_mark(record.tenant, record.user), run_mark(record.tenant, record.user, record.run_id)
+    subject = thread = None
+    if record.resource is not None:
+        subject = digest("resource", record.tenant, record.resource)
+    elif not record.keyed:
+        subject = digest("tool in run", run, record.tool)
+        if record.conversation_id is not None:
+            thread = digest("tool in conversation", owner, record.conversation_id, record.tool)
+    equal = digest("equal", owner, record.tool, record.fingerprint)
+    return Marks(tenant_mark(record.tenant), owner, run, subject, equal, thread)
+
+
+class Links(NamedTuple):
+    """The names under which a call remembers operations."""
+
+    own: str
+    """The operation that answers this very call."""
+    held: str
+    """The operation that held it back."""
+    asked: str
+    """The latest request for approval of an equal call in its run."""
+
+
+def links(call: str, of: Marks) -> Links:
+    return Links(call, digest("held", call), digest("asked", of.run, of.equal))

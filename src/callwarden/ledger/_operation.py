@@ -1,0 +1,105 @@
+"""An operation as the application sees it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from callwarden.ledger._record import Action, Outcome, Record, Try
+from callwarden.ledger._states import UNSTARTED, State
+from callwarden.tools._context import Caller
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One try at an operation. `refused` and `absent` both mean that it is known to have done nothing."""
+
+    number: int
+    outcome: Outcome
+    started_at: datetime
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """Who decided what, and when. `by` is None where the service's own word settled the matter."""
+
+    action: Action
+    by: str | None
+    at: datetime
+    reason: str | None
+    happened: bool | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    """One logical write, as it stood when it was read. Times are in UTC, by the database's clock."""
+
+    id: str
+    tool: str
+    version: int
+    arguments: Mapping[str, Any]
+    """Validated, with defaults filled in, as JSON values."""
+    state: State
+    preview: str | None
+    caller: Caller
+    run_id: str
+    conversation_id: str | None
+    resource: str | None
+    call_ids: tuple[str, ...]
+    attempts: tuple[Attempt, ...]
+    decisions: tuple[Decision, ...]
+    result: Any
+    """The data of a success, as JSON values."""
+    error: Mapping[str, Any] | None
+    """The code and message of the `ToolError` that it failed with."""
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None
+    """When a request for approval, or the approval, runs out."""
+
+
+def caller_of(record: Record) -> Caller:
+    return Caller(tenant=record.tenant, user=record.user, scopes=record.scopes)
+
+
+def present(record: Record) -> Operation:
+    envelope = json.loads(record.output or "{}")
+    return Operation(
+        id=record.id,
+        tool=record.tool,
+        version=record.version,
+        arguments=record.arguments,
+        state=record.state,
+        preview=record.preview,
+        caller=caller_of(record),
+        run_id=record.run_id,
+        conversation_id=record.conversation_id,
+        resource=record.resource,
+        call_ids=record.call_ids,
+        attempts=tuple(_attempt(record, number, attempt) for number, attempt in enumerate(record.attempts, 1)),
+        decisions=tuple(
+            Decision(action=r.action, by=r.by, at=_time(r.at), reason=r.reason, happened=r.happened)
+            for r in record.rulings
+        ),
+        result=envelope.get("data"),
+        error=envelope.get("error"),
+        created_at=_time(record.created),
+        updated_at=_time(record.updated),
+        expires_at=_time(record.until) if record.until is not None and record.state in UNSTARTED else None,
+    )
+
+
+def _attempt(record: Record, number: int, attempt: Try) -> Attempt:
+    current = record.state == "running" and number == len(record.attempts)
+    return Attempt(
+        number=number,
+        outcome="unknown" if attempt.outcome == "running" and not current else attempt.outcome,
+        started_at=_time(attempt.started),
+        ended_at=None if attempt.ended is None else _time(attempt.ended),
+    )
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,144 @@
+"""Runs in SQL: a lease on each, and a list of entries that only grows. A conversation is the runs that name it."""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import bindparam as param
+
+from callwarden.ledger._marks import digest, owner_mark, run_mark, tenant_mark
+from callwarden.ledger._operation_store import Contended
+from callwarden.ledger._tables import HELD, Now, entries, runs
+
+_c = runs.c
+_LEASE = Now() + param("lease", type_=sa.Double())
+_FIND = sa.select(_c.seq, _c.status, _c.body, _c.holder, (_c.until > Now()).label("leased")).where(
+    _c.run == param("mark")
+)
+_RIVAL = sa.select(_c.seq, _c.holder, (_c.until > Now()).label("leased")).where(_c.conversation == param("mark"), HELD)
+_CREATE = runs.insert().values(until=_LEASE, updated=Now())
+_TAKE = runs.update().where(_c.seq == param("which"), sa.or_(_c.holder.is_(None), _c.until <= Now()))
+_TAKE = _TAKE.values(until=_LEASE, updated=Now())
+_MINE = runs.update().where(_c.seq == param("which"), _c.holder == param("me"))
+_RENEW = _MINE.values(until=_LEASE)
+_TOUCH = _MINE.values(until=_LEASE, updated=Now())
+_APPEND = entries.insert()
+_ENTRIES = sa.select(entries.c.body).where(entries.c.run == param("which")).order_by(entries.c.position)
+_EARLIER = (
+    sa.select(_c.body, entries.c.body)
+    .join_from(runs, entries)
+    .where(_c.conversation == param("mark"), _c.seq < param("which"))
+    .order_by(_c.seq, entries.c.position)
+)
+
+
+class StoredRun(NamedTuple):
+    seq: int
+    conversation_id: str | None
+    status: str | None
+    entries: list[dict[str, Any]]
+    earlier: list[tuple[str, list[dict[str, Any]]]]
+
+
+class RunStore:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def read(self, tenant: str, user: str | None, run_id: str) -> StoredRun | None:
+        """A run as it stands, without its lease and without the rest of its conversation."""
+        row = self._connection.execute(_FIND, {"mark": run_mark(tenant, user, run_id)}).first()
+        if row is None:
+            return None
+        return StoredRun(row.seq, json.loads(row.body)["conversation_id"], row.status, self._entries(row.seq), [])
+
+    def take(
+        self,
+        tenant: str,
+        user: str | None,
+        run_id: str,
+        conversation_id: str | None,
+        *,
+        holder: str,
+        lease: float,
+        create: bool,
+    ) -> StoredRun | None:
+        """Take the lease on a run and its conversation; None while another worker has either."""
+        mark, owner = run_mark(tenant, user, run_id), owner_mark(tenant, user)
+        row = self._connection.execute(_FIND, {"mark": mark}).first()
+        if row is None and not create:
+            raise LookupError(f"There is no run {run_id!r} for this caller.")
+        if row is not None:
+            stored = json.loads(row.body)["conversation_id"]
+            if conversation_id not in (None, stored):
+                raise ValueError(f"Run {run_id!r} is not part of conversation {conversation_id!r}; use a new run id.")
+            if row.holder is not None and row.leased:
+                return None
+            conversation_id = stored
+        conversation = None if conversation_id is None else digest("conversation", owner, conversation_id)
+        if conversation is not None and not self._clear(conversation):
+            return None
+        if row is None:
+            body = json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id})
+            values = {"run": mark, "tenant": tenant_mark(tenant), "owner": owner, "conversation": conversation}
+            created = self._connection.execute(_CREATE, {**values, "holder": holder, "lease": lease, "body": body})
+            assert created.inserted_primary_key is not None
+            seq = created.inserted_primary_key[0]
+            return StoredRun(seq, conversation_id, None, [], self._earlier(conversation, seq))
+        self._seize(row.seq, holder, lease)
+        earlier = self._earlier(conversation, row.seq)
+        return StoredRun(row.seq, conversation_id, row.status, self._entries(row.seq), earlier)
+
+    def _clear(self, conversation: str) -> bool:
+        """Whether the conversation is free, after turning out a worker whose lease has run out."""
+        rival = self._connection.execute(_RIVAL, {"mark": conversation}).first()
+        if rival is not None and not rival.leased:
+            self._seize(rival.seq, None, 0)
+        return rival is None or not rival.leased
+
+    def _seize(self, seq: int, holder: str | None, lease: float) -> None:
+        if self._connection.execute(_TAKE, {"which": seq, "holder": holder, "lease": lease}).rowcount != 1:
+            raise Contended
+
+    def _entries(self, seq: int) -> list[dict[str, Any]]:
+        return [entry for body in self._connection.scalars(_ENTRIES, {"which": seq}) for entry in json.loads(body)]
+
+    def _earlier(self, conversation: str | None, seq: int) -> list[tuple[str, list[dict[str, Any]]]]:
+        if conversation is None:
+            return []
+        rows = self._connection.execute(_EARLIER, {"mark": conversation, "which": seq}).all()
+        return [
+            (json.loads(head)["run_id"], [entry for row in group for entry in json.loads(row[1])])
+            for head, group in groupby(rows, key=lambda row: row[0])
+        ]
+
+    def append(
+        self,
+        seq: int,
+        position: int,
+        added: Sequence[dict[str, Any]],
+        *,
+        holder: str,
+        lease: float,
+        status: str | None,
+        last: bool,
+    ) -> bool:
+        """Store entries, in one row; False if the lease has gone to another worker."""
+        values: dict[str, Any] = {"which": seq, "me": holder, "lease": lease}
+        if status is not None:
+            values["status"] = status
+        if last:
+            values["holder"] = None
+        if self._connection.execute(_TOUCH, values).rowcount != 1:
+            return False
+        if added:
+            body = json.dumps(added, separators=(",", ":"))
+            self._connection.execute(_APPEND, {"run": seq, "position": position, "body": body})
+        return True
+
+    def renew(self, seq: int, *, holder: str, lease: float) -> None:
+        self._connection.execute(_RENEW, {"which": seq, "me": holder, "lease": lease})
+
+    def let_go(self, seq: int, *, holder: str) -> None:
+        self._connection.execute(_RENEW, {"which": seq, "me": holder, "lease": 0, "holder": None})

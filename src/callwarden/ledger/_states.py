@@ -1,0 +1,37 @@
+"""The states of an operation and the moves between them. No I/O.
+
+Invariants:
+- An operation fails only when each of its attempts is known to have done nothing, or an operator says so.
+- Time alone moves an operation (`LAPSES`), so every reader sees the move at once, before anyone has stored it.
+"""
+
+from typing import Literal, TypeAlias
+
+State: TypeAlias = Literal[
+    "awaiting_approval", "approved", "denied", "expired", "running", "succeeded", "failed", "unknown"
+]
+
+MOVES: dict[State, dict[State, str]] = {
+    "awaiting_approval": {"approved": "approve", "denied": "deny", "expired": "approval_ttl"},
+    "approved": {"running": "the turn is executed again", "denied": "deny", "expired": "approval_ttl"},
+    "running": {"succeeded": "the handler returned", "failed": "ToolError", "unknown": "timeout, crash, other error"},
+    "unknown": {"running": "safe to send again", "succeeded": "found, or resolved", "failed": "ruled out, or resolved"},
+    # A fact outranks a verdict: left as failed, the write would be offered again although it has happened.
+    "failed": {"succeeded": "late success"},
+    "succeeded": {},
+    "denied": {},
+    "expired": {},
+}
+FIRST: tuple[State, ...] = ("awaiting_approval", "running")
+LAPSES: dict[State, State] = {"awaiting_approval": "expired", "approved": "expired", "running": "unknown"}
+
+UNSTARTED: tuple[State, ...] = ("awaiting_approval", "approved")
+IN_FLIGHT: tuple[State, ...] = ("running", "unknown")
+WITHOUT_EFFECT: tuple[State, ...] = ("failed", "denied", "expired")
+
+
+def diagram() -> str:
+    """The table as a Mermaid state diagram, for the manual."""
+    lines = [f"[*] --> {state}" for state in FIRST]
+    lines += [f"{old} --> {new}: {why}" for old, moves in MOVES.items() for new, why in moves.items()]
+    return "\n    ".join(["stateDiagram-v2", *lines])
