@@ -1,0 +1,137 @@
+"""One attempt at a write whose intent is committed: run the handler, and commit what is known of its end."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from callwarden.ledger import _record
+from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._record import Ending, Record
+from callwarden.ledger._threads import arrival, outlast
+from callwarden.runtime._answers import CANCELLED
+from callwarden.runtime._events import Event, sanitized
+from callwarden.runtime._job import Exit, Job
+from callwarden.runtime._services import Services, reported_failure
+from callwarden.runtime._turn import Step
+from callwarden.tools import _envelope
+from callwarden.tools._errors import ToolError
+
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
+
+GRACE = 0.25  # seconds for a cancelled task to unwind, so that its end is recorded with its timeout
+
+
+class Attempt:
+    """Holds a slot and a lease from its creation. Exactly one of `run` and `forgo` gives them back."""
+
+    def __init__(self, services: Services, step: Step, record: Record) -> None:
+        assert services.ledger is not None and step.tool is not None
+        self._services, self._ledger, self._step, self._tool = services, services.ledger, step, step.tool
+        self._record, self._number = record, len(record.attempts)
+        self._key = (record.id, self._number)
+        self.refusal: ToolError | None = None
+        """What the handler answered, if it said that it did nothing."""
+        self._ledger.keep(self._key, self._renew)
+
+    def _renew(self, tx: Transaction) -> Record:
+        renew = partial(_record.renew, number=self._number, lease=self._ledger.lease)
+        return tx.operations.change(self._record.id, self._record.tenant, renew)[1]
+
+    async def still_mine(self) -> bool:
+        """After a stall, another worker may have taken the operation over."""
+        record = await self._ledger.write(self._renew)
+        return record.state == "running" and len(record.attempts) == self._number
+
+    async def forgo(self) -> None:
+        self._services.slots.leave()
+        await self._commit(self._ending(Exit(started=False), None))
+
+    async def run(self, args: Mapping[str, Any], *, pause: float | None) -> None:
+        """Updates the step's record. With `pause`, a retryable refusal keeps the operation for another attempt."""
+        self._step.attempts += 1
+        job = self._services.launch(self._tool, self._step.context(self._number), args)
+        try:
+            await job.wait(self._tool.timeout)
+        except asyncio.CancelledError:
+            await self._conclude(job, None)
+            raise
+        await self._conclude(job, pause)
+
+    async def _conclude(self, job: Job, pause: float | None) -> None:
+        try:
+            if job.stoppable:
+                await arrival(job.ended, GRACE)
+        finally:
+            if job.ended.done():
+                await self._commit(self._ending(job.ended.result(), pause))
+            else:
+                await self._leave_running(job)
+
+    def _ending(self, exit: Exit, pause: float | None) -> Ending:
+        limit = self._tool._max_output
+        if not exit.started:
+            return Ending("refused", _envelope.failure(CANCELLED, limit))
+        if refused := reported_failure(exit):
+            self.refusal = refused
+            return Ending("refused", _envelope.failure(refused, limit), pause=pause if refused.retryable else None)
+        if exit.error is None:
+            return Ending("succeeded", _envelope.success_of_write(exit.value, limit))
+        if not isinstance(exit.error, asyncio.CancelledError):
+            self._services.reporter.crashed(self._tool.name, exit.error)
+        return Ending("unknown")
+
+    def _end(self, ending: Ending, tx: Transaction) -> tuple[Record, Record]:
+        end = partial(_record.end, number=self._number, ending=ending)
+        return tx.operations.change(self._record.id, self._record.tenant, end)
+
+    def _deliver(self, ending: Ending) -> Future[tuple[Record, Record]]:
+        return self._ledger.deliver(self._key, partial(self._end, ending), self._report_contradiction)
+
+    async def _commit(self, ending: Ending) -> None:
+        await self._adopt(self._deliver(ending), ending)
+
+    async def _leave_running(self, job: Job) -> None:
+        """The handler goes on without us. Its lease is kept until it ends, and its end is recorded from its thread."""
+        ending = Ending("unknown", alive=True)
+        try:
+            await self._adopt(self._ledger.submit(partial(self._end, ending)), ending)
+        finally:
+            job.ended.add_done_callback(
+                lambda ended: self._deliver(self._ending(ended.result(), None)._replace(told=False))
+            )
+
+    async def _adopt(self, commit: Future[tuple[Record, Record]], ending: Ending) -> None:
+        """Raises `LedgerError` if the end could not be recorded, unless it is a success, which is a fact either way."""
+        try:
+            await outlast(commit)
+        finally:
+            if commit.exception() is None:
+                self._step.record = commit.result()[1]
+            else:
+                known = ending if ending.outcome == "succeeded" else Ending("unknown")
+                self._step.record = _record.end(self._record, self._record.updated, number=self._number, ending=known)
+        if isinstance(error := commit.exception(), LedgerError) and ending.outcome != "succeeded":
+            raise error
+
+    def _report_contradiction(self, change: tuple[Record, Record]) -> None:
+        before, after = change
+        if (before.state, after.state) != ("failed", "succeeded"):
+            return
+        event = Event(
+            tool=after.tool,
+            version=after.version,
+            call_id=self._step.call.id,
+            run_id=after.run_id,
+            operation_id=after.id,
+            arguments=sanitized(self._tool, self._step.args),
+            duration=after.updated - after.attempts[self._number - 1].started,
+            status="succeeded",
+            code="CONTRADICTED",
+            attempts=self._number,
+        )
+        self._services.reporter.emit(event)

@@ -1,0 +1,77 @@
+"""The one transaction in which a call finds its operation, or makes one, or learns what stands in its way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from callwarden.ledger import _record
+from callwarden.ledger._admission import Surroundings, Verdict, admit
+from callwarden.ledger._marks import Links, Marks
+from callwarden.ledger._record import Record
+from callwarden.ledger._states import UNSTARTED
+from callwarden.runtime._answers import OUTDATED
+from callwarden.tools import _envelope
+
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
+
+
+class Approval(NamedTuple):
+    needed: bool
+    preview: str = ""
+
+
+@dataclass(kw_only=True)
+class Claim:
+    draft: Record
+    marks: Marks
+    links: Links
+    lease: float
+    timeout: float
+    approval: Approval | None
+    """None until the tool's callbacks have been asked, which is done only for an operation that would be new."""
+
+    def __call__(self, tx: Transaction) -> Verdict:
+        """Gives `start` once the intent is written, and `new` only when it needs to know about approval first."""
+        store = tx.operations
+        near = store.surroundings(self.draft, self.marks, self.links)
+        self._withdraw_outdated(tx, near)
+        kind, record = verdict = admit(self.draft, near)
+        if kind in ("held", "done", "clash") and record.same_user(self.draft):
+            # If this turn is executed again, after another result has told the user, the call must still not run.
+            if record.state == "unknown" or record.untold:
+                store.link(self.links.held, record, instead_of=near.held)
+            return Verdict(kind, store.save(_record.tell(record, near.now), near.now)) if record.untold else verdict
+        if kind == "new" and self.approval is not None and self.approval.needed:
+            kind, record = "own", _record.prepare(record, near.now, self.approval.preview)
+        elif kind == "start" or (kind == "new" and self.approval is not None):
+            record = _record.start(record, near.now, lease=self.lease, timeout=self.timeout)
+            kind, record = "start", replace(record, rank=near.last_rank + 1)
+        elif kind != "own":
+            return verdict
+        return Verdict(kind, self._adopt(tx, near, record, changed=record is not verdict.record))
+
+    def _withdraw_outdated(self, tx: Transaction, near: Surroundings) -> None:
+        """An approval covers one version's exact arguments. One that cannot be used must not keep its key."""
+        for record in {r.id: r for r in (near.own, near.same) if r is not None and r.state in UNSTARTED}.values():
+            reshaped = record is near.own and record.fingerprint != self.draft.fingerprint
+            if record.version != self.draft.version or reshaped:
+                withdrawn = tx.operations.save(_record.withdraw(record, _envelope.failure(OUTDATED)), near.now)
+                near.own = withdrawn if near.own is record else near.own
+                near.same = None if near.same is record else near.same
+
+    def _adopt(self, tx: Transaction, near: Surroundings, record: Record, *, changed: bool) -> Record:
+        """Store the operation as this call's own."""
+        store = tx.operations
+        if record.seq is None:
+            record = store.add(record, near.now, self.marks)
+        elif self.draft.call_ids[0] not in record.call_ids:
+            record = store.save(replace(record, call_ids=record.call_ids + self.draft.call_ids), near.now)
+        elif changed:
+            record = store.save(record, near.now)
+        if near.own is None:
+            store.link(self.links.own, record)
+        if record.state in UNSTARTED:
+            store.link(self.links.asked, record, instead_of=near.asked)
+        return record

@@ -1,0 +1,205 @@
+"""The operator's side of a runtime: reading operations, deciding about them, and deleting old data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from callwarden.ledger import _record
+from callwarden.ledger._ledger import Ledger
+from callwarden.ledger._operation import Operation, present
+from callwarden.ledger._record import Record
+from callwarden.ledger._states import MOVES, State
+from callwarden.runtime._inquiry import inquire
+from callwarden.runtime._services import Services
+from callwarden.runtime._sync import run_sync
+from callwarden.tools import _envelope
+
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
+    from callwarden.ledger._retention import Selection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Owner = TypeVar("Owner")
+
+
+def blocking(method: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Owner, P], T]:
+    """The `_sync` twin of an async method."""
+
+    @functools.wraps(method)
+    def twin(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(method(self, *args, **kwargs))
+
+    return twin
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deleted:
+    """How much `prune` or `erase` deleted or, in a dry run, would delete."""
+
+    operations: int
+    runs: int
+
+
+class Desk:
+    """Every method that takes an id raises `LookupError` for another tenant's, exactly as for a missing one."""
+
+    _services: Services
+
+    @property
+    def _books(self) -> Ledger:
+        if self._services.ledger is None:
+            raise TypeError("This runtime keeps no operations; give it one with Runtime(..., ledger=...).")
+        return self._services.ledger
+
+    async def operations(
+        self,
+        *,
+        tenant: str | None = None,
+        state: State | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+        newest_first: bool = False,
+        all_tenants: bool = False,
+    ) -> list[Operation]:
+        """A tenant's operations, oldest first. For the next page, pass the id of the last one as `after`."""
+        _check_reach("tenant", tenant, all_tenants)
+        if state is not None and state not in MOVES:
+            raise ValueError(f"state is {state!r}; give one of {', '.join(MOVES)}.")
+        if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**31):
+            raise ValueError(f"limit is {limit!r}; give a whole number from 1, or None for all.")
+
+        def work(tx: Transaction) -> list[Operation]:
+            page = tx.operations.page(tenant=tenant, state=state, after=after, limit=limit, newest_first=newest_first)
+            return [present(record) for record in page]
+
+        return await self._books.read(work)
+
+    async def operation(self, id: str, *, tenant: str) -> Operation:
+        return present(await self._get(id, tenant))
+
+    async def approve(self, id: str, *, tenant: str, by: str) -> Operation:
+        """Let the next execution of its turn run it. Runs nothing. Raises `ValueError` if it is too late for that."""
+        return await self._decide(id, tenant, by, partial(_record.approve, by=by))
+
+    async def deny(self, id: str, *, tenant: str, by: str, reason: str | None = None) -> Operation:
+        """Refuse it, for the rest of its run. The model reads `reason`. Raises `ValueError` once it has started."""
+        if not isinstance(reason, str | None):
+            raise TypeError(f"reason is {reason!r}; give text.")
+        return await self._decide(id, tenant, by, partial(_record.deny, by=by, reason=reason))
+
+    async def reconcile(self, id: str, *, tenant: str, deps: Any = None) -> Operation:
+        """Ask the tool's `reconcile` about an unknown operation, once. It never sends the write again."""
+        return present((await inquire(self._services, await self._get(id, tenant), deps))[0])
+
+    async def resolve(self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None) -> Operation:
+        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown."""
+        if not isinstance(happened, bool):
+            raise TypeError(f"happened is {happened!r}; give True or False.")
+        if result is not None and not happened:
+            raise ValueError("An operation that did not happen has no result.")
+        tool = self._services.registry.get((await self._get(id, tenant)).tool)
+        output = _envelope.success(result, tool._max_output if tool else _envelope.MAX_OUTPUT) if happened else None
+        return await self._decide(id, tenant, by, partial(_record.resolve, by=by, happened=happened, output=output))
+
+    async def release(self, id: str, *, tenant: str, by: str) -> Operation:
+        """Free the key of a settled operation, so that the same write can be made again on purpose."""
+        return await self._decide(id, tenant, by, partial(_record.release, by=by))
+
+    async def prune(
+        self,
+        *,
+        older_than: float,
+        tenant: str | None = None,
+        all_tenants: bool = False,
+        live_keys: bool = False,
+        unfinished_runs: bool = False,
+        dry_run: bool = False,
+    ) -> Deleted:
+        """Delete settled operations and finished runs that have not changed for `older_than` seconds.
+
+        An open operation, one whose success its user has not been told of, and their runs always stay.
+
+        Args:
+            live_keys: Also delete successes that hold a `key`. The same write can then be made again.
+            unfinished_runs: Also delete runs that could still be resumed.
+        """
+        _check_reach("tenant", tenant, all_tenants)
+        if isinstance(older_than, bool) or not older_than >= 0:
+            raise ValueError(f"older_than is {older_than!r}; give a number of seconds from 0.")
+
+        def select(tx: Transaction) -> list[Selection]:
+            return tx.retention.prunable(tenant, older_than, live_keys=live_keys, unfinished_runs=unfinished_runs)
+
+        return await self._delete(select, dry_run)
+
+    async def erase(
+        self,
+        *,
+        tenant: str,
+        user: str | None = None,
+        all_users: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> Deleted:
+        """Delete all that is stored about one user, or with `all_users` about a tenant. Their keys are freed.
+
+        Raises `ValueError` while one of their operations is running or unknown, unless `force` is given.
+        """
+        _check_name("tenant", tenant)
+        _check_reach("user", user, all_users)
+
+        def select(tx: Transaction) -> list[Selection]:
+            runs, operations = tx.retention.belonging_to(tenant, user)
+            if not force and (count := tx.retention.in_flight(operations)):
+                raise ValueError(f"{count} of these operations are running or unknown; settle them first, or force it.")
+            return [runs, operations]
+
+        return await self._delete(select, dry_run)
+
+    async def _delete(self, select: Callable[[Transaction], list[Selection]], dry_run: bool) -> Deleted:
+        runs, operations = await self._books.read(lambda tx: [tx.retention.find(s) for s in select(tx)])
+        if dry_run:
+            return Deleted(runs=sum(len(b.rows) for b in runs), operations=sum(len(b.rows) for b in operations))
+        counts = [0, 0]
+        for kind, batches in enumerate((runs, operations)):
+            for batch in batches:
+                counts[kind] += await self._books.write(batch.delete)
+        await self._books.read(lambda tx: tx.retention.scrub())
+        return Deleted(runs=counts[0], operations=counts[1])
+
+    async def _get(self, id: str, tenant: str) -> Record:
+        return (await self._books.read(lambda tx: tx.operations.get(id, tenant=tenant)))[0]
+
+    async def _decide(self, id: str, tenant: str, by: str, how: Callable[[Record, float], Record]) -> Operation:
+        _check_name("by", by)
+        return present((await self._books.write(lambda tx: tx.operations.change(id, tenant, how)))[1])
+
+    operations_sync = blocking(operations)
+    operation_sync = blocking(operation)
+    approve_sync = blocking(approve)
+    deny_sync = blocking(deny)
+    reconcile_sync = blocking(reconcile)
+    resolve_sync = blocking(resolve)
+    release_sync = blocking(release)
+    prune_sync = blocking(prune)
+    erase_sync = blocking(erase)
+
+
+def _check_name(what: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} is {value!r}; give a name, as text.")
+    if not value.strip():
+        raise ValueError(f"{what} is empty; give a name.")
+
+
+def _check_reach(what: str, one: str | None, every: bool) -> None:
+    """A variable that happens to be None must never mean everyone."""
+    if (one is None) != (every is True):
+        raise TypeError(f"Give either {what}= or all_{what}s=True.")
+    if one is not None:
+        _check_name(what, one)

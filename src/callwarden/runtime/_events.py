@@ -1,0 +1,131 @@
+"""What is said about each call: one event, for the application's hook, the log and OpenTelemetry."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import logging
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from callwarden.runtime._sync import background_loop
+from callwarden.runtime._telemetry import mark_failed, metering, record, span
+from callwarden.tools._calls import Status
+from callwarden.tools._tool import Tool
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+logger = logging.getLogger("callwarden")
+
+HIDDEN = "[hidden]"
+NO_TOOL = "(unknown)"  # a name that the model made up is its text, and would also give metrics endless labels
+HOOK_WAIT = 5  # seconds for which a turn waits for an async hook
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """What became of one call. It holds no result, and only the argument values that the tool lists in `log`."""
+
+    tool: str
+    version: int | None
+    """None when no tool has that name."""
+    call_id: str
+    run_id: str | None
+    operation_id: str | None
+    arguments: Mapping[str, Any]
+    """Empty when they were not valid."""
+    duration: float
+    """Seconds, with the retries and without the wait for earlier calls."""
+    status: Status
+    code: str | None
+    attempts: int
+    """Times that this call ran the handler; 0 for a refusal or a replay."""
+
+
+def sanitized(tool: Tool | None, args: Mapping[str, Any] | None) -> dict[str, Any]:
+    if tool is None or args is None:
+        return {}
+    shown = {name: args[name] for name in tool._log if name in args}
+    return {name: HIDDEN for name in args if name not in shown} | tool._plain(shown)
+
+
+def call_span(tool: Tool | None, call_id: str) -> AbstractContextManager[Span | None]:
+    name = tool.name if tool else NO_TOOL
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": call_id.encode(errors="replace").decode(),
+    }
+    return span(f"execute_tool {name}", attributes)
+
+
+class Reporter:
+    def __init__(self, hook: Callable[[Event], object] | None, *, log_exceptions: bool) -> None:
+        self._hook, self._log_exceptions = hook, log_exceptions
+        self._hooks_running: set[asyncio.Task[None]] = set()
+
+    def heard(self, current: Span | None) -> bool:
+        """Whether anyone listens. If not, no event is even built."""
+        return self._hook is not None or current is not None or logger.isEnabledFor(logging.INFO) or metering()
+
+    def emit(self, event: Event, current: Span | None = None) -> asyncio.Task[None] | None:
+        """Gives the task of an async hook, for the turn to wait for."""
+        name = NO_TOOL if event.version is None else event.tool
+        outcome = {"gen_ai.tool.name": name, "callwarden.status": event.status}
+        if event.code is not None:
+            outcome["callwarden.code"] = event.code
+        record("callwarden.calls", 1, outcome)
+        record("callwarden.call.duration", event.duration, outcome)
+        if current is not None:
+            _describe(current, event, outcome)
+        level = logging.ERROR if event.code == "CONTRADICTED" else logging.INFO
+        if logger.isEnabledFor(level):
+            fields = {**vars(event), "tool": name, "duration": round(event.duration, 6)}
+            logger.log(level, "call %s", json.dumps(fields), extra={"callwarden": fields})
+        return self._call_hook(event)
+
+    def _call_hook(self, event: Event) -> asyncio.Task[None] | None:
+        try:
+            returned = self._hook(event) if self._hook is not None else None
+        except Exception as error:
+            self.crashed("on_event", error)
+            return None
+        if not inspect.isawaitable(returned):
+            return None
+        if (loop := asyncio._get_running_loop()) is None:  # a late success, seen from the ledger's thread
+            asyncio.run_coroutine_threadsafe(self._await_hook(returned), background_loop())
+            return None
+        task = loop.create_task(self._await_hook(returned))
+        self._hooks_running.add(task)
+        task.add_done_callback(self._hooks_running.discard)
+        return task
+
+    async def _await_hook(self, returned: Awaitable[object]) -> None:
+        try:
+            await returned
+        except Exception as error:
+            self.crashed("on_event", error)
+
+    def crashed(self, what: str, error: BaseException) -> None:
+        """Log the type of the application's exception and where it arose. Its text may hold secrets."""
+        frames = [f" at {frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
+        details = error if self._log_exceptions else None
+        logger.warning("%s raised %s%s", what, type(error).__name__, "".join(frames[-1:]), exc_info=details)
+
+
+def _describe(current: Span, event: Event, outcome: Mapping[str, str]) -> None:
+    facts = {
+        "callwarden.tool.version": event.version,
+        "callwarden.operation.id": event.operation_id,
+        "callwarden.arguments": json.dumps(event.arguments),
+        "callwarden.attempts": event.attempts,
+    }
+    current.set_attributes({**outcome, **{name: value for name, value in facts.items() if value is not None}})
+    if event.status in ("failed", "unknown"):
+        mark_failed(current, event.code or event.status)

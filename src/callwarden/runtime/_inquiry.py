@@ -1,0 +1,83 @@
+"""Asking the service what became of an unknown operation."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from callwarden.ledger import _record
+from callwarden.ledger._ledger import Ledger
+from callwarden.ledger._operation import caller_of
+from callwarden.ledger._record import Record
+from callwarden.runtime._services import Services, reported_failure
+from callwarden.tools import _envelope
+from callwarden.tools._context import Context
+from callwarden.tools._effects import Write
+from callwarden.tools._tool import Tool
+
+
+def revive(tool: Tool, record: Record) -> dict[str, Any] | None:
+    """The validated arguments that the operation was made with; None if the tool can no longer take exactly those."""
+    for rebuild in (partial(tool._validate, record.sent), partial(tool._restore, record.arguments)):
+        with contextlib.suppress(Exception):
+            if tool._fingerprint(args := rebuild()) == record.fingerprint:
+                return args
+    return None
+
+
+def stored_arguments(tool: Tool, record: Record) -> dict[str, Any]:
+    """For a callback: as validated values if they still fit the tool, and otherwise as the JSON that was stored."""
+    args = revive(tool, record)
+    return dict(record.arguments) if args is None else args
+
+
+async def change(ledger: Ledger, record: Record, how: Callable[[Record, float], Record]) -> Record:
+    return (await ledger.write(lambda tx: tx.operations.change(record.id, record.tenant, how)))[1]
+
+
+async def inquire(
+    services: Services, record: Record, deps: Any, *, pause: float | None = None
+) -> tuple[Record, float | None]:
+    """Reconcile once. Gives the operation as it then stands and, if the service had no trace of it but it was too
+    early to believe that, the seconds still to wait. With `pause`, one that is ruled out is kept for a new attempt.
+    """
+    ledger = services.ledger
+    assert ledger is not None
+    # The time is taken before the question: what counts is that the service was asked late enough.
+    seen, asked_at = await ledger.read(lambda tx: tx.operations.get(record.id, tenant=record.tenant))
+    if seen.state != "unknown":
+        return seen, None
+    rule_out = partial(_record.rule_out, seen=seen, pause=pause)
+    if not seen.doubts:  # its worker was lost between two attempts
+        return await change(ledger, seen, rule_out), None
+    tool = services.registry.get(seen.tool)
+    if tool is None or not isinstance(effect := tool.effect, Write) or effect.reconcile is None:
+        return seen, None
+    # This process knows of its own handlers even when their leases could not be renewed.
+    alive = any(ledger.keeps((seen.id, number)) for number in range(1, len(seen.attempts) + 1))
+    ctx = Context(
+        caller=caller_of(seen),
+        deps=deps,
+        tool=seen.tool,
+        call_id=seen.call_ids[0],
+        run_id=seen.run_id,
+        operation_id=seen.id,
+        attempt=len(seen.attempts),
+    )
+    answer = await services.ask("reconcile", effect.reconcile, tool, ctx, stored_arguments(tool, seen))
+    if answer.error is None and answer.value is None and effect.settle is not None:
+        if (left := seen.quiet_since + effect.settle - asked_at) > 0:
+            return seen, left
+        if not alive:
+            return await change(ledger, seen, rule_out), None
+    elif answer.error is None and _is_proof(answer.value) and not reported_failure(answer):
+        output = _envelope.success_of_write(answer.value, tool._max_output)
+        return await change(ledger, seen, partial(_record.found, output=output)), None
+    return seen, None
+
+
+def _is_proof(value: object) -> bool:
+    try:
+        return bool(value)
+    except Exception:  # such as an array, which has no truth value
+        return False

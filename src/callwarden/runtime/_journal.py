@@ -1,0 +1,84 @@
+"""One worker's hold on a stored run: its lease, and the entries that it adds."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._ledger import Ledger
+from callwarden.ledger._threads import outlast
+from callwarden.tools._context import Caller
+
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
+    from callwarden.ledger._run_store import StoredRun
+
+PATIENCE = 10  # seconds that a second worker waits beyond one lease, by when a dead worker's has run out
+
+
+class Journal:
+    def __init__(self, ledger: Ledger, stored: StoredRun, holder: str) -> None:
+        self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
+        self._ledger, self._seq, self._holder = ledger, stored.seq, holder
+        self._held = True
+        ledger.keep(holder, lambda tx: tx.runs.renew(stored.seq, holder=holder, lease=ledger.lease))
+
+    async def append(self, *entries: dict[str, Any], status: str | None = None, last: bool = False) -> None:
+        """One commit. With `last`, it also gives up the lease."""
+        position = len(self.entries)
+        terms = {"holder": self._holder, "lease": self._ledger.lease, "status": status, "last": last}
+
+        def work(tx: Transaction) -> bool:
+            return tx.runs.append(self._seq, position, entries, **terms)  # type: ignore[arg-type]
+
+        commit = self._ledger.submit(work)
+        try:
+            await outlast(commit)
+        finally:
+            if commit.exception() is None and commit.result():
+                self.entries += entries
+                self._held = not last
+        if not commit.result():
+            raise BusyError("This worker's lease on the run ran out, and another worker has taken it over.")
+
+    async def _let_go(self) -> None:
+        self._ledger.drop(self._holder)
+        if self._held:
+            with contextlib.suppress(LedgerError):  # then the lease runs out by itself
+                await self._ledger.write(lambda tx: tx.runs.let_go(self._seq, holder=self._holder))
+
+
+@contextlib.asynccontextmanager
+async def open_journal(
+    ledger: Ledger, caller: Caller, run_id: str, conversation_id: str | None, *, create: bool
+) -> AsyncIterator[Journal]:
+    now, holder = asyncio.get_running_loop().time, secrets.token_hex(16)
+    give_up, poll, journal = now() + ledger.lease + PATIENCE, 0.005, None
+
+    def take(tx: Transaction) -> StoredRun | None:
+        return tx.runs.take(
+            caller.tenant, caller.user, run_id, conversation_id, holder=holder, lease=ledger.lease, create=create
+        )
+
+    try:
+        while True:
+            commit = ledger.submit(take)
+            try:
+                await outlast(commit)
+            finally:
+                if commit.exception() is None and (stored := commit.result()) is not None:
+                    journal = Journal(ledger, stored, holder)
+            if commit.result() is not None:
+                break
+            if now() > give_up:
+                raise BusyError(f"Another worker holds run {run_id!r} or its conversation; try again later.")
+            await asyncio.sleep(poll := min(poll * 1.5, 0.25))
+        assert journal is not None
+        yield journal
+    finally:
+        if journal is not None:
+            await journal._let_go()

@@ -1,0 +1,53 @@
+"""Running a read: attempts under a timeout, with backoff between them."""
+
+import asyncio
+
+from callwarden.runtime._job import Exit
+from callwarden.runtime._services import CROWDED, FORBIDDEN, INTERNAL, Services, reported_failure
+from callwarden.runtime._turn import Step
+from callwarden.tools import _envelope
+from callwarden.tools._calls import Result
+from callwarden.tools._effects import Retry
+from callwarden.tools._errors import ToolError, refusal
+
+_TIMEOUT = refusal("TIMEOUT", "The tool did not answer in time.")
+_UNREACHABLE = refusal("DEPENDENCY_FAILED", "A service that the tool needs could not be reached.")
+
+# The common HTTP clients derive theirs from neither TimeoutError nor ConnectionError.
+_TIMEOUTS = frozenset({"TimeoutError", "TimeoutException", "Timeout", "APITimeoutError"})
+_DISCONNECTIONS = frozenset(
+    {"ConnectionError", "NetworkError", "RemoteProtocolError", "ClientConnectionError", "APIConnectionError"}
+)
+
+
+async def read(services: Services, step: Step) -> Result:
+    tool, args = step.tool, step.args
+    assert tool is not None and args is not None
+    retry = tool.effect.retry
+    while True:
+        ctx = step.context(step.attempts + 1)
+        if not await services.permits(tool, ctx, args):
+            return step.fail(FORBIDDEN)
+        if not await services.slots.enter(tool.timeout):
+            return step.fail(CROWDED)
+        step.attempts += 1
+        exit = await services.launch(tool, ctx, args).wait(tool.timeout)
+        error = _TIMEOUT if exit is None else _failure(exit, retry)
+        if exit is not None and exit.error is not None and not isinstance(exit.error, ToolError):
+            services.reporter.crashed(tool.name, exit.error)
+        if exit is not None and error is None:
+            return step.answer("succeeded", _envelope.success(exit.value, tool._max_output))
+        assert error is not None
+        if not error.retryable or step.attempts >= retry.attempts:
+            return step.fail(error)
+        await asyncio.sleep(retry._delay(step.attempts, services.jitter()))
+        args = tool._validate(step.call.arguments)  # untouched by what the last attempt did to its lists and models
+
+
+def _failure(exit: Exit, retry: Retry) -> ToolError | None:
+    if (reported := reported_failure(exit)) or exit.error is None:
+        return reported
+    kinds = {kind.__name__ for kind in type(exit.error).__mro__}
+    if kinds & _TIMEOUTS:
+        return _TIMEOUT
+    return _UNREACHABLE if kinds & _DISCONNECTIONS or retry._covers(exit.error) else INTERNAL

@@ -1,0 +1,219 @@
+"""A fixed set of tools, and the one guarded way to call them."""
+
+import asyncio
+import copy
+import os
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self
+
+from callwarden.ledger._address import parse
+from callwarden.ledger._ledger import Ledger
+from callwarden.ledger._marks import digest
+from callwarden.runtime._desk import Desk, blocking
+from callwarden.runtime._events import Event, Reporter
+from callwarden.runtime._gate import Gate
+from callwarden.runtime._journal import Journal, open_journal
+from callwarden.runtime._pipeline import Pipeline
+from callwarden.runtime._services import Services
+from callwarden.runtime._turn import CUT, Turn
+from callwarden.tools._calls import Api, Call, Result
+from callwarden.tools._context import NOBODY, Caller
+from callwarden.tools._effects import Callback, Write, check_count, check_seconds
+from callwarden.tools._errors import DefinitionError
+from callwarden.tools._options import callback
+from callwarden.tools._registry import Registry
+from callwarden.tools._tool import Tool
+from callwarden.wire._reply import read_reply
+
+CLOSING_WAIT = 5  # seconds for which `aclose` waits for writes that outlived their calls
+
+
+class Runtime(Desk):
+    """Validates, authorizes, runs and records a model's calls. One serves any number of tasks and threads.
+
+    Args:
+        tools: All that a model can ever reach through it.
+        ledger: A file path (SQLite), a `postgresql://` URL or ":memory:". Needed once a tool writes. It is opened
+            on first use, or by `async with`, which then raises `LedgerError` if it cannot be used.
+        authorize: `(ctx, args)`; must return True before every attempt and every replay.
+        lease: Seconds after which a worker that has gone silent counts as dead.
+        approval_ttl: Seconds for which a request for approval stands, and then an approval.
+        on_event: Gets one `Event` for each call. It runs on the event loop, so keep it quick or make it async.
+        max_concurrency: Handlers at work at once. A further call waits for its `timeout`, then is `BUSY`.
+        log_exceptions: Also log the text and traceback of the application's exceptions, which may hold secrets.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Tool],
+        *,
+        ledger: str | os.PathLike[str] | None = None,
+        authorize: Callback | None = None,
+        lease: float = 30,
+        approval_ttl: float = 86_400,
+        on_event: Callable[[Event], object] | None = None,
+        max_concurrency: int = 1024,
+        log_exceptions: bool = False,
+    ) -> None:
+        registry = Registry(tools)
+        check_seconds("lease", lease)
+        check_seconds("approval_ttl", approval_ttl)
+        check_count("max_concurrency", max_concurrency)
+        if not (on_event is None or callable(on_event)):
+            raise DefinitionError(f"on_event is {on_event!r}; give a function of one event.")
+        if ledger is None and registry.has_writes:
+            name = next(tool.name for tool in registry if isinstance(tool.effect, Write))
+            raise DefinitionError(f'Tool {name}: a write needs a ledger; add ledger="callwarden.db" to the Runtime.')
+        self._settings: dict[str, Any] = {
+            "authorize": authorize,
+            "lease": lease,
+            "approval_ttl": approval_ttl,
+            "on_event": on_event,
+            "max_concurrency": max_concurrency,
+            "log_exceptions": log_exceptions,
+        }
+        given: Any = ledger  # `_replace`, and commands that must create nothing, pass one that is already made
+        self._services = Services(
+            registry=registry,
+            ledger=given if isinstance(given, Ledger | None) else Ledger(parse(given), lease=lease),
+            authorize=None if authorize is None else callback("authorize", authorize),
+            approval_ttl=approval_ttl,
+            reporter=Reporter(on_event, log_exceptions=log_exceptions),
+            slots=Gate(max_concurrency),
+            jitter=random.random,
+        )
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        return tuple(self._registry)
+
+    @property
+    def versions(self) -> Mapping[str, int]:
+        """Each tool's version. Keep it with a turn that may be executed after a deploy, and pass it to `execute`."""
+        return dict(self._registry.versions)
+
+    def definitions(self, api: Api) -> list[dict[str, Any]]:
+        """The `tools` of a request, for "responses" or "chat"."""
+        return copy.deepcopy(self._registry.definitions(api))
+
+    async def execute(
+        self,
+        calls: Any,
+        *,
+        caller: Caller | None = None,
+        deps: Any = None,
+        run_id: str | None = None,
+        conversation_id: str | None = None,
+        allowed: Iterable[Tool | str] | None = None,
+        versions: Mapping[str, int] | None = None,
+    ) -> list[Result]:
+        """Answer the calls of one turn, in their order. Executing a turn again repeats none of its writes.
+
+        Args:
+            calls: An SDK reply of either API, its dict, or a list of `Call`.
+            run_id: The same for all turns and retries of one user message. Needed, like `caller`, once a tool writes.
+            allowed: The only tools that may run.
+            versions: The versions that the model was shown.
+
+        Raises:
+            LedgerError: The ledger could not say whether this turn ran before. Nothing was run; execute it again.
+        """
+        who = self._require(caller)
+        if run_id is None and self._registry.has_writes:
+            raise TypeError("This runtime has a write tool, so execute needs run_id=: one id for each user message.")
+        check_ids(run_id=run_id, conversation_id=conversation_id)
+        reply_id, proposed, whole = _read(calls)
+        turn = Turn(
+            calls=proposed,
+            caller=who,
+            # Some servers give every reply one id, and some models reuse call ids: only both together name a turn.
+            key=digest(reply_id, *(call.id for call in proposed)) if self._ledger else "",
+            deps=deps,
+            run_id=run_id,
+            conversation_id=conversation_id,
+            allowed=None if allowed is None else self._registry.names(allowed),
+            versions=versions,
+            refused={} if whole else dict.fromkeys(range(len(proposed)), CUT),
+        )
+        return await self._execute(turn)
+
+    execute_sync = blocking(execute)
+
+    async def aclose(self) -> None:
+        """Give late writes a few seconds to be recorded, and close the ledger's connections."""
+        if (ledger := self._ledger) is not None:
+            now = asyncio.get_running_loop().time
+            give_up = now() + CLOSING_WAIT
+            while ledger.busy and now() < give_up:
+                await asyncio.sleep(0.02)
+            await ledger.close()
+
+    def close(self) -> None:
+        blocking(Runtime.aclose)(self)
+
+    async def _open(self) -> None:
+        if self._ledger is not None:
+            await self._ledger.read(lambda tx: None)
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        blocking(Runtime._open)(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _registry(self) -> Registry:
+        return self._services.registry
+
+    @property
+    def _ledger(self) -> Ledger | None:
+        return self._services.ledger
+
+    def _replace(self, **changes: Any) -> "Runtime":
+        """A runtime like this one. Unless `ledger` is given, the two share theirs."""
+        return Runtime(**{"tools": self.tools, "ledger": self._ledger, **self._settings, **changes})
+
+    def _require(self, caller: Caller | None) -> Caller:
+        if caller is None and self._registry.has_writes:
+            raise TypeError("This runtime has a write tool, so every run needs caller=Caller(tenant=..., user=...).")
+        if not isinstance(caller, Caller | None):
+            raise TypeError(f"caller is a {type(caller).__name__}; give a Caller(tenant=..., user=...).")
+        if caller is not None and not caller and self._registry.has_writes:
+            return self._require(None)
+        return NOBODY if caller is None else caller
+
+    async def _execute(self, turn: Turn) -> list[Result]:
+        return await Pipeline(self._services, turn).run()
+
+    def _journal(
+        self, caller: Caller, run_id: str, conversation_id: str | None = None, create: bool = True
+    ) -> AbstractAsyncContextManager[Journal]:
+        return open_journal(self._books, caller, run_id, conversation_id, create=create)
+
+
+def check_ids(**ids: object) -> None:
+    for name, value in ids.items():
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} is a {type(value).__name__}; give text, such as str(uuid).")
+        if value == "":
+            raise ValueError(f"{name} is empty, which would join unrelated requests; give an id.")
+
+
+def _read(calls: Any) -> tuple[str | None, Sequence[Call], bool]:
+    if not isinstance(calls, list | tuple):
+        reply = read_reply(calls)
+        return reply.id, reply.calls, reply.whole
+    for call in calls:
+        if not (isinstance(call, Call) and isinstance(call.id, str) and isinstance(call.name, str)):
+            raise TypeError("Give execute a model's whole reply, or a list of Call whose ids and names are text.")
+    return None, calls, True

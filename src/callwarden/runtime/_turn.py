@@ -1,0 +1,86 @@
+"""A turn to execute, and what is learnt about each of its calls on the way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from callwarden.ledger._record import Record
+from callwarden.tools import _envelope
+from callwarden.tools._calls import Call, Result, Status
+from callwarden.tools._context import Caller, Context
+from callwarden.tools._effects import Write
+from callwarden.tools._errors import ToolError, refusal
+from callwarden.tools._tool import Tool
+
+MAX_CALLS = 128  # Chat Completions refuses to replay a message with more
+
+CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arguments cannot be trusted.")
+
+
+@dataclass(kw_only=True)
+class Turn:
+    calls: Sequence[Call]
+    caller: Caller
+    key: str
+    """Tells this reply from the others of its run."""
+    deps: Any = None
+    run_id: str | None = None
+    conversation_id: str | None = None
+    allowed: frozenset[str] | None = None
+    versions: Mapping[str, int] | None = None
+    refused: Mapping[int, ToolError] = field(default_factory=dict)
+    """Positions that get this failure and do not run."""
+    recall_only: bool = False
+    """Answer from the ledger alone: run nothing and emit nothing."""
+    results: list[Result] = field(default_factory=list)
+    """One for each call, even when the execution was cancelled."""
+
+
+@dataclass(slots=True)
+class Step:
+    """One call on its way down the pipeline."""
+
+    turn: Turn
+    position: int
+    call: Call
+    tool: Tool | None
+    name: str = ""
+    """The name under which the ledger recalls this call."""
+    record: Record | None = None
+    """Its own operation, as last seen."""
+    args: dict[str, Any] | None = None
+    refusal: ToolError | None = None
+    resource: str | None = None
+    attempts: int = 0
+    result: Result | None = None
+
+    @property
+    def is_write(self) -> bool:
+        return self.record is not None or (self.tool is not None and isinstance(self.tool.effect, Write))
+
+    def context(self, attempt: int = 1) -> Context[Any]:
+        return Context(
+            caller=self.turn.caller,
+            deps=self.turn.deps,
+            tool=self.tool.name if self.tool else self.call.name,
+            call_id=self.call.id,
+            run_id=self.turn.run_id,
+            operation_id=self.record.id if self.record else None,
+            attempt=attempt,
+        )
+
+    def answer(self, status: Status, output: str, code: str | None = None, operation_id: str | None = None) -> Result:
+        return Result(
+            call_id=self.call.id,
+            tool=self.tool.name if self.tool else self.call.name[:128],
+            status=status,
+            output=output,
+            code=code,
+            operation_id=operation_id or (self.record.id if self.record else None),
+            _write=self.is_write,
+            _sent=self.call.arguments,
+        )
+
+    def fail(self, error: ToolError, status: Status = "failed", operation_id: str | None = None) -> Result:
+        output = _envelope.failure(error, self.tool._max_output if self.tool else _envelope.MAX_OUTPUT)
+        return self.answer(status, output, error.code, operation_id)

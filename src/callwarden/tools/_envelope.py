@@ -1,0 +1,100 @@
+"""The JSON that a model reads: a success or a failure, never longer than the tool allows."""
+
+import json
+from typing import Any
+
+from callwarden.tools._errors import ToolError
+
+MAX_OUTPUT = 32_000
+_REPLAYED = ',"replayed":true}'
+_CUT = '{"ok":true,"truncated":true,"data":%s}'
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def _dumps(value: Any) -> str:
+    # A lone surrogate cannot be sent as UTF-8; inside a JSON string, its escape means the same.
+    return _encode(value).encode("utf-8", "backslashreplace").decode()
+
+
+def _serialize(data: Any) -> str:
+    from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+
+    try:
+        return to_json(data, inf_nan_mode="null").decode()
+    except PydanticSerializationError:  # perhaps only a lone surrogate, or bytes that are no text
+        return _dumps(to_jsonable_python(data, bytes_mode="base64", inf_nan_mode="null"))
+
+
+def success(data: Any, limit: int = MAX_OUTPUT) -> str:
+    """Raises if the data cannot be serialized. Leaves room for the mark of a replay."""
+    text, room = _serialize(data), limit - len(_REPLAYED)
+    if len(whole := f'{{"ok":true,"data":{text}}}') <= room:
+        return whole
+    return _CUT % _fit(json.loads(text), room - len(_CUT))
+
+
+def success_of_write(data: Any, limit: int = MAX_OUTPUT) -> str:
+    """The effect has happened, whatever becomes of its data."""
+    try:
+        return success(data, limit)
+    except Exception:
+        return without_data("Done, but the result could not be serialized.")
+
+
+def without_data(note: str) -> str:
+    return _dumps({"ok": True, "data": None, "note": note})
+
+
+def replayed(output: str) -> str:
+    return output[:-1] + _REPLAYED
+
+
+def failure(error: ToolError, limit: int = MAX_OUTPUT) -> str:
+    fields = {"code": error.code[:100], "message": error.message, "retryable": error.retryable}
+    if len(whole := _dumps({"ok": False, "error": fields})) <= limit:
+        return whole
+    cut = {"ok": False, "truncated": True, "error": fields}
+    fields["message"] = ""
+    fields["message"] = json.loads(_fit(error.message, max(limit - len(_dumps(cut)), 2)))
+    return _dumps(cut)
+
+
+def _fit(value: Any, room: int) -> str:
+    """JSON for as much of the value as fits: the first members of a list, the start of a text, every short field."""
+    if isinstance(value, list):
+        return _fit_list(value, room)
+    if isinstance(value, dict):
+        return _fit_object(value, room)
+    if not isinstance(value, str):
+        return text if len(text := _dumps(value)) <= room else "null"  # half a number would be a wrong number
+    keep = room
+    while len(text := _dumps(value if len(value) <= keep else value[:keep] + "…")) > room and keep > 0:
+        keep = min(keep - 1, keep * room // len(text))
+    return text
+
+
+def _fit_list(members: list[Any], room: int) -> str:
+    kept: list[str] = []
+    room -= 2
+    for member in members:
+        if len(text := _dumps(member)) > room:
+            if not kept and room > 4:
+                kept.append(_fit(member, room))
+            break
+        kept.append(text)
+        room -= len(text) + 1
+    return f"[{','.join(kept)}]"
+
+
+def _fit_object(fields: dict[str, Any], room: int) -> str:
+    texts = {name: _dumps(value) for name, value in fields.items()}
+    kept: dict[str, str] = {}
+    room -= 2
+    for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
+        label = _dumps(name) + ":"
+        share = min(max(room // (len(texts) - done), 200), room) - len(label) - 1
+        if share < 4:
+            break
+        kept[name] = label + (texts[name] if len(texts[name]) <= share else _fit(fields[name], share))
+        room -= len(kept[name]) + 1
+    return "{" + ",".join(kept[name] for name in fields if name in kept) + "}"
