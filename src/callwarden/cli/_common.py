@@ -7,12 +7,13 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from callwarden import Agent, Runtime
@@ -31,15 +32,29 @@ def printable(text: object) -> str:
 
 
 def say(text: object = "", *, end: str = "\n") -> None:
-    print(printable(text), end=end, flush=True)
+    encoding = sys.stdout.encoding or "utf-8"  # a letter that it lacks must not cost the report of a payment
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
 
 
 def complain(text: object) -> None:
     print(f"callwarden: {printable(text)}", file=sys.stderr)
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=str))  # ASCII only, so safe on any terminal
+def print_json(value: object, *, file: TextIO | None = None) -> None:
+    print(json.dumps(value, indent=2, default=str), file=file, flush=True)  # ASCII only, so safe on any terminal
+
+
+def reserve_stdout() -> TextIO:
+    """Gives the real standard output, and from now on sends all else that is printed to standard error.
+
+    It works on the descriptor and is never undone, as a user's code may print from a child process, from a thread
+    that outlives its timeout, or at exit.
+    """
+    sys.stdout.flush()
+    reserved = open(os.dup(1), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
