@@ -152,7 +152,7 @@ def test_a_model_error_reports_what_was_done_and_how_to_go_on():
 
 def test_model_text_neither_drives_the_terminal_nor_passes_for_a_result():
     hostile = "é\x1b]0;title\x07\x9b2J\r\u202e\nresult    42"
-    with ScriptedModel([(hostile, hostile)], Step.refusal(hostile)) as model:
+    with ScriptedModel([("\x1b[2J", hostile)], Step.refusal(hostile)) as model:
         done = callwarden("run", "app.py:chat", "Bonjour", model=model, env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 1 and "status    refused" in done.stdout
     assert done.stdout.replace("\n", "").isprintable() and "\nresult    42" not in done.stdout

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 _LONGEST = 300  # characters of a call or a result; --json has them whole
 _REVISIONS = {
-    "corrected": "The model's answer contradicted the results, so it was asked to correct it.",
-    "replaced": "The model's answer contradicted the results, so a plain statement takes its place.",
+    "corrected": "The model's first answer failed the check against the results, so it corrected it.",
+    "replaced": "The model's answer failed the check against the results, so a plain statement takes its place.",
 }
 
 
