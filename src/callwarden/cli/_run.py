@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import json
 import re
 import shlex
@@ -13,7 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from callwarden.cli._common import InputError, load_deps, load_target, print_json, printable, reserve_stdout, say
+from callwarden.cli._ledger_options import login
 from callwarden.cli._model_options import ApiOption, BaseUrlOption, ModelOption, make_agent
+from callwarden.cli._operations import as_json as operation_json
 from callwarden.cli._trace import Trace, show
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ class _Command:
             return
         say("\nTo go on (or put deny in the place of approve):" if run.pending else "\nTo go on:")
         for operation in run.pending:
-            options = ["--ledger", ledger, "--tenant", operation.caller.tenant, "--by", _login()]
+            options = ["--ledger", ledger, "--tenant", operation.caller.tenant, "--by", login()]
             say(f"  {shlex.join(['callwarden', 'ops', 'approve', operation.id, *options])}")
         say(f"  {shlex.join([*self.again, '--run-id', run.id])}")
 
@@ -157,7 +158,7 @@ def _ask_and_record(runtime: Runtime, operation: Operation) -> bool:
         return False
     decide = runtime.approve if approved else runtime.deny
     try:
-        run_sync(decide(operation.id, tenant=operation.caller.tenant, by=_login()))
+        run_sync(decide(operation.id, tenant=operation.caller.tenant, by=login()))
     except ValueError as error:  # it expired, or someone else decided, while the question was on the screen
         show("too late", error)
     return True
@@ -189,13 +190,6 @@ def _ledger_argument(runtime: Runtime) -> str | None:
     return address.name.replace("://", f"://{user[1]}@", 1) if user else address.name
 
 
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "operator"
-
-
 def _as_json(run: Run[Any]) -> dict[str, Any]:
     from pydantic_core import to_jsonable_python
 
@@ -210,7 +204,7 @@ def _as_json(run: Run[Any]) -> dict[str, Any]:
         "reason": run.reason,
         "revision": run.revision,
         "results": [result_json(result) for result in run.results],
-        "pending": to_jsonable_python(run.pending),
+        "pending": [operation_json(operation) for operation in run.pending],
         "unsettled": [result_json(result) for result in run.unsettled],
         "usage": {**asdict(run.usage), "total_tokens": run.usage.total_tokens},
     }
