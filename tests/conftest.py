@@ -37,6 +37,13 @@ def api(request):
 
 
 @pytest.fixture
+def bank():
+    from runtime_support import Bank
+
+    return Bank()
+
+
+@pytest.fixture
 def postgres():
     """The URL of a new, empty database."""
     import psycopg

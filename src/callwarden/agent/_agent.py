@@ -16,7 +16,7 @@ from callwarden.agent._options import Prompt, check_options, prompt_items
 from callwarden.agent._run import Output, Run, StreamEvent
 from callwarden.agent._state import Limits
 from callwarden.agent._steps import Catalogue, Setup, Steps
-from callwarden.runtime._runtime import Runtime
+from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._sync import iterate_sync, run_sync
 from callwarden.tools._calls import Api
 from callwarden.tools._context import Caller
@@ -204,9 +204,7 @@ class Agent(Generic[Output]):
         return iterate_sync(self.resume_stream(run_id, **options))
 
     def _steps(self, caller: Caller | None, deps: Any, run_id: str | None, conversation_id: str | None) -> Steps:
-        for name, value in (("run_id", run_id), ("conversation_id", conversation_id)):
-            if value is not None and not (isinstance(value, str) and value):
-                raise TypeError(f"{name} is {value!r}; give text that is not empty, such as str(id).")
+        check_ids(run_id=run_id, conversation_id=conversation_id)
         if conversation_id is not None:
             self._need_ledger("conversation_id")
         return Steps(

@@ -7,7 +7,7 @@ which the model sees until the run moves on and which the conversation never kee
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from callwarden.agent._entries import Entry, read_results, read_stored_reply
@@ -147,8 +147,9 @@ class State:
 
     def outcomes(self, latest: list[Result] | None = None) -> list[Outcome]:
         """The results as the answer check reads them. `latest` are those of the open turn."""
+        latest = latest or self.waiting or []
         self._outcomes += map(_outcome, self._results[len(self._outcomes) :])
-        return self._outcomes + [_outcome(result) for result in latest or self.waiting or []]
+        return _with_doubts_lifted(self._results + latest, self._outcomes + [_outcome(result) for result in latest])
 
     def unsettled(self, latest: list[Result] | None = None) -> list[Result]:
         """What no text may claim as done: the run's own results, and those that it inherits still open."""
@@ -186,6 +187,16 @@ def _outcome(result: Result) -> Outcome:
         status=result.status,
         detail=result.output,
     )
+
+
+def _with_doubts_lifted(results: list[Result], outcomes: list[Outcome]) -> list[Outcome]:
+    """An unknown write reads as what a later result has said of the same operation. A conflict names only a success."""
+    last = {result.operation_id: result for result in results if result.operation_id}
+    for index, result in enumerate(results):
+        if result.status == "unknown" and (later := last.get(result.operation_id or "", result)) is not result:
+            status = "succeeded" if later.code == "CONFLICT" else later.status
+            outcomes[index] = replace(outcomes[index], status=status, detail=later.output)
+    return outcomes
 
 
 def next_step(state: State, limits: Limits, *, late: bool = False) -> StepName | None:

@@ -8,6 +8,7 @@ from callwarden.ledger._record import Record
 Kind: TypeAlias = Literal[
     "new",  # nothing stands in the way of a new operation
     "start",  # its operation is approved, and nothing stands in the way
+    "ready",  # it could start, but was only to be prepared
     "own",  # that operation answers the call
     "wait",  # another operation is running in its way
     "held",  # another operation is unknown in its way

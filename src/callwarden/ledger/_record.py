@@ -162,9 +162,11 @@ def end(record: Record, now: float, *, number: int, ending: Ending) -> Record:
         record = _with_try(
             record, number, attempt._replace(outcome=ending.outcome, ended=None if ending.alive else now)
         )
-    if ending.outcome == "succeeded":
-        return _succeed(record, now, ending)
     latest = number == len(record.attempts)
+    if ending.outcome == "succeeded":
+        # After a lapse its user may have been told "unknown", and this worker's result may reach nobody.
+        in_time = record.state == "running" and latest
+        return _succeed(record, now, ending if in_time else ending._replace(told=False))
     if record.state not in IN_FLIGHT or (record.state == "running" and not latest):
         return record
     if record.doubts:

@@ -58,17 +58,17 @@ class Attempt:
         try:
             await job.wait(self._tool.timeout)
         except asyncio.CancelledError:
-            await self._conclude(job, None)
+            await self._conclude(job, None, told=False)
             raise
-        await self._conclude(job, pause)
+        await self._conclude(job, pause, told=True)
 
-    async def _conclude(self, job: Job, pause: float | None) -> None:
+    async def _conclude(self, job: Job, pause: float | None, *, told: bool) -> None:
         try:
             if job.stoppable:
                 await arrival(job.ended, GRACE)
         finally:
             if job.ended.done():
-                await self._commit(self._ending(job.ended.result(), pause))
+                await self._commit(self._ending(job.ended.result(), pause)._replace(told=told))
             else:
                 await self._leave_running(job)
 

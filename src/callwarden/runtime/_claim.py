@@ -11,6 +11,7 @@ from callwarden.ledger._marks import Links, Marks
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._answers import OUTDATED
+from callwarden.runtime._turn import Precedent
 from callwarden.tools import _envelope
 
 if TYPE_CHECKING:
@@ -29,8 +30,10 @@ class Claim:
     links: Links
     lease: float
     timeout: float
+    precedent: Precedent | None
     approval: Approval | None
     """None until the tool's callbacks have been asked, which is done only for an operation that would be new."""
+    may_start: bool = True
 
     def __call__(self, tx: Transaction) -> Verdict:
         """Gives `start` once the intent is written, and `new` only when it needs to know about approval first."""
@@ -38,6 +41,8 @@ class Claim:
         near = store.surroundings(self.draft, self.marks, self.links)
         self._withdraw_outdated(tx, near)
         kind, record = verdict = admit(self.draft, near)
+        if kind == "new" and self.precedent and (earlier := self.precedent(tx, self.draft)):
+            kind, record = verdict = Verdict("own" if earlier.same_call(self.draft) else "done", earlier)
         if kind in ("held", "done", "clash") and record.same_user(self.draft):
             # If this turn is executed again, after another result has told the user, the call must still not run.
             if record.state == "unknown" or record.untold:
@@ -46,6 +51,8 @@ class Claim:
         if kind == "new" and self.approval is not None and self.approval.needed:
             kind, record = "own", _record.prepare(record, near.now, self.approval.preview)
         elif kind == "start" or (kind == "new" and self.approval is not None):
+            if not self.may_start:
+                return Verdict("ready", record)
             record = _record.start(record, near.now, lease=self.lease, timeout=self.timeout)
             kind, record = "start", replace(record, rank=near.last_rank + 1)
         elif kind != "own":

@@ -206,7 +206,8 @@ class Pipeline:
 
     def _finish(self, step: Step, result: Result, began: float, current: Span | None) -> None:
         step.result, reporter = result, self._services.reporter
-        if self._turn.recall_only or not reporter.heard(current):
+        rehearsal = self._turn.prepare_only and result.status != "awaiting_approval"
+        if self._turn.recall_only or rehearsal or not reporter.heard(current):
             return
         event = Event(
             tool=result.tool,

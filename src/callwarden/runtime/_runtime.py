@@ -203,10 +203,8 @@ class Runtime(Desk):
 
 def check_ids(**ids: object) -> None:
     for name, value in ids.items():
-        if not isinstance(value, str | None):
-            raise TypeError(f"{name} is a {type(value).__name__}; give text, such as str(uuid).")
-        if value == "":
-            raise ValueError(f"{name} is empty, which would join unrelated requests; give an id.")
+        if value is not None and not (isinstance(value, str) and value):  # an empty id would join unrelated requests
+            raise TypeError(f"{name} is {value!r}; give text that is not empty, such as str(id).")
 
 
 def _read(calls: Any) -> tuple[str | None, Sequence[Call], bool]:

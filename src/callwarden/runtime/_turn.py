@@ -1,8 +1,8 @@
 """A turn to execute, and what is learnt about each of its calls on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from callwarden.ledger._record import Record
 from callwarden.tools import _envelope
@@ -12,9 +12,16 @@ from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError, refusal
 from callwarden.tools._tool import Tool
 
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
+
 MAX_CALLS = 128  # Chat Completions refuses to replay a message with more
 
 CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arguments cannot be trusted.")
+
+# Given the draft of an operation that would be new, an earlier success that must answer the call in its place. It is
+# asked inside the claim's transaction, for edges whose own replies can be lost after the write.
+Precedent: TypeAlias = "Callable[[Transaction, Record], Record | None]"
 
 
 @dataclass(kw_only=True)
@@ -32,6 +39,9 @@ class Turn:
     """Positions that get this failure and do not run."""
     recall_only: bool = False
     """Answer from the ledger alone: run nothing and emit nothing."""
+    prepare_only: bool = False
+    """For writes: store a request for approval where one is due, but start no attempt, and emit nothing else."""
+    precedent: Precedent | None = None
     results: list[Result] = field(default_factory=list)
     """One for each call, even when the execution was cancelled."""
 

@@ -46,6 +46,7 @@ class Writer:
         self._patience = self._now() + self._tool.timeout  # when to stop waiting for other workers
         self._attempt: Attempt | None = None  # claimed, and not run yet
         self._paused = False  # this call keeps the operation between two attempts
+        self._late = False  # its own attempt ended after the operation had lapsed
         self._delay = 0.0
         self._may_resend = step.refusal is None
         self._queue: Gate | None = None
@@ -101,6 +102,8 @@ class Writer:
             kind, other = verdict
             if kind in ("start", "own"):
                 return None
+            if kind == "ready":
+                return step.fail(_answers.CANCELLED)
             if kind == "new":
                 claim.approval = await self._approval(step.args)
             elif kind == "wait":
@@ -150,6 +153,8 @@ class Writer:
             lease=self._ledger.lease,
             timeout=tool.timeout,
             approval=approval,
+            precedent=step.turn.precedent,
+            may_start=not step.turn.prepare_only,
         )
 
     async def _approval(self, args: dict[str, Any]) -> Approval:
@@ -181,10 +186,12 @@ class Writer:
                 self._attempt = Attempt(self._services, self._step, verdict.record)
             else:
                 self._services.slots.leave()
-        stalled = self._now() - began > min(self._ledger.lease, self._tool.timeout) / 2
-        if self._attempt is not None and stalled and not await self._attempt.still_mine():
-            attempt, self._attempt = self._attempt, None
-            await attempt.forgo()
+        # A slow answer may be out of date, and so may a slow answer to the check. The deadline ends this loop.
+        while self._attempt is not None and self._now() - began > min(self._ledger.lease, self._tool.timeout) / 2:
+            began = self._now()
+            if not await self._attempt.still_mine():
+                attempt, self._attempt = self._attempt, None
+                await attempt.forgo()
         return commit.result()
 
     async def _wait_behind(self, other: Record, claim: Claim) -> bool:
@@ -211,7 +218,7 @@ class Writer:
 
     async def _follow(self) -> Record:
         step = self._step
-        while (record := step.record) is not None:
+        while (record := step.record) is not None and not step.turn.prepare_only:
             if self._attempt is not None:
                 await self._run_attempt(self._attempt, record)
             elif self._paused:
@@ -238,6 +245,7 @@ class Writer:
         await attempt.run(args or step.args or {}, pause=self._pause(step.attempts + 1))
         assert step.record is not None
         self._paused = step.record.state == "running" and len(step.record.attempts) == len(record.attempts)
+        self._late = step.record.untold
         if attempt.refusal is not None and not attempt.refusal.retryable:
             self._may_resend = False
 
@@ -290,7 +298,10 @@ class Writer:
         return await may_see(self._services, self._step, record)
 
     async def _tell(self, record: Record) -> Record:
-        return await change(self._ledger, record, _record.tell) if record.untold else record
+        """End the hold on the user, unless this worker was away for so long that it may no longer have their ear."""
+        if not record.untold or self._late or self._step.turn.prepare_only:
+            return record
+        return await change(self._ledger, record, _record.tell)
 
 
 async def may_see(services: Services, step: Step, record: Record) -> bool:

@@ -39,13 +39,25 @@ def refusal(code: str, message: str) -> ToolError:
 
 def returned_failure(value: Any) -> ToolError | None:
     """The failure that a handler reports by returning `{"ok": False, ...}`, if it does."""
-    if not (isinstance(value, Mapping) and value.get("ok") is False):
+    if (value := _fields(value)) is None or value.get("ok") is not False:
         return None
     error = value.get("error")
-    fields = error if isinstance(error, Mapping) else value
+    fields = _fields(error) or value
     message = error if isinstance(error, str) else fields.get("message")
     return ToolError(
         str(fields.get("code") or "TOOL_FAILED"),
         str(message or "The tool reported a failure."),
         retryable=fields.get("retryable") is True,
+    )
+
+
+def _fields(value: Any) -> Mapping[str, Any] | None:
+    """A mapping, a pydantic model or a dataclass, which all look alike to the model that reads them."""
+    if isinstance(value, Mapping):
+        return value
+    names = getattr(type(value), "__pydantic_fields__", None) or getattr(type(value), "__dataclass_fields__", None)
+    return (
+        {name: getattr(value, name, None) for name in ("ok", "error", "code", "message", "retryable")}
+        if names
+        else None
     )
