@@ -131,3 +131,13 @@ async def test_a_typed_answer_is_corrected_too_and_a_false_one_gives_no_output(p
     shown, run, _ = await play(DECLINED, lie, lie, output=Answer)
     assert (run.status, run.reason, run.output, run.revision) == ("incomplete", "false_claim", None, "replaced")
     assert shown == run.text != lie
+
+
+async def test_an_unknown_write_that_a_later_call_found_done_may_be_reported_as_done(bank):
+    answers = [False, {"refunded": 900}]
+    refunder = bank.tool(bank.reconciled(reconcile=lambda ctx, args: answers.pop(0)), "reply lost")
+    turns = [[("create_refund", {"order_id": "O-1", "cents": 900, "reason": reason})] for reason in ("a", "b")]
+    with ScriptedModel(*turns, "The refund of O-1 had already been made.") as model:
+        run = await model.agent(Runtime([refunder], ledger=":memory:")).run("Refund me.", caller=ANA)
+    assert [result.code for result in run.results] == ["OUTCOME_UNKNOWN", "CONFLICT"]
+    assert (run.revision, len(bank.paid)) == (None, 1) and all(r.status != "unknown" for r in run.unsettled)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 import sys
@@ -15,6 +14,7 @@ from callwarden.cli._common import InputError, load_deps, load_target, print_jso
 from callwarden.cli._ledger_options import login
 from callwarden.cli._model_options import ApiOption, BaseUrlOption, ModelOption, make_agent
 from callwarden.cli._operations import as_json as operation_json
+from callwarden.cli._operations import describe
 from callwarden.cli._trace import Trace, show
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ class _Command:
     def _say_how_to_go_on(self, run: Run[Any]) -> None:
         ledger = _ledger_argument(self.agent.runtime)
         for operation in run.pending:
-            show("pending", _describe(operation))
+            show("pending", describe(operation))
         if ledger is None:
             say("\nThis run cannot be resumed, as it is stored nowhere. Give the Runtime a file or a URL as ledger.")
             return
@@ -166,18 +166,12 @@ def _ask_and_record(runtime: Runtime, operation: Operation) -> bool:
 
 def _ask(operation: Operation) -> bool | None:
     """Yes, no, or None for later. The question goes to standard error, so that a pipe does not swallow it."""
-    print(printable(f"\nApproval needed: {_describe(operation)}"), file=sys.stderr)
+    print(printable(f"\nApproval needed: {describe(operation)}"), file=sys.stderr)
     while True:
         print("Approve? [y]es, [n]o, or Enter to decide later: ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline().strip().lower()
         if answer in _ANSWERS:
             return _ANSWERS[answer]
-
-
-def _describe(operation: Operation) -> str:
-    """On one line, with the arguments whole, since a decision covers exactly these."""
-    call = f"{operation.tool} {json.dumps(operation.arguments, ensure_ascii=False)}"
-    return f"{' '.join(operation.preview.split())} ({call})" if operation.preview else call
 
 
 def _ledger_argument(runtime: Runtime) -> str | None:

@@ -21,7 +21,7 @@ CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arg
 
 # Given the draft of an operation that would be new, an earlier success that must answer the call in its place. It is
 # asked inside the claim's transaction, for edges whose own replies can be lost after the write.
-Precedent: TypeAlias = "Callable[[Transaction, Record], Record | None]"
+Precedent: TypeAlias = Callable[["Transaction", Record], Record | None]
 
 
 @dataclass(kw_only=True)
