@@ -1,0 +1,180 @@
+"""The tools of an MCP server, for a `Runtime`. Needs the `mcp` extra."""
+
+# ruff: noqa: E402 (the extra is checked before it is imported)
+
+from callwarden.integrations._extras import require
+
+require("mcp", "mcp")
+
+import atexit
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from mcp import StdioServerParameters
+from mcp.server import MCPServer, Server
+
+from callwarden.integrations._mcp_link import Link, Unusable
+from callwarden.integrations._mcp_tools import Converter, Declaration, Definition, by_name, read_declarations
+from callwarden.runtime._desk import blocking
+from callwarden.tools._effects import check_seconds
+from callwarden.tools._errors import DefinitionError
+from callwarden.tools._tool import Tool
+
+__all__ = ["Change", "MCPTools"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A tool's accepted definition and its present one. `before` is None if it is new, `after` if it is gone."""
+
+    name: str
+    before: Mapping[str, Any] | None
+    after: Mapping[str, Any] | None
+
+
+class MCPTools:
+    """One server's tools. Open it with `async with`, `with` or `connect`; they then work from any loop or thread.
+
+    Args:
+        server: A URL (streamable HTTP), a command as a list of words (stdio), or the SDK's `StdioServerParameters`
+            or server object.
+        declare: By the server's name for a tool, its effect, or a dict of "effect" and the options of `tool`.
+            A tool with no declared effect is a write that needs approval.
+        trust_hints: Take an undeclared tool's effect from the server's hints.
+        prefix: Put before each name, to keep servers apart.
+        headers: Sent with each HTTP request.
+        timeout: Seconds to connect and list the tools. Each call has its tool's own timeout.
+    """
+
+    def __init__(
+        self,
+        server: str | Sequence[str | os.PathLike[str]] | StdioServerParameters | Server[Any] | MCPServer,
+        *,
+        declare: Mapping[str, Declaration] | None = None,
+        trust_hints: bool = False,
+        prefix: str = "",
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 30,
+    ) -> None:
+        check_seconds("timeout", timeout)
+        if not isinstance(trust_hints, bool):
+            raise DefinitionError(f"trust_hints is {trust_hints!r}; give True or False.")
+        if not isinstance(prefix, str):
+            raise DefinitionError(f'prefix is {prefix!r}; give text, such as "git_".')
+        if headers is not None and not isinstance(server, str):
+            raise DefinitionError("headers need a URL; give a command its variables with StdioServerParameters(env=).")
+        target, self._label = _target(server)
+        self._link = Link(target, headers, timeout)
+        declared = read_declarations({} if declare is None else declare)
+        self._converter = Converter(link=self._link, prefix=prefix, declared=declared, trust_hints=trust_hints)
+        self._accepted: _Accepted | None = None
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The accepted tools, to give to a `Runtime`."""
+        return self._state.tools
+
+    @property
+    def skipped(self) -> Mapping[str, str]:
+        """The tools that could not be converted, by name, each with the reason."""
+        return dict(self._state.skipped)
+
+    async def connect(self) -> Self:
+        """Start or reach the server. The first time, its definitions are accepted as they are.
+
+        Raises:
+            ConnectionError: It could not be reached, or did not list its tools in time.
+            DefinitionError: A declaration is wrong, or names a tool that the server lacks.
+        """
+        self._link.closed = False
+        try:
+            definitions = await self._list()
+            if self._accepted is None:
+                if missing := [name for name in self._converter.declared if name not in definitions]:
+                    known = ", ".join(map(repr, list(definitions)[:50])) or "none"
+                    raise DefinitionError(f"Tool {missing[0]}: it is declared, but {self._label} has only: {known}.")
+                self._accept(definitions)
+        except BaseException:
+            await self.aclose()
+            raise
+        atexit.register(self.close)
+        return self
+
+    async def changes(self) -> list[Change]:
+        """How the server's definitions now differ from the accepted ones. Raises `ConnectionError`."""
+        before, after = self._state.definitions, await self._list()
+        return [
+            Change(name=name, before=copy.deepcopy(before.get(name)), after=copy.deepcopy(after.get(name)))
+            for name in before | after
+            if before.get(name) != after.get(name)
+        ]
+
+    def accept(self, changes: Iterable[Change]) -> tuple[Tool, ...]:
+        """Accept exactly these changes, and give the new `tools`. A runtime's tools are fixed: build a new one."""
+        merged = self._state.definitions | {change.name: change.after for change in changes}
+        self._accept({name: copy.deepcopy(dict(found)) for name, found in merged.items() if found is not None})
+        return self.tools
+
+    async def aclose(self) -> None:
+        """Disconnect, and end a server that was started here. Its tools then fail, with nothing sent."""
+        atexit.unregister(self.close)
+        await self._link.close()
+
+    def connect_sync(self) -> Self:
+        blocking(MCPTools.connect)(self)
+        return self
+
+    changes_sync = blocking(changes)
+    close = blocking(aclose)
+
+    async def __aenter__(self) -> Self:
+        return await self.connect()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        return self.connect_sync()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _state(self) -> "_Accepted":
+        if self._accepted is None:
+            raise RuntimeError("MCPTools is not connected yet; use `async with`, `with`, connect() or connect_sync().")
+        return self._accepted
+
+    def _accept(self, definitions: dict[str, Definition]) -> None:
+        self._accepted = _Accepted(definitions, *self._converter.convert(definitions))
+
+    async def _list(self) -> dict[str, Definition]:
+        try:
+            return by_name((await self._link.listing()).definitions)
+        except Unusable as error:
+            raise ConnectionError(f"Cannot use {self._label}: {error}.") from error.__cause__
+
+
+@dataclass(frozen=True)
+class _Accepted:
+    definitions: dict[str, Definition]
+    tools: tuple[Tool, ...]
+    skipped: dict[str, str]
+
+
+def _target(server: Any) -> tuple[Any, str]:
+    """What the SDK connects to, and a name for it that holds no password, query or argument."""
+    if isinstance(server, str) and server.lower().startswith(("http://", "https://")):
+        return server, f"the MCP server at {urlsplit(server).netloc.rpartition('@')[2]}"
+    if isinstance(server, list | tuple) and server and all(isinstance(word, str | os.PathLike) for word in server):
+        command, *arguments = map(os.fspath, server)
+        server = StdioServerParameters(command=command, args=arguments)
+    if isinstance(server, StdioServerParameters):
+        return server, f"the MCP server {server.command}"
+    if isinstance(server, Server | MCPServer):
+        return server, f"the MCP server {server.name}"
+    raise DefinitionError('Give MCPTools an http(s) URL, or a command as a list such as ["mcp-server-git", "-r", "."].')
