@@ -1,0 +1,34 @@
+# Each target sets up what it needs, in a virtual environment of its own. Only Python 3.11+ and make are required.
+PYTHON ?= python3
+INSTALL = -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/core.stamp
+	@.venv/bin/callwarden demo
+
+test: .venv/dev.stamp
+	.venv/bin/python -m pytest
+
+lint: .venv/dev.stamp
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy --strict src
+	.venv/bin/lint-imports --no-cache
+
+bench: .venv-bench/bench.stamp
+	.venv-bench/bin/python benchmarks/run.py
+
+.venv/core.stamp: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(INSTALL) --editable .
+	@touch $@
+
+.venv/dev.stamp: .venv/core.stamp
+	.venv/bin/python $(INSTALL) --editable ".[dev]"
+	@touch $@
+
+.venv-bench/bench.stamp: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python $(INSTALL) --editable . --requirement benchmarks/requirements.txt
+	@touch $@
