@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from datetime import datetime
@@ -45,7 +47,13 @@ def print_operations(operations: Sequence[Operation], *, tenants: bool = False) 
         return [operation.id, _time(operation.created_at), operation.state, *map(_cell, texts)]
 
     columns = ["id", "created (UTC)", "state", *(["tenant"] if tenants else []), "user", "tool", "arguments"]
-    print_table(columns, map(row, operations))
+    rows = [row(operation) for operation in operations]
+    width = sum(max(map(len, column)) + 3 for column in zip(columns, *rows, strict=True))
+    if not sys.stdout.isatty() or width <= shutil.get_terminal_size().columns:
+        print_table(columns, rows)
+        return
+    for id, created, state, *who, tool, arguments in rows:  # a table would fold the ids, which are there to be copied
+        say(f"{id}  {created} UTC  {state}\n  {'/'.join(who)}  {tool} {arguments}")
 
 
 def print_operation(operation: Operation) -> None:

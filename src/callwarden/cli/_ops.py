@@ -104,10 +104,12 @@ def resolve(
     json: Json = False,
 ) -> None:
     """Settle an unknown operation by hand, after checking with the service."""
+    from callwarden.console._decisions import read_result
+
     if happened == not_happened:
         raise InputError("say what you found, with either --happened or --did-not-happen")
-    value = None if result is None else _read_result(result)
     with _desk(ledger) as desk:
+        value = None if result is None else read_result(result)
         _print(desk.resolve_sync(id, tenant=tenant, by=by or login(), happened=happened, result=value), json)
 
 
@@ -215,16 +217,6 @@ def _desk(ledger: str | None, target: Runtime | None = None) -> Iterator[Runtime
 def _one_or_all(what: str, one: str | None, every: bool) -> None:
     if (one is None) != every:
         raise InputError(f"give either --{what} or --all-{what}s")
-
-
-def _read_result(text: str) -> Any:
-    from callwarden.schema._errors import Invalid, TooLarge
-    from callwarden.schema._json import ordinary, parse
-
-    try:
-        return ordinary(parse(text))
-    except (Invalid, TooLarge) as error:
-        raise InputError(f"""--result takes JSON, such as '{{"refund_id": "re_1"}}': {error}""") from None
 
 
 def _why_unknown(runtime: Runtime, operation: Operation) -> str:

@@ -1,0 +1,77 @@
+"""The console as a user starts it, a real Chromium, and a day of the demo's shop to look at.
+
+Run this file to remake docs/console.png.
+"""
+
+import contextlib
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from command import CALLWARDEN, environment
+
+from callwarden import Caller, Runtime
+from callwarden.cli import _shop
+from callwarden.testing import Fault, ScriptedModel, inject
+
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextlib.contextmanager
+def serving(ledger, *options):
+    """Gives the process, with the printed `link`. After Ctrl-C, `rest` is all else that it printed."""
+    command = [*CALLWARDEN, "console", "--ledger", ledger, "--tenant", "acme", "--by", "ines", *options]
+    env = environment(PYTHONUNBUFFERED="")
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            process.link = process.stdout.readline().strip()
+            assert process.link, process.stderr.read()
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.rest = "".join(process.communicate(timeout=60))
+            finally:
+                process.kill()
+
+
+@contextlib.contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        with contextlib.closing(browser):
+            yield browser
+
+
+def shop_day(ledger):
+    """Two refunds await approval. A third was approved, and its reply was lost. The model is scripted."""
+    runtime = Runtime([_shop.lookup_order, _shop.create_refund], ledger=ledger)
+    shop = _shop.Shop(_shop.Bank(answers_lookups=False))
+
+    def ask(user, prompt, order_id, cents, reason):
+        options = {"caller": Caller(tenant="acme", user=user, scopes=["refunds"]), "deps": shop}
+        refund = ("create_refund", {"order_id": order_id, "amount_cents": cents, "reason": reason})
+        with ScriptedModel([("lookup_order", {"order_id": order_id})], [refund]) as model:
+            return model.agent(runtime).run_sync(prompt, run_id=f"ticket-{order_id[4:]}", **options), options
+
+    with runtime:
+        ask("camille", "Mon colis est arrivé cassé.", "ORD-1043", 4990, "Colis arrivé cassé")
+        ask("noor", "I was charged twice for delivery.", "ORD-1044", 2450, "Delivery charged twice")
+        run, options = ask("hugo", "Rembourse la commande ORD-1042.", "ORD-1042", 8900, "Jamais livrée")
+        runtime.approve_sync(run.pending[0].id, tenant="acme", by="ines")
+        with ScriptedModel("Le remboursement est effectué.", "Le remboursement reste à vérifier.") as model:
+            model.agent(inject(runtime, {"create_refund": Fault.lose_reply()})).resume_sync(run.id, **options)
+    return run.pending[0].id
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        shop_day(path := f"{folder}/shop.db")
+        with serving(path) as console, chromium() as browser:
+            page = browser.new_page(viewport={"width": 1040, "height": 600})
+            page.goto(console.link)
+            page.screenshot(path=Path(__file__).parent.parent / "docs/console.png", full_page=True)
