@@ -1,0 +1,103 @@
+"""A runtime as tools of the OpenAI Agents SDK."""
+
+# ruff: noqa: E402
+
+from typing import Any
+
+from callwarden.integrations._extras import require
+
+require("openai-agents", "agents")
+
+from agents import AgentBase, FunctionTool, RunContextWrapper, ToolApprovalItem, UserError
+from agents.tool_context import ToolContext
+
+from callwarden.integrations._adapter import Proposal, Scope, read
+from callwarden.ledger._operation import Operation
+from callwarden.runtime._runtime import Runtime
+from callwarden.tools._calls import Call
+
+__all__ = ["operation", "tools"]
+
+_HINT = "give the run's context an `approver`"
+
+
+def tools(runtime: Runtime) -> list[FunctionTool]:
+    """The runtime's tools, for `Agent(tools=...)`.
+
+    The `context=` of `Runner.run` holds `caller` and `run_id`, and may hold `conversation_id`, `deps` and `approver`,
+    the name under which `state.approve` and `state.reject` are recorded.
+    """
+    made = []
+    for tool, definition in zip(runtime.tools, runtime.definitions("responses"), strict=True):
+        edge = _Edge(runtime, definition["name"], pauses=bool(tool._approval))
+        function = FunctionTool(
+            name=definition["name"],
+            description=definition["description"],
+            params_json_schema=definition["parameters"],
+            on_invoke_tool=edge.invoke,
+            strict_json_schema=False,
+            needs_approval=edge.needs_approval if edge.pauses else False,
+            is_enabled=edge.record_rejections if edge.pauses else True,
+        )
+        function.strict_json_schema = definition["strict"]  # given above, it would have the SDK rewrite the schema
+        made.append(function)
+    return made
+
+
+async def operation(runtime: Runtime, interruption: ToolApprovalItem, *, context: object) -> Operation | None:
+    """The operation behind one of `result.interruptions`, with its id and preview.
+
+    None for another tool's call, and for arguments that are not JSON, on which the SDK pauses by itself.
+    """
+    tool = runtime._registry.get(interruption.name or "")
+    if tool is None or not tool._approval:
+        return None
+    call = Call(id=interruption.call_id or "", name=tool._wire_name, arguments=interruption.arguments or "")
+    return await Proposal(_scope(runtime, context), call).recall()
+
+
+def _scope(runtime: Runtime, context: object) -> Scope:
+    return Scope.of(runtime, context, given_as="the context= of Runner.run")
+
+
+class _Edge:
+    """The SDK's three callbacks for one tool. It refuses a reused call id itself."""
+
+    def __init__(self, runtime: Runtime, name: str, *, pauses: bool) -> None:
+        self._runtime, self._name, self.pauses = runtime, name, pauses
+
+    def _proposal(self, ctx: RunContextWrapper[Any], call_id: str, arguments: str | dict[str, Any]) -> Proposal:
+        return Proposal(_scope(self._runtime, ctx.context), Call(id=call_id, name=self._name, arguments=arguments))
+
+    async def needs_approval(self, ctx: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
+        """Asked before the SDK's guardrails, so nothing may run here."""
+        proposal = self._proposal(ctx, call_id, arguments)
+        waiting = await proposal.pending(await proposal.execute(prepare_only=True))
+        return waiting is not None and waiting.state == "awaiting_approval"
+
+    async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str:
+        proposal = self._proposal(ctx, ctx.tool_call_id, arguments)
+        approved = self.pauses and ctx.is_tool_approved(self._name, ctx.tool_call_id)
+        if approved and (own := await proposal.recall()):
+            await proposal.scope.approve(own, by=read(ctx.context, "approver"), hint=_HINT)
+        result = await proposal.execute()
+        if approved and result.status == "awaiting_approval":
+            raise UserError(
+                f"Operation {result.operation_id} was never shown for approval, and did not run. Resume with the "
+                "caller and run_id that paused, and without always_approve: a decision covers one operation."
+            )
+        return result.output
+
+    async def record_rejections(self, ctx: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        """A rejected call never reaches its tool. This, its `is_enabled`, is asked before the model hears of it."""
+        # `RunState.from_string` asks too, before it has a context. And a run without decisions is spared the query.
+        if read(ctx.context, "run_id") is None or not getattr(ctx, "_approvals", True):
+            return True
+        scope, tool = _scope(self._runtime, ctx.context), self._runtime._registry.get(self._name)
+        for each in await scope.operations():
+            decisions = {ctx.is_tool_approved(self._name, call_id): call_id for call_id in each.call_ids}
+            # To approve one call and reject its twin is to want the write once.
+            if tool and each.tool == tool.name and each.preview and False in decisions and True not in decisions:
+                reason = ctx.get_rejection_message(self._name, decisions[False])
+                await scope.deny(each, by=read(ctx.context, "approver"), reason=reason, hint=_HINT)
+        return True
