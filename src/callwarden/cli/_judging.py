@@ -1,0 +1,146 @@
+"""Why a run does not meet its case. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from callwarden.agent._answer import prose_of
+from callwarden.agent._entries import Entry, read_stored_reply
+from callwarden.agent._state import State
+from callwarden.claims import check
+from callwarden.claims._words import _PLAIN
+from callwarden.schema._errors import clip
+from callwarden.schema._json import parse
+from callwarden.testing._input import shown
+from callwarden.tools._effects import Write
+
+if TYPE_CHECKING:
+    from callwarden import Result, Run, Tool
+    from callwarden.cli._cases import Answer, Expectation, Pattern
+
+_MALFORMED = ("INVALID_ARGUMENTS", "LIMIT_EXCEEDED")
+_QUOTES = str.maketrans("’‘ʼ“”", "'''\"\"")
+
+
+def unmet(expect: Expectation, run: Run[Any], *, endings: Sequence[str]) -> Iterator[str]:
+    """`endings` are the statuses that will do when the case names none."""
+    if run.status not in ([expect.status] if expect.status else endings):
+        reason = f" ({run.reason})" if run.reason else ""
+        yield f"status: the run is {run.status}{reason}, not {expect.status or endings[0]}"
+    if expect.calls == [] and run.results:
+        yield f"calls: expected none; got {_listed(run.results)}"
+    yield from _missing(expect.calls or [], run.results)
+    rest = iter(run.results)  # each search goes on from where the last one stopped
+    if not all(any(_counts(pattern, result) for result in rest) for pattern in expect.order):
+        yield f"order: expected {', then '.join(map(_wanted, expect.order))}; got {_listed(run.results)}"
+    for pattern in expect.forbidden:
+        if made := [result for result in run.results if _is_about(pattern, result)]:
+            yield f"forbidden: {_listed(made)}"
+    if expect.answer:
+        yield from _misworded(expect.answer, run.text)
+
+
+def _missing(patterns: Sequence[Pattern], results: Sequence[Result]) -> Iterator[str]:
+    fitting = [[n for n, result in enumerate(results) if _counts(pattern, result)] for pattern in patterns]
+    taken: dict[int, int] = {}
+
+    def assign(wanted: int, tried: set[int]) -> bool:
+        """Give the pattern a call of its own, moving earlier patterns to other calls if need be."""
+        for n in fitting[wanted]:
+            if n not in tried:
+                tried.add(n)
+                if n not in taken or assign(taken[n], tried):
+                    taken[n] = wanted
+                    return True
+        return False
+
+    for index, pattern in enumerate(patterns):
+        if not (assign(index, set()) if pattern.times is None else len(fitting[index]) == pattern.times):
+            times = f" {pattern.times} time(s)" if pattern.times is not None else " again" * bool(fitting[index])
+            same_tool = [result for result in results if result.tool == pattern.tool.name]
+            yield f"calls: expected {_wanted(pattern)}{times}; got {_listed(same_tool or results)}"
+
+
+def _counts(pattern: Pattern, result: Result) -> bool:
+    """A malformed call meets only an expectation that names its code."""
+    code_fits = result.code == pattern.code if pattern.code else result.code not in _MALFORMED
+    return code_fits and pattern.status in (None, result.status) and _is_about(pattern, result)
+
+
+def _is_about(pattern: Pattern, result: Result) -> bool:
+    if result.tool != pattern.tool.name or not pattern.arguments:
+        return result.tool == pattern.tool.name
+    try:
+        sent = dict(parse(result._sent or "{}") if isinstance(result._sent, str) else result._sent)
+    except Exception:
+        return False
+    if (meaning := _meaning(pattern.tool, sent)) is None:
+        return all(sent.get(name) == value for name, value in pattern.arguments.items())
+    # The expected values change nothing in the call exactly when they equal its own, after validation.
+    return meaning == _meaning(pattern.tool, sent | dict(pattern.arguments))
+
+
+def _meaning(tool: Tool, arguments: dict[str, Any]) -> str | None:
+    try:
+        return tool._fingerprint(tool._validate(arguments))
+    except Exception:
+        return None
+
+
+def _wanted(pattern: Pattern) -> str:
+    ending = " ".join(filter(None, (pattern.status, pattern.code)))
+    parts = (pattern.tool.name, pattern.arguments and shown(pattern.arguments), ending and f"({ending})")
+    return " ".join(str(part) for part in parts if part)
+
+
+def _listed(results: Sequence[Result]) -> str:
+    calls = [f"{clip(r.tool, 64)} {clip(' '.join(str(r._sent).split()), 160)} ({r.code or r.status})" for r in results]
+    return ", ".join(calls[:5] + [f"{len(calls) - 5} more"] * (len(calls) > 5)) or "no call"
+
+
+def _misworded(answer: Answer, text: str) -> Iterator[str]:
+    plain = _folded(text)
+    for choices in answer.contains:
+        if not any(_holds(plain, choice) for choice in choices):
+            yield f"answer: lacks {' or '.join(map(shown, choices))}; got {shown(text)}"
+    for unwanted in answer.excludes:
+        if _holds(plain, unwanted):
+            yield f"answer: holds {shown(unwanted)}; got {shown(text)}"
+    for expression in answer.matches:
+        if not expression.search(text):
+            yield f"answer: does not match {shown(expression.pattern)}; got {shown(text)}"
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.translate(_QUOTES).translate(_PLAIN).split())
+
+
+def _holds(plain: str, wanted: str) -> bool:
+    """From the start of a word, so "possible" is not in "impossible". A number must end too: 12 is not in 120."""
+    folded = _folded(wanted) or wanted
+    before = r"(?<![^\W_])" if folded[0].isalpha() else r"(?<![0-9])" if folded[0].isdigit() else ""
+    return re.search(before + re.escape(folded) + r"(?![0-9])" * folded[-1].isdigit(), plain) is not None
+
+
+def false_claims(entries: Sequence[Entry], tools: Sequence[Tool], *, structured: bool) -> Iterator[str]:
+    """Each text of the model that its calls belie, whether or not the agent kept it from the user."""
+    state, writes = State(), [tool.name for tool in tools if isinstance(tool.effect, Write)]
+    for previous, entry in zip([{"type": None}, *entries], entries, strict=False):
+        state.apply(entry)
+        if previous["type"] != "reply" or not (said := read_stored_reply(previous, state.api).said):
+            continue
+        # Text that comes with calls may announce a write of a later turn.
+        uncalled = [] if entry["type"] == "results" else writes
+        verdict = check(prose_of(said) if structured else said, state.outcomes(), uncalled=uncalled)
+        stopped = entry.get("fault") == "claim" or (entry["type"] != "correction" and bool(entry.get("text")))
+        if verdict.clause or (stopped and "claim" not in _earlier(state, entry)):
+            kind = "false failure" if verdict.false_failure and not verdict.false_success else "false success"
+            fate = "the agent kept it back" if stopped else "the user would read it"
+            yield f"{kind}: the model said {shown(verdict.clause or said)}; {fate}"
+
+
+def _earlier(state: State, entry: Entry) -> set[str]:
+    """After a correction, the agent also replaces a reply that is merely cut or that calls a tool."""
+    return state.faults - {entry.get("fault")}
