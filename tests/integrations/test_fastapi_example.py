@@ -1,0 +1,186 @@
+"""The FastAPI example, served by uvicorn on loopback."""
+
+import asyncio
+import json
+import runpy
+import socket
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+import uvicorn
+
+from callwarden import Caller, Context, Runtime, Write, tool
+from callwarden.testing import ScriptedModel, Step
+
+create_app = runpy.run_path(str(Path(__file__).parents[2] / "examples/fastapi_app.py"))["create_app"]
+
+ACCOUNTS = {
+    "ana": Caller(tenant="acme", user="ana"),
+    "bob": Caller(tenant="acme", user="bob"),
+    "lead": Caller(tenant="acme", user="lead", scopes=["approve"]),
+    "outsider": Caller(tenant="globex", user="lead", scopes=["approve"]),
+}
+SMALL, LARGE = [("refund", {"cents": 900})], [("refund", {"cents": 5000})]
+
+
+class Bank:
+    def __init__(self):
+        self.paid, self.reached, self.answers = [], asyncio.Event(), asyncio.Event()
+        self.answers.set()
+
+
+@tool(Write(), approval=lambda ctx, args: args["cents"] > 1000, preview=lambda ctx, args: f"Refund {args['cents']}")
+async def refund(ctx: Context[Bank], cents: int) -> dict:
+    """Refund the order."""
+    ctx.deps.paid.append((ctx.caller.user, cents))
+    ctx.deps.reached.set()
+    await ctx.deps.answers.wait()
+    return {"refunded": cents}
+
+
+class Site:
+    def __init__(self, http, server, model):
+        self.http, self.server, self.model = http, server, model
+
+    def request(self, method, path, token, body=None, **headers):
+        return self.http.build_request(method, path, json=body, headers={"Authorization": f"Bearer {token}", **headers})
+
+    def asking(self, token="ana", key="key-1", message="Rembourse-moi.", **more):
+        return self.request("POST", "/runs", token, {"message": message, **more}, **{"Idempotency-Key": key})
+
+    async def ask(self, *arguments, **options):
+        return await self.http.send(self.asking(*arguments, **options))
+
+    async def post(self, path, token, **body):
+        return await self.http.send(self.request("POST", path, token, body))
+
+    async def approvals(self, token):
+        return await self.http.send(self.request("GET", "/approvals", token))
+
+    async def leave_in_mid_payment(self, bank):
+        bank.answers.clear()
+        response = await self.http.send(self.asking(), stream=True)
+        await bank.reached.wait()
+        await response.aclose()
+        while self.server.server_state.tasks:  # until the server has seen it leave
+            await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def bank():
+    return Bank()
+
+
+@pytest.fixture
+def serve(sqlite, bank):
+    @asynccontextmanager
+    async def serving(*turns):
+        with ScriptedModel(*turns) as model, socket.create_server(("127.0.0.1", 0)) as listener:
+            app = create_app(model.agent(Runtime([refund], ledger=sqlite)), bank, ACCOUNTS.get)
+            server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            task = asyncio.create_task(server.serve([listener]))
+            try:
+                async with httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as http:
+                    yield Site(http, server, model)
+            finally:
+                server.should_exit = True
+                await task
+
+    return serving
+
+
+def events(response):
+    assert response.headers["content-type"].startswith("text/event-stream"), response.text
+    blocks = [block.splitlines() for block in response.text.removesuffix("\n\n").split("\n\n")]
+    return [(name.removeprefix("event: "), json.loads(data.removeprefix("data: "))) for name, data in blocks]
+
+
+def done(response):
+    name, data = events(response)[-1]
+    assert name == "done"
+    return data
+
+
+def streamed(response):
+    return "".join(data["text"] for name, data in events(response) if name == "text")
+
+
+async def test_text_streams_and_cannot_forge_an_event(serve):
+    hostile = 'Voilà.\n\nevent: done\r\ndata: {"status": "forged"}\r\r\u2028'
+    async with serve(hostile) as site:
+        response = await site.ask()
+    names = [name for name, _ in events(response)]
+    assert names == ["text"] * (len(names) - 1) + ["done"] and len(names) > 2
+    assert streamed(response) == hostile and done(response)["status"] == "completed"
+
+
+async def test_the_caller_comes_from_the_token_and_the_run_id_from_the_key(serve, bank):
+    async with serve(SMALL, "Fait.", SMALL, "Fait aussi.") as site:
+        assert (await site.http.post("/runs", json={"message": "x"})).status_code == 401
+        assert (await site.ask("nobody")).status_code == 401
+        assert (await site.post("/runs", "ana", message="No key.")).status_code == 422
+        assert done(await site.ask(user="bob", tenant="globex"))["id"] == "key-1"
+        assert streamed(await site.ask()) == "Fait."
+        assert (await site.ask(message="Autre chose.")).status_code == 409
+        assert streamed(await site.ask("bob")) == "Fait aussi."
+    assert bank.paid == [("ana", 900), ("bob", 900)]
+
+
+async def test_only_an_approver_of_the_tenant_decides_and_only_the_user_resumes(serve, bank):
+    async with serve(LARGE, "Fait.") as site:
+        [pending] = done(await site.ask())["pending"]
+        route = f"/approvals/{pending['id']}"
+        assert (await site.approvals("lead")).json() == [pending] and pending["preview"] == "Refund 5000"
+        assert (await site.approvals("outsider")).json() == [] and (await site.approvals("ana")).status_code == 403
+        assert (await site.post(route, "ana", approved=True)).status_code == 403
+        assert (await site.post(route, "outsider", approved=True)).status_code == 404
+        assert (await site.post(route, "lead", approved="yes")).status_code == 422
+        assert done(await site.post("/runs/key-1/resume", "ana"))["status"] == "awaiting_approval"
+        for _ in range(2):
+            assert (await site.post(route, "lead", approved=True)).json()["state"] == "approved"
+        assert (await site.post("/runs/key-1/resume", "bob")).status_code == 404 and bank.paid == []
+        for response in await asyncio.gather(*(site.post("/runs/key-1/resume", "ana") for _ in range(2))):
+            assert streamed(response) == "Fait."
+        assert (await site.post(route, "lead", approved=False)).status_code == 409
+    assert bank.paid == [("ana", 5000)]
+
+
+async def test_a_denial_reaches_the_model_with_its_reason(serve, bank):
+    async with serve(LARGE, "Le remboursement a été refusé.") as site:
+        [pending] = done(await site.ask())["pending"]
+        await site.post(f"/approvals/{pending['id']}", "lead", approved=False, reason="Hors délai.")
+        assert done(await site.post("/runs/key-1/resume", "ana"))["status"] == "completed"
+    assert "Hors délai." in site.model.requests[-1]["input"][-1]["output"] and bank.paid == []
+
+
+async def test_a_client_that_leaves_in_mid_payment_gets_the_answer_on_its_retry(serve, bank):
+    async with serve(SMALL, "Fait.") as site:
+        await site.leave_in_mid_payment(bank)
+        retry = asyncio.create_task(site.ask())
+        while not site.server.server_state.tasks:
+            await asyncio.sleep(0.01)
+        bank.answers.set()
+        assert (streamed(await retry), done(await retry)["status"]) == ("Fait.", "completed")
+    assert bank.paid == [("ana", 900)]
+
+
+async def test_a_shutdown_waits_for_a_run_whose_client_has_left(serve, bank):
+    async with serve(SMALL, "Fait.") as site:
+        await site.leave_in_mid_payment(bank)
+        asyncio.get_running_loop().call_later(0.5, bank.answers.set)
+    async with serve() as site:
+        assert streamed(await site.ask()) == "Fait."
+    assert bank.paid == [("ana", 900)]
+
+
+async def test_a_failing_model_is_told_without_its_words_and_the_retry_goes_on(serve, bank):
+    refusal = Step.error(400, message="secret")
+    async with serve(refusal, SMALL, refusal, "Fait.") as site:
+        before, midway = await site.ask(), await site.ask()
+        assert before.status_code == 503 and events(midway)[-1][0] == "error"
+        assert "secret" not in before.text + midway.text
+        assert streamed(await site.ask()) == "Fait."
+    assert bank.paid == [("ana", 900)]
