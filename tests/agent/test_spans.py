@@ -14,7 +14,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from callwarden import ModelError, Read, Runtime, tool
+from callwarden import ModelError, Call, Caller, Read, Runtime, Write, tool
 from callwarden.testing import ScriptedModel, Step
 
 exporter, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
@@ -26,6 +26,16 @@ metrics.set_meter_provider(MeterProvider(metric_readers=[reader]))
 def lookup(word: str) -> str:
     "Look up a word."
     raise RuntimeError("CANARY")
+
+@tool(Write())
+def pay(card: str) -> None:
+    "Pay."
+    with trace.get_tracer("app").start_as_current_span("bank"):
+        pass
+    raise TimeoutError("CANARY")
+
+turn = [Call(id="call_7", name="pay", arguments={"card": "CANARY"}), Call(id="call_8", name="CANARY", arguments="")]
+Runtime([pay], ledger=":memory:").execute_sync(turn, caller=Caller(tenant="acme"), run_id="r")
 
 call = [("lookup", {"word": "CANARY"})]
 with ScriptedModel(call, "CANARY?", call, "CANARY?", Step.error(400, message="CANARY")) as model:
@@ -73,6 +83,17 @@ def test_runs_tokens_and_durations_are_measured(exported):
     assert tokens == {"input": 4, "output": 4}
     durations = points["gen_ai.client.operation.duration"]
     assert sum(point["count"] for point in durations if point["attributes"]["gen_ai.operation.name"] == "chat") == 5
+
+
+def test_an_unknown_write_shows_in_its_span_and_in_the_metrics(exported):
+    [span] = [span for span in exported[0] if span["name"] == "execute_tool pay"]
+    expected = {"gen_ai.tool.call.id": "call_7", "error.type": "OUTCOME_UNKNOWN", "callwarden.attempts": 1}
+    assert span["attributes"].items() >= expected.items()
+    assert [child["name"] for child in children(exported[0], span)] == ["bank"]
+    [scope] = exported[1]["resource_metrics"][0]["scope_metrics"]
+    points = {metric["name"]: metric["data"]["data_points"] for metric in scope["metrics"]}
+    for name, count in (("callwarden.calls", "value"), ("callwarden.call.duration", "count")):
+        assert [p[count] for p in points[name] if p["attributes"]["callwarden.status"] == "unknown"] == [1]
 
 
 def test_no_prompt_value_answer_or_exception_text_is_exported(exported):

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from callwarden.ledger._address import Address
 from callwarden.ledger._errors import BusyError, LedgerError
@@ -46,7 +46,7 @@ class Ledger:
 
                 if self._database is None:
                     self._database = open_database(self.address, create=self._create)
-                    weakref.finalize(self, self._threads.start, self._database.close).atexit = False
+                    weakref.finalize(self, self._database.close)
         return self._database.run(work, write=write)
 
     def submit(self, work: Callable[[Transaction], T], *, write: bool = True) -> Future[T]:
@@ -146,19 +146,20 @@ class Ledger:
 
 _ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
 _opening = threading.Lock()
-_forking: list[Any] = []
+_forking: list[tuple[Ledger, Database]] = []  # with their ledgers, whose collection would wait for a lock we hold
 
 
 def _before_fork() -> None:
     _opening.acquire()
-    _forking[:] = [ledger._database for ledger in _ledgers if ledger._database is not None]
-    for database in _forking:
+    _forking[:] = [(ledger, ledger._database) for ledger in _ledgers if ledger._database is not None]
+    for _, database in _forking:
         database.before_fork()
 
 
 def _after_fork(*, child: bool) -> None:
-    while _forking:
-        _forking.pop().after_fork(child=child)
+    for _, database in _forking:
+        database.after_fork(child=child)
+    _forking.clear()
     _opening.release()
     for ledger in _ledgers if child else ():
         ledger._threads.reset()

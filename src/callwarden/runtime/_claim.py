@@ -63,7 +63,8 @@ class Claim:
         """An approval covers one version's exact arguments. One that cannot be used must not keep its key."""
         for record in {r.id: r for r in (near.own, near.same) if r is not None and r.state in UNSTARTED}.values():
             reshaped = record is near.own and record.fingerprint != self.draft.fingerprint
-            if record.version != self.draft.version or reshaped:
+            moved = record.same_call(self.draft) and record.resource != self.draft.resource
+            if record.version != self.draft.version or reshaped or moved:
                 withdrawn = tx.operations.save(_record.withdraw(record, _envelope.failure(OUTDATED)), near.now)
                 near.own = withdrawn if near.own is record else near.own
                 near.same = None if near.same is record else near.same

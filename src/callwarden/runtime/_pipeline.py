@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from callwarden.ledger._marks import digest, run_mark
 from callwarden.ledger._states import UNSTARTED
+from callwarden.ledger._threads import outlast
 from callwarden.runtime import _answers
 from callwarden.runtime._events import HOOK_WAIT, Event, call_span, sanitized
 from callwarden.runtime._inquiry import revive
@@ -87,7 +88,8 @@ class Pipeline:
             for step, record in zip(steps, tx.operations.recall(step.name for step in steps), strict=True):
                 step.record = record
 
-        await ledger.read(work)
+        await outlast(lookup := ledger.submit(work, write=False))  # even a cancelled call must not deny its past
+        lookup.result()
 
     def _check(self, step: Step) -> ToolError | None:
         """Why the call may not run; else its arguments are set. A recalled operation keeps those it was made with."""

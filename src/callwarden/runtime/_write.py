@@ -6,6 +6,7 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -145,6 +146,8 @@ class Writer:
             approval_ttl=self._services.approval_ttl,
             call_ids=(step.call.id,),
         )
+        if (own := step.record) is not None:  # it keeps the key that it was approved under, whatever the clock says
+            draft = replace(draft, identity=own.identity, keyed=own.keyed, conversation_id=own.conversation_id)
         of, approval = marks(draft), None if tool._approval else Approval(False)
         return Claim(
             draft=draft,

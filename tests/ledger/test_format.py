@@ -1,0 +1,108 @@
+"""A ledger that a release has written opens whole in every later one."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from first_release import ANA, application, send
+
+from callwarden import LedgerError
+from callwarden.cli._operations import as_json
+from callwarden.ledger import _format
+from callwarden.testing import ScriptedModel
+
+
+def fixture_file(ledger, suffix):
+    kind = "postgres" if ledger.startswith("postgres") else "sqlite"
+    return Path(__file__).with_name(f"format-1.{kind}.{suffix}").read_text("utf-8")
+
+
+@pytest.fixture
+def old(ledger):
+    if ledger.startswith("postgres"):
+        import psycopg
+
+        with psycopg.connect(ledger) as db:
+            db.execute(fixture_file(ledger, "sql"))
+    else:
+        with closing(sqlite3.connect(ledger)) as db:
+            db.executescript(fixture_file(ledger, "sql"))
+    return ledger
+
+
+async def test_every_operation_of_format_1_reads_as_it_did(old):
+    then = [json.loads(line) for line in fixture_file(old, "jsonl").splitlines()]
+    now = [as_json(operation) for operation in await application(old, []).operations(tenant="acme")]
+    assert [{name: new[name] for name in stored} for stored, new in zip(then, now, strict=True)] == then
+
+
+async def test_the_keys_turns_holds_and_decisions_of_format_1_still_protect(old):
+    runtime = application(old, paid := [])
+    replays = [
+        await send(runtime, "keyed", "O-1", "19.9", run_id="new"),
+        await send(runtime, "setter", "O-2"),
+        await send(runtime, "plain", "O-3", id="call_new"),
+    ]
+    refusals = [
+        await send(runtime, "keyed", "lost-1", "1", run_id="new"),
+        await send(runtime, "plain", "lost-2", run_id="new"),
+        await send(runtime, "plain", "other", run_id="new", conversation_id="doubt"),
+        await send(runtime, "keyed", "lost-3", "1", run_id="new"),
+        await send(runtime, "guarded", "O-4", id="call_new"),
+    ]
+    assert all(json.loads(result.output)["replayed"] for result in replays)
+    assert ([result.code for result in refusals], paid) == (["HELD"] * 3 + ["CONFLICT", "APPROVAL_DENIED"], [])
+    await send(runtime, "guarded", "O-5")
+    await send(runtime, "keyed", "O-6", run_id="new")
+    assert paid == ["O-5", "O-6"]
+
+
+async def test_a_paused_run_of_format_1_goes_on_with_its_conversation(old, api):
+    runtime = application(old, paid := [])
+    with ScriptedModel("C'est fait.") as model:
+        agent = model.agent(runtime, api=api)
+        assert (await agent.resume(f"{api}-1", caller=ANA)).text == "Bonjour."
+        [pending] = (await agent.resume(f"{api}-2", caller=ANA)).pending
+        await runtime.approve(pending.id, tenant="acme", by="lead")
+        run = await agent.resume(f"{api}-2", caller=ANA)
+    assert (run.text, paid) == ("C'est fait.", [api]) and "Bonjour." in json.dumps(model.requests)
+
+
+def layout(tx):
+    inspector = sa.inspect(tx.connection)
+    return {
+        table: (
+            [c["name"] for c in inspector.get_columns(table)],
+            sorted(i["name"] for i in inspector.get_indexes(table)),
+        )
+        for table in inspector.get_table_names()
+    }
+
+
+async def test_format_1_with_its_migrations_adds_up_to_todays_tables(old):
+    migrated, new = [await application(ledger, [])._ledger.read(layout) for ledger in (old, ":memory:")]
+    assert migrated.keys() == new.keys()
+    for table, (columns, indexes) in new.items():
+        assert set(columns) == set(migrated[table][0]) and set(indexes) <= set(migrated[table][1])
+
+
+async def test_a_migration_is_applied_once_and_all_or_nothing(old, monkeypatch):
+    def add_column(connection):
+        connection.exec_driver_sql("alter table callwarden_runs add column note text")
+
+    def fail(connection):
+        connection.exec_driver_sql("select * from no_such_table")
+
+    released = list(_format.MIGRATIONS)
+    monkeypatch.setattr(_format, "MIGRATIONS", [*released, add_column, fail])
+    with pytest.raises(LedgerError):
+        await application(old, []).operations(tenant="acme")
+    monkeypatch.setattr(_format, "MIGRATIONS", [*released, add_column])
+    for _ in range(2):
+        assert "note" in (await application(old, [])._ledger.read(layout))["callwarden_runs"][0]
+    monkeypatch.setattr(_format, "MIGRATIONS", released)
+    with pytest.raises(LedgerError, match="newer"):
+        await application(old, []).operations(tenant="acme")
