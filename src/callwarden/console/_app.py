@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
-from json import dumps
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -86,14 +86,8 @@ class _Pages:
     async def inbox(self, request: Request) -> Response:
         pending, more_pending = await self._page(CARDS, state="awaiting_approval")
         unknown, more_unknown = await self._page(CARDS, state="unknown")
-        decided = await self._get(id) if (id := request.query_params.get("decided")) else None
         return self._render(
-            "inbox",
-            pending=pending,
-            more_pending=more_pending,
-            unknown=unknown,
-            more_unknown=more_unknown,
-            decided=decided,
+            "inbox", pending=pending, more_pending=more_pending, unknown=unknown, more_unknown=more_unknown
         )
 
     async def operations(self, request: Request) -> Response:
@@ -107,13 +101,13 @@ class _Pages:
 
     async def operation(self, request: Request) -> Response:
         operation = await self._get(request.path_params["id"])
-        return self._render("operation", op=operation, stale="stale" in request.query_params, mistake=None, form={})
+        return self._render("operation", op=operation, click=request.query_params.get("click"), mistake=None, form={})
 
     async def whole(self, request: Request) -> Response:
         """For values too long for a page. ASCII JSON, in which nothing is invisible."""
         operation = await self._get(request.path_params["id"])
         values = {name: getattr(operation, name) for name in ("id", "preview", "arguments", "result", "error")}
-        return Response(dumps(values, indent=2), media_type="text/plain")
+        return Response(json.dumps(values, indent=2), media_type="text/plain")
 
     async def decide(self, request: Request) -> Response:
         operation, action = await self._get(request.path_params["id"]), request.path_params["action"]
@@ -122,11 +116,13 @@ class _Pages:
         form = await _read_form(request)
         try:
             await self._runtime._decide(operation.id, self._tenant, self._by, read_decision(action, form, self._by))
+            click = "recorded"
         except (Stale, LookupError):
-            return RedirectResponse(self._link(f"/operations/{operation.id}", stale=1), 303)
+            click = "stale"
         except ValueError as mistake:
-            return self._render("operation", 400, op=operation, stale=False, mistake=mistake, form=form)
-        return RedirectResponse(self._link("/", decided=operation.id), 303)
+            return self._render("operation", 400, op=operation, click=None, mistake=mistake, form=form)
+        # Never back to the first page, where the second half of a double click would approve the next operation.
+        return RedirectResponse(self._link(f"/operations/{operation.id}", click=click), 303)
 
     async def run_of_operation(self, request: Request) -> Response:
         operation = await self._get(request.path_params["id"])

@@ -30,6 +30,8 @@ def history(operation: Operation) -> list[Happening]:
     happenings += [_decided(decision) for decision in operation.decisions]
     for attempt in operation.attempts:
         text, status = _ATTEMPTS[attempt.outcome]
+        if attempt.outcome == "unknown" and attempt.ended_at is None:
+            text = "has not reported back: its worker was lost, or is still at work"
         happenings.append(Happening(attempt.ended_at or attempt.started_at, f"Attempt {attempt.number} {text}", status))
     return sorted(happenings, key=lambda happening: happening.at)
 

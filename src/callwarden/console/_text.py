@@ -34,18 +34,19 @@ def finalize(value: object) -> Markup:
 
 def excerpt(value: object, room: int) -> Excerpt:
     """Text as it is, and any other value as JSON."""
-    text = value.replace("\r\n", "\n") if isinstance(value, str) and value else _start(_PRETTY.iterencode(value), room)
+    text = value.replace("\r\n", "\n") if isinstance(value, str) else _start(_PRETTY.iterencode(value), room)
     cut = len(text) > room
     return Excerpt(escape(_BEYOND_ASCII.sub(_spell_out, text[:room]) + ("…" if cut else "")), cut)
 
 
 def fields(values: Mapping[str, object], room: int) -> Fields:
     """One row for each member, until they have used up the room between them."""
-    rows, cut = [], False
+    rows: list[tuple[str, Markup]] = []
+    cut = False
     for name, value in values.items():
         if room <= 0:
             return Fields(rows, True)
-        shown = excerpt(value, room)
+        shown = excerpt('""' if value == "" else value, room)
         rows.append((name, shown.html))
         cut = cut or shown.cut or len(name) > SHORT
         room -= len(shown.html.unescape()) + 40  # a row takes a line, however short its value
@@ -55,7 +56,7 @@ def fields(values: Mapping[str, object], room: int) -> Fields:
 def inline(values: Mapping[str, object], room: int) -> Markup:
     """The members on one line, for a table."""
     pieces = (f"{name}: {json.dumps(value, ensure_ascii=False)}, " for name, value in values.items())
-    return excerpt(_start(pieces, room + 2).removesuffix(", ") or " ", room).html
+    return excerpt(_start(pieces, room + 2).removesuffix(", "), room).html
 
 
 def relative(moment: datetime, now: datetime) -> str:

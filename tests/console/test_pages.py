@@ -1,0 +1,277 @@
+"""The console over real HTTP, started as a user starts it."""
+
+import html
+import re
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from command import callwarden, execute
+from console_support import serving, shop_day
+from operator_support import HOSTILE, Books
+
+from callwarden import Call, Caller, Retry, Runtime, Write, tool
+from callwarden.console._app import CARDS, LINES, ROWS
+from callwarden.testing import ScriptedModel
+
+
+class Visitor:
+    def __init__(self, link):
+        self.origin, self.token = link.split("/?token=")
+        self.http = httpx.Client(base_url=self.origin, trust_env=False, follow_redirects=True, timeout=60)
+
+    def get(self, path, **query):
+        return self.http.get(path, params={"token": self.token, **query})
+
+    def seen(self, id):
+        return re.search(r'name="seen" value="(.*?)"', self.get(f"/operations/{id}").text)[1]
+
+    def post(self, id, action, headers=None, **form):
+        form["seen"] = form.get("seen") or self.seen(id)
+        return self.http.post(f"/operations/{id}/{action}?token={self.token}", data=form, headers=headers)
+
+    def follow(self, page, label):
+        found = re.search(rf'href="([^"]*)">{label}<', page.text)
+        return found and self.http.get(html.unescape(found[1]))
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page.text.partition("<main")[2])).split())
+
+
+def in_order(text, *pieces):
+    return re.search(".*".join(map(re.escape, pieces)), text)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with (books := Books(str(tmp_path_factory.mktemp("console") / "ledger.db"))).runtime, serving(books.ledger) as run:
+        visitor = Visitor(run.link)
+        with visitor.http:
+            yield books, visitor
+
+
+@pytest.fixture
+def books(served):
+    served[0].runtime.erase_sync(tenant="acme", all_users=True, force=True)
+    return served[0]
+
+
+@pytest.fixture
+def web(served):
+    return served[1]
+
+
+def test_a_shop_day_on_each_database_and_the_token_in_no_log(ledger):
+    unknown = shop_day(ledger)
+    with serving(ledger) as console, (web := Visitor(console.link)).http:
+        assert web.origin.startswith("http://127.0.0.1:") and len(web.token) >= 32
+        assert in_order(
+            words(web.get("/")),
+            *("Awaiting approval 2 ", "Refund 49.90 EUR on order ORD-1043", "amount_cents 4990", "Colis arrivé cassé"),
+            *("Outcome unknown 1 ", "ORD-1042"),
+        )
+        web.post(unknown, "resolve", happened="yes")
+        assert in_order(
+            words(web.get(f"/operations/{unknown}/run")),
+            *("Rembourse la commande", "Call to lookup_order", "Lyon", "Call to create_refund", "Approval requested"),
+            *("Approved by ines", "Attempt 1 gave no clear answer", "OUTCOME_UNKNOWN", "kept from the user"),
+            *("est effectué", "reste à vérifier", "The run ended", "Resolved by ines: it happened"),
+        )
+        assert web.get("/missing").status_code == 404
+    assert console.returncode == 0 and web.token not in console.rest and "Traceback" not in console.rest
+
+
+def test_no_request_passes_without_the_token(books, web):
+    id = books.pending("ORD-SECRET")
+    form = {"seen": web.seen(id)}
+    for query in ("", "?token=", "?token=wrong", f"?token={web.token[:-1]}", "?token=%C3%A9%FF%00"):
+        for path in ("/", "/operations", f"/operations/{id}", f"/operations/{id}/whole", "/find", "/missing"):
+            page = web.http.get(path + query)
+            assert page.status_code == 403 and "ORD-SECRET" not in page.text and web.token not in page.text
+        assert web.http.post(f"/operations/{id}/approve{query}", data=form).status_code == 403
+    assert books.get(id).state == "awaiting_approval" and not web.http.cookies
+
+
+def test_only_a_loopback_name_is_answered(web):
+    def status(host):
+        return web.http.get(f"/?token={web.token}", headers={"Host": host}).status_code
+
+    assert {status(host) for host in ("shop.example", "127.0.0.1.example", "localhost.example:80")} == {403}
+    assert {status(host) for host in ("localhost:9000", "127.0.0.1")} == {200}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://shop.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site", "Origin": "null"},
+    ],
+    ids=str,
+)
+def test_a_post_from_another_site_is_refused_even_with_the_token(books, web, headers):
+    id = books.pending()
+    assert web.post(id, "approve", headers).status_code == 403
+    assert web.get(f"/operations/{id}/approve", seen=web.seen(id)).status_code == 405
+    assert books.get(id).state == "awaiting_approval"
+
+
+def test_every_answer_forbids_scripts_frames_caches_and_referrers(web):
+    for page in (web.get("/"), web.get("/missing"), web.http.get("/")):
+        policy = page.headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        assert (page.headers["Referrer-Policy"], page.headers["Cache-Control"]) == ("no-referrer", "no-store")
+
+
+def test_another_tenants_operation_looks_like_a_missing_one(books, web):
+    foreign = books.pending("ORD-THEIRS", tenant="globex", run_id="theirs")
+    for path in ("/operations/{}", "/operations/{}/run", "/operations/{}/whole"):
+        theirs, nobodys = web.get(path.format(foreign)), web.get(path.format("op_0"))
+        assert theirs.status_code == 404 and theirs.text == nobodys.text
+    assert web.post(foreign, "approve", seen="awaiting_approval.0.0").status_code == 404
+    assert web.get("/operations", after=foreign).status_code == 404
+    assert web.get("/find", id="theirs", user="camille").status_code == 404
+    assert "ORD-THEIRS" not in web.get("/").text + web.get("/operations").text
+
+
+def test_of_many_clicks_at_once_exactly_one_decides(books, web):
+    id = books.pending()
+    seen = web.seen(id)
+    with ThreadPoolExecutor(8) as pool:
+        pages = list(pool.map(lambda action: words(web.post(id, action, seen=seen)), ["approve", "deny"] * 4))
+    assert sum("Your decision is recorded" in page for page in pages) == 1
+    assert sum("That click changed nothing" in page for page in pages) == 7
+    assert [decision.by for decision in books.get(id).decisions] == ["ines"]
+
+
+def test_a_click_after_the_expiry_shows_it(books, web):
+    with (hasty := Books(books.ledger, approval_ttl=0.01)).runtime:
+        id = hasty.pending()
+    time.sleep(0.05)
+    assert in_order(words(web.post(id, "approve", seen="awaiting_approval.0.0")), "changed nothing", "Expired")
+    assert not books.get(id).decisions
+
+
+def test_a_verdict_does_not_cover_an_attempt_made_after_the_page_was_drawn(books, web):
+    @tool(Write(idempotent_for=3600, retry=Retry(attempts=1)))
+    def pay(cents: int) -> None:
+        """Pay."""
+        raise ConnectionError
+
+    with Runtime([pay], ledger=books.ledger) as runtime:
+
+        def send():
+            calls = [Call(id="c", name="pay", arguments={"cents": 1})]
+            return runtime.execute_sync(calls, caller=Caller(tenant="acme"), run_id="r")[0].operation_id
+
+        seen = web.seen(id := send())
+        send()
+    assert len(books.get(id).attempts) == 2
+    assert "changed nothing" in words(web.post(id, "resolve", seen=seen, happened="no"))
+    assert books.get(id).state == "unknown"
+
+
+def test_a_form_with_a_mistake_changes_nothing_and_keeps_what_was_typed(books, web):
+    id = books.unknown()
+    for form in ({}, {"happened": "no", "result": "1"}, {"happened": "yes", "result": "[" * 9000}):
+        assert web.post(id, "resolve", **form).status_code == 400
+    page = web.post(id, "resolve", happened="yes", result="re_1</textarea>")
+    assert page.status_code == 400 and ">re_1&lt;/textarea&gt;</textarea>" in page.text
+    assert web.post(id, "resolve", happened="yes", result="1" * 100_001).status_code == 413
+    assert web.post(id, "release").status_code == 404
+    assert books.get(id).state == "unknown"
+    assert "It did not happen." in words(web.post(id, "resolve", happened="no", result=" "))
+    assert books.get(id).state == "failed"
+
+
+def test_a_mangled_address_gets_a_plain_page(books, web):
+    id = books.refund()
+    assert web.get("/operations", state="nope").status_code == 400
+    assert {web.get(f"/operations/{id}/run", start=start).status_code for start in ("-1", "²", "9" * 5000)} == {400}
+    assert {web.get(path).status_code for path in ("/operations/%00", "/operations/%ED%A0%80", "/find")} == {404}
+
+
+def test_pages_hold_every_operation_once_and_filter_by_state(books, web):
+    done, pending = books.noted(), [books.pending() for _ in range(ROWS + 2)]
+
+    def listed(page):
+        return re.findall(r'href="/operations/(op_\w+)\?', page.text)
+
+    first = web.get("/operations")
+    second = web.follow(first, "Next page")
+    assert listed(first) + listed(second) == [*pending[::-1], done] and not web.follow(second, "Next page")
+    assert listed(web.follow(first, "Succeeded")) == [done]
+    inbox = web.get("/")
+    assert f"Awaiting approval {CARDS}+" in words(inbox)
+    assert listed(inbox) + listed(web.follow(inbox, "See the later ones")) == pending
+
+
+def test_a_run_of_an_own_loop_shows_its_operations_and_is_found_by_id(books, web):
+    id = books.pending("ORD-1", run_id="a/b c")
+    web.post(id, "deny", reason="Déjà remboursée")
+    books.refund("ORD-2", run_id="a/b c")
+    assert in_order(
+        words(web.get("/find", id="a/b c", user="camille")),
+        *("only its writes", "ORD-1", "Denied by ines Déjà remboursée", "ORD-2", "Attempt 1 succeeded"),
+    )
+    assert web.get("/find", id=f" {id} ").url.path == f"/operations/{id}"
+
+
+def test_a_long_run_with_broken_calls_is_paged(books, web):
+    with ScriptedModel([("missing", '{"cut": ')] * (LINES // 2 + 10), "Désolé.") as model:
+        run = model.agent(books.runtime).run_sync("Go", caller=Caller(tenant="acme"))
+    first = web.get("/find", id=run.id)
+    assert '{"cut":' in words(first) and "The run ended" not in words(first)
+    assert "The run ended" in words(web.follow(first, "Later"))
+
+
+def test_stored_text_stays_visible_text(books, web):
+    id = books.hostile()
+    pages = [web.get("/")]
+    books.runtime.deny_sync(id, tenant="acme", by=HOSTILE, reason=HOSTILE)
+    pages += [web.get(path) for path in ("/operations", f"/operations/{id}", f"/operations/{id}/run")]
+    for page in pages:
+        assert not re.search("<script|[\x00\x1b\x9b\u202e]", page.text)
+        assert "<script>alert(1)</script>\"'⟨U+001B⟩[2J⟨U+009B⟩⟨U+0000⟩⟨U+202E⟩ forged⟨U+D800⟩" in words(page)
+    assert web.get(f"/operations/{id}/whole").json()["preview"] == HOSTILE
+
+
+def test_a_huge_value_is_cut_and_cannot_be_approved_from_the_first_page(books, web):
+    id = books.pending(reason="<" * 500_000 + "the end")
+    inbox = web.get("/")
+    assert "Read it all and decide" in words(inbox) and "/approve" not in inbox.text
+    for path in ("/", "/operations", f"/operations/{id}", f"/operations/{id}/run"):
+        assert len(web.get(path).content) < 120_000
+    assert "Only the start of the arguments" in words(web.get(f"/operations/{id}"))
+    assert web.get(f"/operations/{id}/whole").json()["arguments"]["reason"].endswith("the end")
+
+
+def test_a_ledger_that_fails_gets_a_page_that_says_so(postgres):
+    import psycopg
+
+    with Books(postgres).runtime, serving(postgres) as console, (web := Visitor(console.link)).http:
+        with psycopg.connect(postgres) as connection:
+            connection.execute("drop table callwarden_operations cascade")
+        page = web.get("/")
+        assert page.status_code == 503 and "The ledger does not answer" in words(page)
+
+
+def test_a_start_that_cannot_work_exits_2_and_creates_nothing(books, sqlite):
+    mistyped = callwarden("console", "--ledger", sqlite, "--tenant", "acme")
+    assert mistyped.returncode == 2 and sqlite in mistyped.stderr and not Path(sqlite).exists()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        busy = callwarden("console", "--ledger", books.ledger, "--tenant", "acme", "--port", taken.getsockname()[1])
+    assert busy.returncode == 2 and "--port" in busy.stderr and not busy.stdout
+
+
+def test_a_missing_extra_names_the_install_command(books):
+    without = "import sys; sys.modules['jinja2'] = None; from callwarden.cli._app import main; main()"
+    done = execute([sys.executable, "-c", without, "console", "--ledger", books.ledger, "--tenant", "acme"])
+    assert done.returncode == 2 and 'pip install ".[console]"' in done.stderr
