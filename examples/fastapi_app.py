@@ -13,7 +13,8 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated
 
 from fastapi import Body, Depends, FastAPI, Header, HTTPException
-from fastapi.responses import StreamingResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from callwarden import Agent, Caller, LedgerError, ModelError, Operation, StreamEvent
@@ -44,11 +45,15 @@ def create_app(agent: Agent, deps: object, identify: Callable[[str], Caller | No
 
     app = FastAPI(lifespan=lifespan)
 
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request, error):  # the default quotes the input, and fails on half an emoji
+        return JSONResponse({"detail": [{"loc": each["loc"], "msg": each["msg"]} for each in error.errors()]}, 422)
+
     @app.post("/runs")
     async def ask(
         caller: Annotated[Caller, Depends(user)],
         idempotency_key: Annotated[str, Header(pattern=ID)],
-        message: Annotated[str, Body(min_length=1, max_length=10_000)],
+        message: Annotated[str, Body(pattern=r"\S", max_length=10_000)],
         conversation_id: Annotated[str | None, Body(pattern=ID)] = None,
     ):
         return await respond(

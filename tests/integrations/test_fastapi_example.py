@@ -129,6 +129,14 @@ async def test_the_caller_comes_from_the_token_and_the_run_id_from_the_key(serve
     assert bank.paid == [("ana", 900), ("bob", 900)]
 
 
+async def test_a_malformed_message_is_refused_before_the_model(serve):
+    headers = {"Authorization": "Bearer ana", "Idempotency-Key": "key-1", "Content-Type": "application/json"}
+    async with serve() as site:
+        for body in ("{", *(json.dumps({"message": text}) for text in ("", " ", "Merci \ud83d", "x" * 10_001))):
+            assert (await site.http.post("/runs", content=body, headers=headers)).status_code == 422
+    assert site.model.requests == []
+
+
 async def test_only_an_approver_of_the_tenant_decides_and_only_the_user_resumes(serve, bank):
     async with serve(LARGE, "Fait.") as site:
         [pending] = done(await site.ask())["pending"]
