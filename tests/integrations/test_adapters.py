@@ -455,6 +455,15 @@ async def test_a_tool_node_does_not_run_a_write_that_a_reviewer_has_answered(run
     assert "CANCELLED" in state["messages"][-1].text and bank.paid == []
 
 
+async def test_a_tool_node_that_pauses_leaves_no_write_in_flight(sqlite, asked):
+    async def slow(ctx, args):
+        await asyncio.sleep(0.3)
+
+    async with Runtime([refund._replace(handler=slow)], ledger=sqlite) as runtime:
+        state = await node_of(runtime).ainvoke({"messages": [proposing(SMALL, OTHER)]}, context=asked)
+        assert state["__interrupt__"] and await runtime.operations(tenant="acme", state="running") == []
+
+
 def test_a_sync_tool_node_takes_each_answer_to_its_operation_and_survives_a_bad_one(sqlite, asked, bank):
     with Runtime([refund], ledger=sqlite) as runtime:
         graph = node_of(runtime)
