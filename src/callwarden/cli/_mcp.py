@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from callwarden.cli._common import InputError, load_deps, load_runtime, need_extra, reserve_stdout
+from callwarden.cli._durations import parse_duration
 
 app = typer.Typer(name="mcp", help="Offer tools to MCP clients.", no_args_is_help=True)
 
@@ -33,30 +34,30 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the target's tools over stdio or HTTP, for one caller. A client's retry never repeats a write."""
-    need_extra("mcp", "mcp")
-    from callwarden.cli._durations import parse_duration
     from callwarden.cli._run import _caller
+
+    need_extra("mcp", "mcp")
+    if port is not None and not http:
+        raise InputError("--port needs --http")
+    if (seconds := parse_duration(window, "--window")) <= 0:
+        raise InputError("--window is zero, which would let every retry run again; give a duration such as 1h")
+    token = _given_token() if http else None
+    listener = _listen(port or 0) if http else None
+    wire = reserve_stdout()
+    runtime = load_runtime(target)
+    caller = _caller(runtime, tenant, user, scope or [])
+
     from callwarden.integrations._mcp_server import Service
     from callwarden.integrations._mcp_transports import serve_http, serve_stdio
 
-    if port is not None and not http:
-        raise InputError("--port needs --http")
-    if (span := parse_duration(window, "--window")) <= 0:
-        raise InputError("--window is zero, which would let every retry run again; give a duration such as 1h")
-    token = _given_token() if http else None
-    wire = reserve_stdout()
-    runtime = load_runtime(target)
-    service = Service(runtime, caller=_caller(runtime, tenant, user, scope or []), deps=load_deps(deps), window=span)
-    if not http:
+    service = Service(runtime, caller=caller, deps=load_deps(deps), window=seconds)
+    if listener is None:
         serve_stdio(service, wire)
         return
-    listener, secret = _listen(port or 0), token or secrets.token_urlsafe(32)
-
-    def announce() -> None:
-        print(f"URL: http://127.0.0.1:{listener.getsockname()[1]}/mcp", file=wire)
-        print(f"Authorization: Bearer {f'${TOKEN}' if token else secret}", file=wire, flush=True)
-
-    serve_http(service, listener, secret, announce)
+    secret = token or secrets.token_urlsafe(32)
+    greeting = f"URL: http://127.0.0.1:{listener.getsockname()[1]}/mcp\nAuthorization: Bearer "
+    greeting += f"${TOKEN}" if token else secret
+    serve_http(service, listener, secret, lambda: print(greeting, file=wire, flush=True))
 
 
 def _given_token() -> str | None:

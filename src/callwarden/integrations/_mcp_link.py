@@ -14,6 +14,7 @@ import httpx2
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types.methods import validate_server_result
+from pydantic_core import to_json
 
 from callwarden.runtime._sync import background_loop
 
@@ -37,6 +38,7 @@ class _Session:
         self._client: Client | None = None
         self._settled = asyncio.Event()
         self._failure = "the connection was closed"
+        self._status = 200
         self.calls = 0
         self.task = asyncio.create_task(self._live(server, headers))
 
@@ -47,7 +49,7 @@ class _Session:
                     self._settled.set()
                     await anyio.sleep_forever()
         except Exception as error:
-            self._failure = _reason(error)
+            self._failure = f"it answered HTTP {self._status}" if self._status >= 300 else _reason(error)
         finally:
             self._client = None
             self._settled.set()
@@ -56,11 +58,16 @@ class _Session:
     async def _connect(self, server: Any, headers: Mapping[str, str] | None) -> AsyncIterator[Client]:
         async with contextlib.AsyncExitStack() as stack:
             if isinstance(server, str):
-                http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
+                http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [self._note]})
+                await stack.enter_async_context(http)
                 server = streamable_http_client(server, http_client=http, keep_open_on_network_error=True)
             # A write that happened must not become unknown because its output strays from a schema.
             client = Client(server, cache=None, validate_tool_results=False, middleware=[_keep_raw])
             yield await stack.enter_async_context(client)
+
+    async def _note(self, response: httpx2.Response) -> None:
+        """The SDK's errors leave out the status, which is what tells a wrong token from a wrong path."""
+        self._status = response.status_code
 
     async def client(self) -> Client:
         await self._settled.wait()
@@ -177,21 +184,20 @@ async def _pages(session: _Session) -> Listing:
 
 
 async def _keep_raw(message: Any, send: Any) -> Any:
-    """The SDK refuses a whole page for one malformed tool. It gets those that it accepts; we get them all."""
+    """Take the definitions past the SDK, which refuses a whole page for one malformed tool, and is slow to check them.
+
+    It needs only those whose arguments it must copy into HTTP headers.
+    """
     page = await send(message)
-    if message.method != "tools/list" or not isinstance(page.get("tools"), list):
+    if message.method != "tools/list" or not isinstance(tools := page.get("tools"), list):
         return page
-
-    def accepted(tools: list[Any]) -> bool:
-        try:
-            validate_server_result(message.method, message.context.protocol_version, {**page, "tools": tools})
-            types.ListToolsResult.model_validate({"tools": tools})
-        except ValueError:
-            return False
-        return True
-
-    tools = page["tools"]
-    return {**page, "tools": tools if accepted(tools) else [t for t in tools if accepted([t])], "_meta": {_RAW: tools}}
+    needed = []
+    for tool in tools:
+        if b"x-mcp-header" in to_json(tool):
+            with contextlib.suppress(ValueError):
+                validate_server_result(message.method, message.context.protocol_version, {**page, "tools": [tool]})
+                needed.append(tool)
+    return {**page, "tools": needed, "_meta": {_RAW: tools}}
 
 
 def _reason(error: BaseException) -> str:

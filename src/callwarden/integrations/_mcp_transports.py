@@ -1,7 +1,10 @@
-"""Serving over stdio, or over HTTP on loopback behind a token."""
+"""Serving over stdio, or over HTTP on loopback behind a token.
 
-import asyncio
+Both run on the background loop, where an async target or `--deps` has made its connections.
+"""
+
 import secrets
+import signal
 import socket
 from collections.abc import Callable
 from typing import TextIO
@@ -14,6 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from callwarden.integrations._mcp_server import Service
+from callwarden.runtime._sync import run_sync
 
 SHUTDOWN_WAIT = 5  # seconds for open requests; writes are then waited for without their clients
 
@@ -25,7 +29,8 @@ def serve_stdio(service: Service, wire: TextIO) -> None:
         async with service.running(), stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
             await service.server.run(incoming, outgoing, service.server.create_initialization_options())
 
-    asyncio.run(serve())
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK's wait for a line of input cannot be cancelled
+    run_sync(serve())
 
 
 def serve_http(service: Service, listener: socket.socket, token: str, announce: Callable[[], None]) -> None:
@@ -37,13 +42,12 @@ def serve_http(service: Service, listener: socket.socket, token: str, announce: 
     server = uvicorn.Server(config)
 
     async def serve() -> None:
-        # uvicorn raises a signal again once it has stopped. Caught here too, that waits for the writes in flight.
-        with server.capture_signals():
-            async with service.running():
-                announce()
-                await server.serve([listener])
+        async with service.running():
+            announce()
+            await server.serve([listener])
 
-    asyncio.run(serve())
+    with server.capture_signals():  # only this thread gets them
+        run_sync(serve())
 
 
 def _behind(token: str, app: ASGIApp) -> ASGIApp:
