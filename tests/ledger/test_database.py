@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import shutil
 import socket
 import sqlite3
 import stat
@@ -141,6 +142,27 @@ async def test_a_spoilt_file_is_refused_by_name_and_left_untouched(bank, sqlite,
     with pytest.raises(LedgerError, match=r"ledger\.db"):
         await execute(Runtime([bank.tool()], ledger=sqlite), refund())
     assert (path.read_bytes() == before, bank.paid, list(path.parent.iterdir())) == (True, [], [path])
+
+
+async def test_a_refused_file_keeps_even_the_log_of_its_last_writer(sqlite, tmp_path):
+    copy = tmp_path / "copy.db"
+    async with Runtime([], ledger=sqlite):
+        _sql("update callwarden_format set version = 99")(sqlite)
+        for suffix in ("", "-wal"):
+            shutil.copy(sqlite + suffix, f"{copy}{suffix}")
+    before = copy.read_bytes()
+    with pytest.raises(LedgerError, match="newer"):
+        await Runtime([], ledger=copy).operations(tenant="acme")
+    assert copy.read_bytes() == before
+
+
+@pytest.mark.parametrize("body", ["{}", "[]", "{"])
+async def test_a_damaged_row_is_not_taken_for_a_missing_one(bank, sqlite, body):
+    runtime = Runtime([bank.tool()], ledger=sqlite)
+    id = (await execute(runtime, refund())).operation_id
+    _sql(f"update callwarden_operations set body = '{body}'")(sqlite)
+    with pytest.raises(LedgerError, match="damaged"):
+        await runtime.operation(id, tenant="acme")
 
 
 @pytest.mark.parametrize(

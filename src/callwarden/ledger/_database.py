@@ -1,11 +1,13 @@
 """Connections and transactions, and the little that differs between SQLite and PostgreSQL. Everything here blocks."""
 
 import contextlib
+import json
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +16,7 @@ import sqlalchemy as sa
 from callwarden.ledger import _format
 from callwarden.ledger._address import Address
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._operation_store import Contended, OperationStore
+from callwarden.ledger._operation_store import Contended, Damaged, OperationStore
 from callwarden.ledger._retention import Retention
 from callwarden.ledger._run_store import RunStore
 
@@ -63,6 +65,8 @@ class Database:
                         return self._once(work, write)
             except sa.exc.DBAPIError as error:
                 raise self._explain(error.orig) from None
+            except (Damaged, json.JSONDecodeError):
+                raise LedgerError(f"The ledger {self._address.name} is damaged; restore it from a backup.") from None
             except OSError as error:
                 raise self._explain(error) from None
         raise BusyError(f"The ledger {self._address.name} is too busy: other workers won {ROUNDS} times in a row.")
@@ -114,10 +118,14 @@ class Database:
         with contextlib.suppress(sa.exc.DBAPIError):
             connection.close()
 
-    def _open(self, connection: sa.Connection) -> None:
+    def _examine(self, connection: sa.Connection) -> int | None:
         version = _format.stored(connection, self._address.name)
         if version is None and not self._create:
             raise LedgerError(f"{self._address.name} holds no callwarden ledger.")
+        return version
+
+    def _open(self, connection: sa.Connection) -> None:
+        version = self._examine(connection)
         self._accept(connection)
         if version != _format.current():
             connection.exec_driver_sql(self._begin)
@@ -177,6 +185,11 @@ class Sqlite(Database):
             raise LedgerError(f"The ledger {self._address.name} cannot be used: file is not a database")
         if size == 0 and self._create:
             os.chmod(path, 0o600)
+        if not self._ready and Path(f"{path}-wal").exists():
+            # Closing a connection that may write folds the log into the file, which a refused file must be spared.
+            reader = partial(self._configure, f"{path.as_uri()}?mode=ro")
+            with sa.create_engine(self._url, creator=reader, poolclass=sa.NullPool).connect() as connection:
+                self._examine(connection)
         return self._configure(f"{path.as_uri()}?mode=rw")
 
     @staticmethod
@@ -195,7 +208,7 @@ class Sqlite(Database):
             return
         small = os.path.getsize(self._address.target) <= CHECKED_BYTES
         if small and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
-            raise LedgerError(f"The ledger {self._address.name} is damaged; restore it from a backup.")
+            raise Damaged
         give_up = time.monotonic() + LOCK_WAIT
         while True:  # this pragma does not wait for its lock, and processes that start together all run it
             try:

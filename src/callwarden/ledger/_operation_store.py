@@ -19,6 +19,10 @@ class Contended(Exception):
     """Another worker changed what this transaction had read; it must start again."""
 
 
+class Damaged(Exception):
+    """The database holds what no release has written."""
+
+
 _c = operations.c
 _IN_COLUMNS = ("seq", "id", "revision", "state", "until", "updated", "identity", "keyed", "rank", "untold")
 _STORED = (*(_c[name] for name in _IN_COLUMNS), _c.body)
@@ -65,6 +69,13 @@ _UNLINK = links.delete().where(links.c.name == param("which"))
 
 
 def _decode(row: Sequence[Any]) -> Record:
+    try:
+        return _record(row)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Damaged from None
+
+
+def _record(row: Sequence[Any]) -> Record:
     fields = json.loads(row[len(_IN_COLUMNS)])
     fields.update(zip(_IN_COLUMNS, row, strict=False))
     fields.update(

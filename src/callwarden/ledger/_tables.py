@@ -84,7 +84,7 @@ operations = sa.Table(
     sa.Index("callwarden_one_per_rank", "subject", "rank", unique=True),
     sa.Index("callwarden_by_run", "run"),
     sa.Index("callwarden_by_tenant", "tenant", "seq"),
-    sa.Index("callwarden_by_tenant_state", "tenant", "state", "seq"),
+    sa.Index("callwarden_by_tenant_state", "tenant", "state", "seq", "until"),
     sa.Index("callwarden_by_state", "state", "seq"),
 )
 
