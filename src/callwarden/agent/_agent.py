@@ -14,6 +14,7 @@ from callwarden.agent._engine import drive, events
 from callwarden.agent._entries import Entry, entry
 from callwarden.agent._options import Prompt, check_options, prompt_items
 from callwarden.agent._run import Output, Run, StreamEvent
+from callwarden.agent._search import ToolSearch
 from callwarden.agent._state import Limits
 from callwarden.agent._steps import Catalogue, Setup, Steps
 from callwarden.runtime._runtime import Runtime, check_ids
@@ -62,6 +63,7 @@ class Agent(Generic[Output]):
         previous_response_id: On Responses, send only what the server does not already hold.
         check_answer: False shows any text; "strict" also stops the claim of a write that was never called.
         judge: A model's name, or an agent whose model and client to use, as a second check of the answer.
+        tool_search: In a run with more than 20 tools, show at most 20 at once, one of which searches the rest.
     """
 
     def __init__(
@@ -83,6 +85,7 @@ class Agent(Generic[Output]):
         previous_response_id: bool = False,
         check_answer: bool | Literal["strict"] = True,
         judge: str | Agent[Any] | None = None,
+        tool_search: bool = False,
     ) -> None:
         self._options: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
         check_options(self._options, Agent)
@@ -91,10 +94,14 @@ class Agent(Generic[Output]):
         writes = [tool.name for tool in runtime.tools if isinstance(tool.effect, Write) and check_answer == "strict"]
         shape = None if output is None else Shape.of_type(output)
         name = re.sub("[^a-zA-Z0-9_-]", "_", getattr(output, "__name__", "output"))[:64]
+        if not isinstance(tool_search, bool):
+            raise DefinitionError(f"Agent: tool_search is {tool_search!r}; give True or False.")
+        search = ToolSearch(runtime) if tool_search else None
         self._setup: Setup = Setup(
             runtime=runtime,
             endpoint=endpoint,
-            catalogue=Catalogue(runtime, api),
+            catalogue=Catalogue(runtime, api, search),
+            search=search,
             instructions=instructions,
             limits=Limits(turns=max_turns, calls=max_calls, tokens=max_total_tokens),
             seconds=max_seconds,

@@ -23,6 +23,7 @@ from callwarden.wire._request import MAX_CHAT_TOOLS, encode, forced_choice
 
 if TYPE_CHECKING:
     from callwarden import Runtime
+    from callwarden.agent._search import ToolSearch
     from callwarden.tools._parameters import Shape
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
@@ -32,8 +33,8 @@ _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the c
 class Catalogue:
     """A runtime's tool definitions, each selection of them encoded once."""
 
-    def __init__(self, runtime: Runtime, api: Api) -> None:
-        self._tools, self._api = runtime.tools, api
+    def __init__(self, runtime: Runtime, api: Api, search: ToolSearch | None = None) -> None:
+        self._tools, self._api = (search.tool, *runtime.tools) if search else runtime.tools, api
         self.names = frozenset(tool.name for tool in runtime.tools)
         self.select = lru_cache(maxsize=64)(self._select)
 
@@ -43,7 +44,7 @@ class Catalogue:
         if self._api == "chat" and len(tools) > MAX_CHAT_TOOLS:
             raise DefinitionError(
                 f"Chat Completions takes at most {MAX_CHAT_TOOLS} tools, and this run offers {len(tools)}; "
-                'name fewer with allowed=, or use api="responses".'
+                'name fewer with allowed=, give the Agent tool_search=True, or use api="responses".'
             )
         encoded = encode([tool._definition(self._api) for tool in tools]) if tools else None
         return encoded, {tool.name: tool.version for tool in tools}
@@ -56,6 +57,7 @@ class Setup:
     runtime: Runtime
     endpoint: Endpoint
     catalogue: Catalogue
+    search: ToolSearch | None
     instructions: str | None
     limits: Limits
     seconds: float | None
@@ -87,6 +89,8 @@ class Steps:
             return frozenset()
         if isinstance(state.choice, dict) and "choice" in state.faults:
             return frozenset([state.choice["tool"]])
+        if (search := self.setup.search) and search.applies(state):
+            return search.offered(state)
         return self.setup.catalogue.names if state.allowed is None else state.allowed
 
     async def ask(self, state: State) -> Entry:
@@ -176,6 +180,8 @@ class Steps:
             surplus = _ONE_AT_A_TIME if state.serial and state.limit else _NO_CALLS_LEFT
             refused = dict.fromkeys(range(state.limit, len(calls)), surplus)
         allowed = frozenset() if state.choice == "none" else state.allowed
+        if self.setup.search and self.setup.search.applies(state) and allowed:
+            allowed |= {self.setup.search.tool.name}
         return Turn(
             calls=calls,
             caller=self.caller,
@@ -191,7 +197,8 @@ class Steps:
     async def execute(self, state: State, turn: Turn | None = None) -> Entry:
         """Answer the calls of the open turn, then check the text that came with them against their results."""
         turn = turn or self.turn(state)
-        results: list[Result] = await self.setup.runtime._execute(turn) if turn.calls else []
+        runtime = self.setup.search.runtime_for(turn, state) if self.setup.search else self.setup.runtime
+        results: list[Result] = await runtime._execute(turn) if turn.calls else []
         said = "" if state.waiting else state.last.said  # a turn that paused was checked then
         false, usage = await self._is_false(said, state, results)
         text = plain_statement(state, results) if false else None
