@@ -181,6 +181,8 @@ def prune(
             dry_run=dry_run,
         )
     _print_deleted(deleted, dry_run, json)
+    if not (json or live_keys):
+        _note("Open operations always stay, and so do successes that hold a key unless you add --live-keys.")
 
 
 @app.command()
