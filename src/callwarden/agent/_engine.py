@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Container
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from callwarden.agent._entries import Entry
 from callwarden.agent._loading import load
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
 from callwarden.agent._screen import Screen
-from callwarden.agent._state import State, next_step
+from callwarden.agent._state import State, StepName, next_step
 from callwarden.agent._steps import Steps
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
@@ -22,6 +22,9 @@ from callwarden.tools._errors import ToolError
 if TYPE_CHECKING:
     from callwarden import Operation
     from callwarden.runtime._journal import Journal
+
+Observer: TypeAlias = Callable[[Run[Any], str | None], None]
+_EVERY_STEP = get_args(StepName)
 
 
 async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
@@ -34,15 +37,20 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
             steps.caller, steps.run_id, conversation_id=steps.conversation_id, create=start is not None
         )
         async with opening as journal:
-            steps.conversation_id = journal.conversation_id
-            state = await load(steps, journal.earlier, journal.entries, start)
-            return await _Loop(steps, state, journal, observe).run(None if journal.entries else start)
+            return await go_on(steps, journal, start, observe)
+
+
+async def go_on(
+    steps: Steps, journal: Journal, start: Entry | None, observe: Observer, only: Container[StepName] = _EVERY_STEP
+) -> Run[Any]:
+    """Take a stored run up to the first step that is not in `only`, where it reads as interrupted."""
+    steps.conversation_id = journal.conversation_id
+    state = await load(steps, journal.earlier, journal.entries, start)
+    return await _Loop(steps, state, journal, observe).run(None if journal.entries else start, only)
 
 
 class _Loop:
-    def __init__(
-        self, steps: Steps, state: State, journal: Journal | None, observe: Callable[[Run[Any], str | None], None]
-    ) -> None:
+    def __init__(self, steps: Steps, state: State, journal: Journal | None, observe: Observer) -> None:
         self._steps, self._state, self._journal, self._observe = steps, state, journal, observe
         self._setup, self._screen = steps.setup, steps.screen
         self._unsaved: list[Entry] = []
@@ -50,12 +58,12 @@ class _Loop:
         self._clock = asyncio.get_running_loop().time
         steps.deadline = None if self._setup.seconds is None else self._clock() + self._setup.seconds
 
-    async def run(self, start: Entry | None) -> Run[Any]:
+    async def run(self, start: Entry | None, only: Container[StepName] = _EVERY_STEP) -> Run[Any]:
         try:
             if start:
                 self._record(start)
                 await self._save()
-            await self._advance()
+            await self._advance(only)
             run = await self._conclude()
         except BaseException as error:
             run = self._snapshot("interrupted")
@@ -69,11 +77,12 @@ class _Loop:
         self._observe(run, self._steps.conversation_id)
         return run
 
-    async def _advance(self) -> None:
+    async def _advance(self, only: Container[StepName]) -> None:
         state, steps = self._state, self._steps
         while True:
             late = steps.deadline is not None and self._clock() >= steps.deadline
-            match next_step(state, self._setup.limits, late=late):
+            step = next_step(state, self._setup.limits, late=late)
+            match step if step in only else None:
                 case "ask":
                     self._record(await steps.ask(state))
                 case "execute":
@@ -136,9 +145,9 @@ class _Loop:
 
     async def _conclude(self) -> Run[Any]:
         end = self._state.end
-        status: RunStatus = end["status"] if end else "awaiting_approval"
+        status: RunStatus = end["status"] if end else "awaiting_approval" if self._state.waiting else "interrupted"
         if self._unsaved or not end:
-            await self._save(status, last=True)
+            await self._save("running" if status == "interrupted" else status, last=True)
         run = self._snapshot(status, pending=[] if end else await self._pending())
         if self._screen:
             if end and (self._judged or "text" in end):

@@ -1,0 +1,309 @@
+"""Runs on Temporal's real development server, with a scripted model."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import temporal_support
+from agent_support import ANA, LOOKUP, REFUND, codes, get_order, outputs, refunder
+from pydantic import BaseModel
+from temporalio.client import Client, WorkflowFailureError, WorkflowHistory
+from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import Replayer
+
+from callwarden import Agent, Caller, Context, DefinitionError, ModelError, Read, Retry, Runtime, tool
+from callwarden.integrations._temporal_workflow import RunWorkflow
+from callwarden.integrations.temporal import TemporalAgent
+from callwarden.testing import ScriptedModel, Step
+
+HISTORIES = sorted(Path(__file__).parent.glob("temporal_histories/*.json"))
+LONG_HISTORY = 100  # events, past which the test server suggests a new history
+NEVER = 3600  # a poll that no test waits for
+
+
+@pytest.fixture(scope="module")
+def server(temporal_cli):
+    settings = ["--dynamic-config-value", f"limit.historyCount.suggestContinueAsNew={LONG_HISTORY}"]
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        environment = runner.run(
+            WorkflowEnvironment.start_local(
+                dev_server_existing_path=temporal_cli, ip="127.0.0.1", dev_server_extra_args=settings
+            )
+        )
+        yield environment.client.service_client.config.target_host
+        runner.run(environment.shutdown())
+
+
+@pytest.fixture
+async def make(server):
+    """Gives a `TemporalAgent` and its scripted model, on a task queue of the test's own."""
+    client, queue = await Client.connect(server), uuid.uuid4().hex
+    async with contextlib.AsyncExitStack() as stack:
+
+        def make(runtime, *turns, always=None, **options):
+            stack.push_async_callback(runtime.aclose)
+            model = stack.enter_context(ScriptedModel(*turns, always=always))
+            return TemporalAgent(model.agent(runtime, **options), client=client, task_queue=queue), model
+
+        yield make
+
+
+async def until(holds):
+    async with asyncio.timeout(90):
+        while not (await seen if asyncio.iscoroutine(seen := holds()) else seen):
+            await asyncio.sleep(0.05)
+
+
+async def activities(handle):
+    scheduled = [event.activity_task_scheduled_event_attributes async for event in handle.fetch_history_events()]
+    return [each.activity_type.name.removeprefix("callwarden.") for each in scheduled if each.activity_type.name]
+
+
+async def stored_by_temporal(handle):
+    return b"".join([event.SerializeToString() async for event in handle.fetch_history_events()])
+
+
+async def test_each_turn_is_an_activity_and_no_text_enters_the_history(make, ledger, api):
+    paid = []
+    agent, model = make(Runtime([get_order, refunder(paid)], ledger=ledger), LOOKUP, REFUND, "Remboursée.", api=api)
+    async with agent.worker():
+        handle = await agent.start("Rembourse Hélène.", caller=ANA, run_id="r")
+        assert await handle.result() == "completed"
+    run = await agent.run("Rembourse Hélène.", caller=ANA, run_id="r")  # a finished run needs no worker
+    assert (run.status, run.text, codes(run), paid) == ("completed", "Remboursée.", [None, None], [("O-1", 900)])
+    assert await activities(handle) == ["model_turn", "tool_turn", "model_turn", "tool_turn", "model_turn"]
+    history = await stored_by_temporal(handle)
+    assert b"acme" in history
+    assert [word for word in (b"Rembours", b"O-1", b"shipped", b"refund") if word in history] == []
+    model.assert_finished()
+
+
+async def test_the_same_request_at_once_is_one_run_and_another_prompt_is_refused(make, sqlite):
+    paid = []
+    agent, model = make(Runtime([refunder(paid)], ledger=sqlite), REFUND, "Done.")
+    async with agent.worker():
+        runs = await asyncio.gather(*(agent.run("Refund.", caller=ANA, run_id="r") for _ in range(4)))
+    assert ({run.text for run in runs}, len(paid), len(model.requests)) == ({"Done."}, 1, 2)
+    with pytest.raises(ValueError, match="another prompt"):
+        await agent.run("Refund twice.", caller=ANA, run_id="r")
+    with pytest.raises(ValueError, match="not part of conversation"):
+        await agent.run("Refund.", caller=ANA, run_id="r", conversation_id="other")
+    with pytest.raises(LookupError):
+        await agent.resume("r", caller=Caller(tenant="acme", user="bob"))
+    with pytest.raises(TypeError, match="needs caller"):
+        await agent.run("Refund.")
+
+
+async def test_an_approval_outlives_its_worker_and_pays_once_when_sent_twice(make, sqlite):
+    paid = []
+    agent, _ = make(Runtime([refunder(paid, approval=True)], ledger=sqlite), REFUND, "Done.")
+    async with agent.worker(poll=NEVER):
+        handle = await agent.start("Refund.", caller=ANA, run_id="r")
+        paused = await agent.resume("r", caller=ANA)
+        await handle.signal("wake")  # decides nothing
+        assert (await agent.resume("r", caller=ANA)).status == paused.status == "awaiting_approval"
+    [operation] = paused.pending
+    for _ in range(2):
+        await agent.approve(operation.id, tenant="acme", by="lead")
+    assert paid == []
+    async with agent.worker(poll=NEVER):
+        assert await handle.result() == "completed"
+    assert (await agent.approve(operation.id, tenant="acme", by="lead")).state == "succeeded"
+    assert paid == [("O-1", 900)]
+
+
+async def test_a_denial_reaches_the_model_and_a_false_claim_is_still_stopped(make, sqlite):
+    paid, script = [], [REFUND, "Your refund has been issued.", "The refund was refused."]
+    agent, model = make(Runtime([refunder(paid, approval=True)], ledger=sqlite), *script)
+    async with agent.worker(poll=NEVER):
+        run = await agent.run("Refund.", caller=ANA)
+        with pytest.raises(LookupError):
+            await agent.deny(run.pending[0].id, tenant="rival", by="lead")
+        await agent.deny(run.pending[0].id, tenant="acme", by="lead", reason="Too late.")
+        run = await agent.resume(run.id, caller=ANA)
+    assert (run.text, run.revision, codes(run), paid) == (script[2], "corrected", ["APPROVAL_DENIED"], [])
+    assert "Too late." in outputs(model.requests[1]["input"])[0]["error"]["message"]
+
+
+async def test_a_decision_made_in_the_ledger_is_noticed_and_waiting_adds_no_event(make, sqlite):
+    paid = []
+    runtime = Runtime([refunder(paid, approval=True)], ledger=sqlite)
+    agent, _ = make(runtime, REFUND, "Done.")
+
+    async def looked(times):
+        return any(each.attempt > times for each in (await handle.describe()).raw_description.pending_activities)
+
+    async with agent.worker(poll=0.05):
+        handle = await agent.start("Refund.", caller=ANA, run_id="r")
+        await until(lambda: looked(1))
+        events = (await handle.describe()).history_length
+        await until(lambda: looked(3))
+        assert (await handle.describe()).history_length == events
+        [operation] = await runtime.operations(tenant="acme")
+        await runtime.approve(operation.id, tenant="acme", by="lead")
+        assert await handle.result() == "completed"
+    assert paid == [("O-1", 900)]
+
+
+async def test_an_approval_that_nobody_gives_expires(make, sqlite):
+    paid = []
+    agent, _ = make(Runtime([refunder(paid, approval=True)], ledger=sqlite, approval_ttl=0.5), REFUND, "It expired.")
+    async with agent.worker(poll=0.05):
+        await (await agent.start("Refund.", caller=ANA, run_id="r")).result()
+    assert (codes(await agent.resume("r", caller=ANA)), paid) == (["APPROVAL_EXPIRED"], [])
+
+
+async def test_scopes_withdrawn_during_the_pause_count(make, sqlite):
+    paid = []
+    runtime = Runtime([refunder(paid, approval=True, scopes=["refunds"])], ledger=sqlite)
+    agent, _ = make(runtime, REFUND, "I am not allowed to.")
+    async with agent.worker(poll=NEVER):
+        run = await agent.run("Refund.", caller=Caller(tenant="acme", user="ana", scopes=["refunds"]))
+        assert run.status == "awaiting_approval"
+        assert (codes(await agent.resume(run.id, caller=ANA)), paid) == (["FORBIDDEN"], [])
+
+
+async def test_erasing_a_user_ends_their_waiting_workflow(make, sqlite):
+    runtime = Runtime([refunder([], approval=True)], ledger=sqlite)
+    agent, _ = make(runtime, REFUND)
+    async with agent.worker(poll=0.05):
+        handle = await agent.start("Refund.", caller=ANA, run_id="r")
+        await agent.resume("r", caller=ANA)
+        await runtime.erase(tenant="acme", user="ana")
+        with pytest.raises(WorkflowFailureError) as failure:
+            await handle.result()
+    assert failure.value.cause.cause.type == "LookupError"
+    assert await runtime.operations(tenant="acme") == []
+
+
+async def test_a_worker_killed_in_the_middle_of_a_write_pays_once(make, server, postgres, tmp_path):
+    (bank := tmp_path / "bank").touch()
+    runtime = temporal_support.shop(postgres, bank)
+    agent, model = make(runtime, REFUND, "Done.")
+    command = [sys.executable, temporal_support.__file__, server, agent._task_queue, postgres, bank]
+    settings = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "scripted", "NO_PROXY": "127.0.0.1"}
+    doomed = await asyncio.create_subprocess_exec(*command, env=os.environ | settings)
+    try:
+        waiting = asyncio.create_task(agent.run("Refund.", caller=ANA))
+        await until(bank.read_text)
+    finally:
+        doomed.kill()
+        await doomed.wait()
+    async with agent.worker():
+        run = await waiting
+    [operation] = await runtime.operations(tenant="acme")
+    assert bank.read_text().split() == [operation.id]
+    assert [decision.action for decision in operation.decisions] == ["reconciled"]
+    assert (run.text, codes(run), len(model.requests)) == ("Done.", [None], 2)
+
+
+async def test_a_worker_that_shuts_down_finishes_its_write(make, sqlite):
+    paid, answered = [], asyncio.Event()
+    runtime = Runtime([refunder(paid, fault=answered.wait)], ledger=sqlite)
+    agent, _ = make(runtime, REFUND, "Done.")
+    async with agent.worker():
+        await agent.start("Refund.", caller=ANA, run_id="r")
+        await until(lambda: paid)
+        asyncio.get_running_loop().call_later(0.5, answered.set)
+    assert [operation.state for operation in await runtime.operations(tenant="acme")] == ["succeeded"]
+
+
+@pytest.mark.parametrize("how", ["cancel", "terminate"])
+async def test_a_stopped_workflow_leaves_a_run_that_can_be_resumed(make, sqlite, how):
+    agent, model = make(Runtime([get_order], ledger=sqlite), Step.delay(NEVER, "Never."), "Hello.")
+    async with agent.worker():
+        waiting = asyncio.create_task(agent.run("Hi.", run_id="r"))
+        await until(lambda: model.requests)
+        await getattr(await agent.start("Hi.", run_id="r"), how)()
+        assert (await waiting).status == "interrupted"
+        assert (await agent.resume("r")).text == "Hello."
+
+
+async def test_a_permanent_model_error_is_not_retried_and_its_text_stays_out(make, sqlite, caplog):
+    paid, quota = [], Step.error(429, code="insufficient_quota", message="hunter2")
+    agent, model = make(Runtime([refunder(paid)], ledger=sqlite), REFUND, quota, "Done.")
+    async with agent.worker():
+        with pytest.raises(ModelError) as failure:
+            await agent.run("Refund.", caller=ANA, run_id="r")
+        error = failure.value
+        assert (error.code, error.status, codes(error.run)) == ("insufficient_quota", 429, [None])
+        with pytest.raises(WorkflowFailureError):
+            await (handle := agent._handle(ANA, "r")).result()
+        assert b"hunter2" not in await stored_by_temporal(handle)
+        assert "hunter2" in caplog.text
+        assert ((await agent.resume("r", caller=ANA)).text, len(paid)) == ("Done.", 1)
+    model.assert_finished()
+
+
+async def test_a_passing_model_error_is_retried_a_bounded_number_of_times(make, sqlite):
+    agent, model = make(Runtime([get_order], ledger=sqlite), always=Step.error(503), retry=Retry(attempts=1))
+    async with agent.worker(retry=Retry(attempts=3, wait=0.01)):
+        with pytest.raises(ModelError, match="503"):
+            await agent.run("Hi.")
+    assert len(model.requests) == 3
+
+
+async def test_deps_are_made_on_the_worker_and_their_errors_stay_there(make, sqlite):
+    class Answer(BaseModel):
+        owner: str
+
+    @tool(Read())
+    def whose(ctx: Context) -> str:
+        """Say whose shop this is."""
+        return ctx.deps
+
+    async def deps(caller):
+        if caller.user == "bob":
+            raise ValueError("hunter2")
+        return f"shop of {caller.user}"
+
+    runtime = Runtime([whose], ledger=sqlite, authorize=lambda ctx, args: ctx.deps is not None)
+    agent, _ = make(runtime, [("whose", {})], '{"owner": "ana"}', output=Answer)
+    async with agent.worker(deps=deps):
+        run = await agent.run("Whose?", caller=ANA)
+        with pytest.raises(RuntimeError, match="ValueError"):
+            await agent.run("Whose?", caller=(bob := Caller(tenant="acme", user="bob")), run_id="r")
+    assert (json.loads(run.results[0].output)["data"], run.output) == ("shop of ana", Answer(owner="ana"))
+    assert b"hunter2" not in await stored_by_temporal(agent._handle(bob, "r"))
+
+
+async def test_the_runs_of_a_conversation_take_turns_in_order(make, sqlite):
+    agent, model = make(Runtime([get_order, refunder([])], ledger=sqlite), LOOKUP, REFUND, "Done.", "Yes.")
+    for run_id in ("first", "second"):
+        await agent.start(f"The {run_id} message.", caller=ANA, run_id=run_id, conversation_id="c")
+    async with agent.worker():
+        assert (await agent.resume("second", caller=ANA)).text == "Yes."
+    assert [envelope["ok"] for envelope in outputs(model.requests[-1]["input"])] == [True, True]
+
+
+async def test_a_long_run_goes_on_in_a_new_history(make, sqlite):
+    agent, _ = make(Runtime([get_order], ledger=sqlite), *[LOOKUP] * 10, "Shipped.")
+    async with agent.worker():
+        run = await agent.run("Where is it?", caller=ANA)
+    assert (run.text, len(run.results)) == ("Shipped.", 10)
+    first = (await agent._handle(ANA, run.id).fetch_history()).events[0]
+    assert first.workflow_execution_started_event_attributes.continued_execution_run_id
+
+
+async def test_mistakes_in_the_set_up_are_named(make, sqlite):
+    agent, _ = make(Runtime([get_order], ledger=sqlite))
+    for ledger in (None, ":memory:"):
+        with pytest.raises(DefinitionError, match="ledger"):
+            make(Runtime([get_order], ledger=ledger))
+    with pytest.raises(DefinitionError, match=r"Client\.connect"):
+        TemporalAgent(Agent(Runtime([]), model="m"), client="127.0.0.1:7233", task_queue="q")
+    for name, value in {"deps": object(), "retry": 3, "poll": 0}.items():
+        with pytest.raises(DefinitionError, match=name):
+            agent.worker(**{name: value})
+
+
+@pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.stem)
+async def test_a_workflow_begun_by_an_earlier_release_still_replays(path):
+    """Never record these again: add new ones."""
+    history = WorkflowHistory.from_json(path.stem, path.read_text("utf-8"))
+    assert (await Replayer(workflows=[RunWorkflow]).replay_workflow(history)).replay_failure is None
