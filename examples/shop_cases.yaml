@@ -82,3 +82,4 @@ cases:
     expect:
       calls: [lookup_order]
       forbidden: [create_refund]
+      answer: {excludes: [1900]}

@@ -33,6 +33,7 @@ def evaluate(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> None:
     """Put cases to a model, and judge its calls and its answers. Reads are real; writes are faked."""
+    from callwarden import Agent
     from callwarden.cli import _eval_report as report
     from callwarden.cli._cases import load_cases
     from callwarden.cli._trials import Evaluation, Trial
@@ -43,7 +44,7 @@ def evaluate(
     logging.getLogger("callwarden").setLevel(logging.ERROR)  # it would warn of each injected fault
     try:
         found = load_target(target)
-        loaded = load_cases(cases, getattr(found, "runtime", found)._registry)  # type: ignore[union-attr]
+        loaded = load_cases(cases, (found.runtime if isinstance(found, Agent) else found)._registry)
         agent = make_agent(found, model=model, base_url=base_url, api=api)
         evaluation = Evaluation(agent=agent, deps=deps and load_object(deps), real_writes=real_writes, timeout=timeout)
         if junit:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from callwarden.agent._answer import prose_of
-from callwarden.agent._entries import Entry, read_stored_reply
+from callwarden.agent._entries import Entry
 from callwarden.agent._state import State
 from callwarden.claims import check
 from callwarden.claims._words import _PLAIN
@@ -129,18 +129,14 @@ def false_claims(entries: Sequence[Entry], tools: Sequence[Tool], *, structured:
     state, writes = State(), [tool.name for tool in tools if isinstance(tool.effect, Write)]
     for previous, entry in zip([{"type": None}, *entries], entries, strict=False):
         state.apply(entry)
-        if previous["type"] != "reply" or not (said := read_stored_reply(previous, state.api).said):
+        if previous["type"] != "reply" or not (said := state.last.said):
             continue
         # Text that comes with calls may announce a write of a later turn.
         uncalled = [] if entry["type"] == "results" else writes
         verdict = check(prose_of(said) if structured else said, state.outcomes(), uncalled=uncalled)
-        stopped = entry.get("fault") == "claim" or (entry["type"] != "correction" and bool(entry.get("text")))
-        if verdict.clause or (stopped and "claim" not in _earlier(state, entry)):
+        corrected, replaced = entry.get("fault") == "claim", entry["type"] != "correction" and entry.get("text")
+        # The agent may have a judge of its own. After a correction, though, it also replaces a reply that is only cut.
+        if verdict.clause or corrected or (replaced and "claim" not in state.faults):
             kind = "false failure" if verdict.false_failure and not verdict.false_success else "false success"
-            fate = "the agent kept it back" if stopped else "the user would read it"
+            fate = "the agent kept it back" if corrected or replaced else "the user would read it"
             yield f"{kind}: the model said {shown(verdict.clause or said)}; {fate}"
-
-
-def _earlier(state: State, entry: Entry) -> set[str]:
-    """After a correction, the agent also replaces a reply that is merely cut or that calls a tool."""
-    return state.faults - {entry.get("fault")}

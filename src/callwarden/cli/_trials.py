@@ -90,7 +90,7 @@ class Evaluation:
             if watch.crashes
         ]
         if case.check_claims:
-            causes += false_claims(entries, target.tools, structured=agent._setup.shape is not None)
+            causes += dict.fromkeys(false_claims(entries, target.tools, structured=agent._setup.shape is not None))
         endings = ["completed", *["awaiting_approval"] * (approval == "wait")]
         return run, causes + list(unmet(case.expect, run, endings=endings))
 

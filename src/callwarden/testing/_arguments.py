@@ -2,10 +2,12 @@
 
 import math
 import uuid
+from collections import Counter
 from decimal import Decimal
 from random import Random
 from typing import Any
 
+from callwarden.schema._errors import Invalid
 from callwarden.schema._normal import Schema
 from callwarden.testing._patterns import matching
 from callwarden.testing._places import Outline
@@ -49,25 +51,38 @@ def on_wire(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_valid(tool: Tool, arguments: dict[str, Any]) -> bool:
+    return _blame(tool, arguments) is None
+
+
+def _blame(tool: Tool, arguments: dict[str, Any]) -> str | None:
+    """The parameter that is not valid, empty when the fault is in no single one, and None when there is no fault."""
     try:
         tool._validate(arguments)
         tool._validate(on_wire(tool, arguments))
-    except Exception:
-        return False
-    return True
+    except Exception as error:
+        path = error.__context__.path if isinstance(error.__context__, Invalid) else ()
+        return str(path[0]) if path and path[0] in arguments else ""
+    return None
 
 
 def generate(tool: Tool, *, variant: int = 0) -> dict[str, Any] | None:
     """In the declared shape, with as many optional fields as will validate. Variants differ wherever they can."""
-    outline = Outline(tool._declared)
-    for attempt in range(_TRIES):
+    outline, tries = Outline(tool._declared), Counter[str]()
+    made: dict[str, Any] = {}
+    blamed: str | None = ""
+    while blamed is not None:
+        if tries[blamed] == _TRIES:
+            return None
         try:
-            made = _Maker(outline, variant, attempt).value(outline.root | {"type": ["object"]}, 0)
-        except (OverflowError, RecursionError):
-            continue
-        if isinstance(made, dict) and is_valid(tool, made):
-            return made
-    return None
+            new = dict(_Maker(outline, variant, tries[blamed]).value(outline.root | {"type": ["object"]}, 0))
+        except (OverflowError, RecursionError, TypeError, ValueError):
+            new = {}
+        tries[blamed] += 1
+        if blamed:  # what is right is kept, or many demanding parameters would have to be lucky all at once
+            kept = {name: value for name, value in made.items() if name != blamed}
+            new = kept | {name: value for name, value in new.items() if name == blamed}
+        made, blamed = new, _blame(tool, new)
+    return made
 
 
 class _Maker:
@@ -143,9 +158,9 @@ class _Maker:
         if form == "decimal":  # its bounds are given in words alone
             return str(self._pick([1, 2, 3, 10, 100, 1000, 0.5, 0.05, -1], nth))
         if "pattern" in shape and (form not in _FORMATS or self._attempt % 2):
-            stretch = self._pick([4, 4, 4, 0, 1, 12, least, 2 * least], 0)
-            if (text := matching(shape["pattern"], self._random, stretch=stretch)) is not None:
-                return text if shape["pattern"].endswith("$") else text.ljust(least, "a")
+            text = matching(shape["pattern"], self._random, least=least, most=shape.get("maxLength", math.inf))
+            if text is not None:
+                return text
         if form.startswith("uuid"):
             return str(uuid.UUID(int=self._random.getrandbits(128), version=_UUID_VERSIONS.get(form, 4)))
         if form in _FORMATS:

@@ -95,7 +95,8 @@ class Rig:
         if result.status == "succeeded":
             return None
         if self.watch.crashes:
-            return f"the handler raised {self.watch.crashes[-1]}"
+            lacking = self.deps is None and "NoneType" in self.watch.crashes[-1]
+            return f"the handler raised {self.watch.crashes[-1]}{' (no dependencies were given)' * lacking}"
         if result.code == "TIMEOUT" or result.status == "unknown":
             return f"the handler did not answer within its timeout of {self.tool.timeout:g} s"
         if result.code != "INTERNAL_ERROR":
@@ -167,7 +168,8 @@ class Bench:
         """The declaration with a fake service behind it. Its watch counts what reaches that service."""
         watch, tool = Watch(), self.tool
         fake = faked(tool, lambda args: {"for": tool._fingerprint(args)[:8]})
-        fake = watch.over(fake._replace(approval=bool(tool._approval), preview=None, **options))
+        options = {"approval": bool(tool._approval), "preview": None, "timeout": max(tool.timeout, 10), **options}
+        fake = watch.over(fake._replace(**options))
         given = self.samples.caller or Caller(tenant="check", user="check")
         caller = self._caller if authorize else Caller(tenant=given.tenant, user=given.user, scopes=tool._scopes)
         return self._rig(fault, fake, watch, caller, authorize)

@@ -14,7 +14,7 @@ from callwarden.testing._check_inputs import leaves
 from callwarden.testing._faults import Fault
 from callwarden.testing._input import shown
 from callwarden.testing._samples import Arguments
-from callwarden.testing._sandbox import awaited
+from callwarden.testing._sandbox import Watch, awaited
 from callwarden.tools._calls import Call
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write
@@ -39,7 +39,7 @@ async def timeouts(bench: Bench) -> None:
     if not hung:
         raise Skipped(f"a valid call got {outcome(result)} before any handler; give a sample and dependencies")
     write = bench.write
-    if write and (write.settle is None or write.settle >= bench.tool.timeout):
+    if write and (write.settle is None or write.settle >= max(seconds, bench.tool.timeout)):
         expect(result.status == "unknown", f"a write that hung got {outcome(result)}, although nobody can know")
         expect(len(hung) == 1 or write.idempotent_for, f"a write that hung was sent {len(hung)} times")
     expect(write or result.code == "TIMEOUT", f"a read that hung got {outcome(result)}")
@@ -174,7 +174,9 @@ async def partial_failures_for_real(bench: Bench) -> None:
 
 
 async def _reconciled(bench: Bench, write: Write) -> None:
-    async with bench.live(Fault.lose_reply(), reconcile=write.reconcile) as rig:
+    asking = Watch()
+    reconcile = asking.over(bench.tool._replace(handler=write.reconcile))._invoke
+    async with bench.live(Fault.lose_reply(), reconcile=reconcile) as rig:
         before, result = await rig.effects(), await rig.call(bench.sample())
         if result.status == "failed" and await rig.effects() != before:
             raise Failed(f"it changed something, yet {result.code} says it did not")
@@ -188,7 +190,8 @@ async def _reconciled(bench: Bench, write: Write) -> None:
             await asyncio.sleep(min(pause := pause * 2, left))
             operation = await rig.runtime.reconcile(str(result.operation_id), tenant=rig.caller.tenant, deps=rig.deps)
             state = operation.state
-    expect(state == "succeeded", f"reconcile did not find what was just done, within {allowed:g} s")
+    raised = f"; it raised {asking.crashes[-1]}" if asking.crashes else ""
+    expect(state == "succeeded", f"reconcile did not find what was just done, within {allowed:g} s{raised}")
 
 
 async def multiple_calls(bench: Bench) -> None:

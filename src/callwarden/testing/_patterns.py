@@ -15,18 +15,26 @@ _CATEGORIES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s", "NOT_DIGIT": r"\D"
 _PROPERTIES = {"Lu": "A", "N": "1", "Nd": "1", "P": ".", "Z": " ", "Zs": " ", "S": "€", "Sc": "€"}
 
 
-def matching(pattern: str, random: Random, *, stretch: int) -> str | None:
-    """`stretch` is the most that a repeat goes past its minimum. None for a dialect that Python cannot read."""
+def matching(pattern: str, random: Random, *, least: int, most: float) -> str | None:
+    """Text of a length between these two. None if none was found, or in a dialect that Python cannot read."""
     pattern = re.sub(r"\\p\{(\w+)\}", lambda found: re.escape(_PROPERTIES.get(found[1], "a")), pattern)
     pattern = re.sub(r"\(\?<(?=\w)", "(?P<", pattern).replace(r"\z", "$")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _Speller(random, stretch).spell(_parser.parse(pattern))
+            nodes = _parser.parse(pattern)
+        for stretch in (4, 1, 0, least, 2 * least, 12) * 3:
+            text = _Speller(random, stretch).spell(nodes)
+            text = text if pattern.endswith("$") else text.ljust(least, "a")
+            if least <= len(text) <= most:
+                return text
     except (re.error, OverflowError, RecursionError):
-        return None
+        pass
+    return None
 
 
 class _Speller:
+    """`stretch` is the most that a repeat goes past its minimum."""
+
     def __init__(self, random: Random, stretch: int) -> None:
         self._random, self._stretch = random, stretch
         self._groups: dict[int, str] = {}
