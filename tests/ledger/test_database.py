@@ -222,6 +222,35 @@ async def test_an_outcome_that_cannot_be_committed_is_not_run_again_and_is_store
     assert "re_1" in (await execute(runtime, call("pay"))).output and paid == [1]
 
 
+async def test_a_task_that_is_cut_off_from_the_ledger_stops_before_another_worker_may_resend(sqlite, impatient):
+    other, stopped = sqlite3.connect(sqlite, isolation_level=None), []
+
+    @tool(Write(reconcile=lambda ctx, args: None, settle=5), timeout=10_000)
+    async def pay() -> None:
+        """Prepare a payment for ever, while someone locks the ledger."""
+        other.execute("begin immediate")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            stopped.append(True)
+
+    async with Runtime([pay], ledger=sqlite, lease=1) as runtime:
+        assert ((await execute(runtime, call("pay"))).status, stopped) == ("unknown", [True])
+        other.close()
+
+
+async def test_a_full_server_is_waited_for(bank, postgres):
+    import psycopg
+
+    role = postgres.rpartition("/")[2]
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"create role {role} login connection limit 2; grant all on schema public to {role}")
+        async with Runtime([bank.tool()], ledger=f"{postgres}?user={role}") as runtime:
+            results = await asyncio.gather(*(execute(runtime, refund(n), run_id=f"run-{n}") for n in range(20)))
+        admin.execute(f"drop owned by {role}; drop role {role}")
+    assert {result.status for result in results} == {"succeeded"}
+
+
 async def test_connections_that_the_server_dropped_are_replaced(bank, postgres):
     import psycopg
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -27,6 +28,7 @@ ROUNDS = 100  # each lost race means that another worker got through, so this is
 CHECKED_BYTES = 16 * 2**20  # a file up to this size is checked whole when opened, in some tens of milliseconds
 # A unique index, a row deleted meanwhile, a deadlock. SQLite has one writer at a time, and so no races.
 _LOST_RACE = ("23505", "23503", "40P01")
+_FULL = re.compile("too many (clients|connections)|connection slots")  # a failure to connect carries no error code
 
 
 class Transaction:
@@ -97,8 +99,18 @@ class Database:
         return value
 
     def _borrow(self) -> tuple[sa.Connection, bool]:
-        with contextlib.suppress(IndexError):
-            return self._idle.pop(), True
+        give_up = time.monotonic() + LOCK_WAIT
+        while True:
+            with contextlib.suppress(IndexError):
+                return self._idle.pop(), True
+            try:
+                return self._new_connection(), False
+            except sa.exc.OperationalError as error:  # a full server frees a place, or one of ours comes back
+                if not _FULL.search(str(error.orig)) or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.05)
+
+    def _new_connection(self) -> sa.Connection:
         connection = self._engine.connect()
         try:
             if not self._ready:
@@ -107,7 +119,7 @@ class Database:
         except BaseException:
             connection.close()
             raise
-        return connection, False
+        return connection
 
     def _give_back(self, connection: sa.Connection, *, rollback: bool = False) -> None:
         if rollback:
@@ -135,7 +147,7 @@ class Database:
 
     def _explain(self, error: BaseException | None) -> LedgerError:
         detail = self._address.redact(str(error).strip().partition("\n")[0])
-        busy = "locked" in detail or getattr(error, "sqlstate", None) in ("55P03", "53300") or "too many" in detail
+        busy = "locked" in detail or getattr(error, "sqlstate", None) == "55P03" or _FULL.search(detail)
         return (BusyError if busy else LedgerError)(f"The ledger {self._address.name} cannot be used: {detail}")
 
     def close(self) -> None:

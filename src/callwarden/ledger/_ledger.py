@@ -81,9 +81,11 @@ class Ledger:
         await outlast(future := self.submit(work))
         return future.result()
 
-    def keep(self, key: Hashable, renew: Callable[[Transaction], object]) -> None:
+    def keep(
+        self, key: Hashable, renew: Callable[[Transaction], T], then: Callable[[T], object] = lambda _: None
+    ) -> None:
         """Run `renew` three times a lease until `drop`. It goes on while the event loop is blocked or gone."""
-        self._schedule(key, lambda: self._run(renew, True))
+        self._schedule(key, lambda: then(self._run(renew, True)))
 
     def drop(self, key: Hashable) -> None:
         self._chores.pop(key, None)

@@ -24,28 +24,36 @@ if TYPE_CHECKING:
     from callwarden.ledger._database import Transaction
 
 GRACE = 0.25  # seconds for a cancelled task to unwind, so that its end is recorded with its timeout
+_TICK = 0.001  # seconds by which a timer may fire early
 
 
 class Attempt:
     """Holds a slot and a lease from its creation. Exactly one of `run` and `forgo` gives them back."""
 
-    def __init__(self, services: Services, step: Step, record: Record) -> None:
+    def __init__(self, services: Services, step: Step, record: Record, *, claimed_at: float) -> None:
         assert services.ledger is not None and step.tool is not None
         self._services, self._ledger, self._step, self._tool = services, services.ledger, step, step.tool
         self._record, self._number = record, len(record.attempts)
         self._key = (record.id, self._number)
         self.refusal: ToolError | None = None
         """What the handler answered, if it said that it did nothing."""
-        self._ledger.keep(self._key, self._renew)
+        self._now = asyncio.get_running_loop().time
+        self._leased_at = claimed_at  # by this process's clock, and never later than by the database's
+        self._ledger.keep(self._key, self._renew, self._renewed)
 
-    def _renew(self, tx: Transaction) -> Record:
+    def _renew(self, tx: Transaction) -> tuple[float, Record]:
         renew = partial(_record.renew, number=self._number, lease=self._ledger.lease)
-        return tx.operations.change(self._record.id, self._record.tenant, renew)[1]
+        return self._now(), tx.operations.change(self._record.id, self._record.tenant, renew)[1]
+
+    def _renewed(self, renewal: tuple[float, Record]) -> bool:
+        asked_at, record = renewal
+        if mine := record.state == "running" and len(record.attempts) == self._number:
+            self._leased_at = max(self._leased_at, asked_at)
+        return mine
 
     async def still_mine(self) -> bool:
         """After a stall, another worker may have taken the operation over."""
-        record = await self._ledger.write(self._renew)
-        return record.state == "running" and len(record.attempts) == self._number
+        return self._renewed(await self._ledger.write(self._renew))
 
     async def forgo(self) -> None:
         self._services.slots.leave()
@@ -56,11 +64,21 @@ class Attempt:
         self._step.attempts += 1
         job = self._services.launch(self._tool, self._step.context(self._number), args)
         try:
-            await job.wait(self._tool.timeout)
+            await self._wait(job)
         except asyncio.CancelledError:
+            job.stop()
             await self._conclude(job, None, told=False)
             raise
         await self._conclude(job, pause, told=True)
+
+    async def _wait(self, job: Job) -> None:
+        """`settle` after a lost lease, another worker may send the write again. So a task stops when its lease does."""
+        left, deadline = self._tool.timeout, self._now() + self._tool.timeout
+        if self._tool._is_async and getattr(self._tool.effect, "settle", None) is not None:
+            while (left := min(deadline, self._leased_at + self._ledger.lease) - self._now()) > _TICK:
+                if await arrival(job.ended, left):
+                    return
+        await job.wait(max(left, 0))
 
     async def _conclude(self, job: Job, pause: float | None, *, told: bool) -> None:
         try:

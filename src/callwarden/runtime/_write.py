@@ -186,7 +186,7 @@ class Writer:
             if verdict and verdict.kind in ("start", "own"):
                 self._step.record, self._paused = verdict.record, False
             if verdict and verdict.kind == "start":
-                self._attempt = Attempt(self._services, self._step, verdict.record)
+                self._attempt = Attempt(self._services, self._step, verdict.record, claimed_at=began)
             else:
                 self._services.slots.leave()
         # A slow answer may be out of date, and so may a slow answer to the check. The deadline ends this loop.
