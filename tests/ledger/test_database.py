@@ -50,16 +50,18 @@ async def test_every_lookup_of_a_run_and_of_a_listing_uses_an_index(bank, sqlite
         [bank.tool(effect, "reply lost", approval=True, resource="{order_id}")], ledger=sqlite
     ) as runtime:
         turn = [("create_refund", {"order_id": "O-1", "cents": 9})]
-        with watching(runtime, "before_cursor_execute") as statements, ScriptedModel(turn, "Done.") as model:
+        statements = []
+        await runtime._ledger.read(
+            lambda tx: tx.connection.connection.driver_connection.set_trace_callback(statements.append)
+        )
+        with ScriptedModel(turn, "Done.") as model:
             run = await model.agent(runtime).run("Refund.", caller=ANA, conversation_id="c")
             await runtime.approve(run.pending[0].id, **LEAD)
             await model.agent(runtime).resume(run.id, caller=ANA)
             for state in (None, "unknown", "succeeded"):
                 await runtime.operations(tenant="acme", state=state, limit=5)
     with closing(sqlite3.connect(sqlite)) as db:
-        plans = {
-            row[3] for _, _, sql, values, *_ in statements for row in db.execute(f"explain query plan {sql}", values)
-        }
+        plans = {row[3] for sql in statements for row in db.execute(f"explain query plan {sql}")}
     on_tables = [plan for plan in plans if " callwarden_" in plan]
     assert len(on_tables) > 10 and [plan for plan in on_tables if not plan.startswith("SEARCH")] == []
     assert not any("callwarden_by_state" in plan for plan in on_tables)  # every operation of a state is no lookup

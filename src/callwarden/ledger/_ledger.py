@@ -9,10 +9,12 @@ import time
 import weakref
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from callwarden.ledger._address import Address
 from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._group import Group, Member
 from callwarden.ledger._threads import Threads, arrival, outlast
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Ledger:
         self._lock = threading.Lock()
         self._chores: dict[Hashable, Callable[[], object]] = {}
         self._keeping = False
+        self._group = Group(shared=self.address.kind != "postgres")
 
     def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
         if self._database is None:
@@ -52,11 +55,13 @@ class Ledger:
     def submit(self, work: Callable[[Transaction], T], *, write: bool = True) -> Future[T]:
         """Start a transaction, from any thread. `work` may be run several times."""
         give_up = time.monotonic() + QUEUE_WAIT
+        member = self._group.join(work) if write else Member(work)
 
         def run() -> T:
-            if time.monotonic() > give_up:
+            if member.outcome is None and time.monotonic() > give_up:
+                self._group.leave(member)
                 raise BusyError(f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s.")
-            return self._run(work, write)
+            return self._group.commit(member, self._run) if write else self._run(work, False)
 
         return self._start(run)
 
@@ -100,11 +105,11 @@ class Ledger:
     def deliver(self, key: Hashable, work: Callable[[Transaction], T], then: Callable[[T], None]) -> Future[T]:
         """Commit `work` in place of the renewals of `key`: now if possible, else as soon as the database is back."""
 
-        def attempt() -> T:
+        def attempt(member: Member[T]) -> T:
             try:
-                value = self._run(work, True)
+                value = self._group.commit(member, self._run)
             except LedgerError:
-                self._schedule(key, attempt)
+                self._schedule(key, lambda: attempt(Member(work)))
                 raise
             except BaseException:
                 self.drop(key)
@@ -113,7 +118,7 @@ class Ledger:
             then(value)
             return value
 
-        return self._start(attempt)
+        return self._start(partial(attempt, self._group.join(work)))
 
     def _schedule(self, key: Hashable, chore: Callable[[], object]) -> None:
         with self._lock:

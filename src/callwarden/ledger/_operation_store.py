@@ -11,6 +11,7 @@ from sqlalchemy import bindparam as param
 from callwarden.ledger._admission import Surroundings
 from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
+from callwarden.ledger._statement import Statement
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
 from callwarden.ledger._tables import FLYING, LIVE, UNTOLD, Now, links, operations
 
@@ -57,14 +58,14 @@ def _plain(column: str) -> sa.ColumnElement[str]:
     return _c[column].concat(sa.literal_column("''"))
 
 
-_SURROUNDINGS = _surroundings()
-_BY_ID = _WITH_TIME.where(_c.id == param("id"))
-_LOCK_BY_ID = _BY_ID.with_for_update(key_share=True)
-_BY_LINK = _WITH_TIME.join_from(links, operations).where(links.c.name == param("name"))
+_SURROUNDINGS = Statement(_surroundings())
+_BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")))
+_LOCK_BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")).with_for_update(key_share=True))
+_BY_LINK = Statement(_WITH_TIME.join_from(links, operations).where(links.c.name == param("name")))
 _KEY_TAKEN = sa.select(_c.seq).where(_c.identity == param("identity"), LIVE)
-_INSERT = operations.insert()
-_UPDATE = operations.update().where(_c.seq == param("which"), _c.revision == param("read"))
-_LINK = links.insert()
+_INSERT = Statement(operations.insert())
+_UPDATE = Statement(operations.update().where(_c.seq == param("which"), _c.revision == param("read")))
+_LINK = Statement(links.insert())
 _UNLINK = links.delete().where(links.c.name == param("which"))
 
 
@@ -109,9 +110,9 @@ class OperationStore:
             raise LookupError(f"There is no operation {id!r} for this tenant.")
         return as_of(record, row.now), row.now
 
-    def _row(self, query: sa.Select[Any], id: object) -> sa.Row[Any] | None:
+    def _row(self, query: Statement, id: object) -> Any:
         is_id = isinstance(id, str) and id.isascii() and id.isprintable()  # a driver would choke on anything else
-        return self._connection.execute(query, {"id": id}).first() if is_id else None
+        return query.first(self._connection, {"id": id}) if is_id else None
 
     def change(self, id: str, tenant: str, how: Callable[[Record, float], Record]) -> tuple[Record, Record]:
         """Apply one of the pure changes; gives the operation before and after."""
@@ -125,12 +126,12 @@ class OperationStore:
         return before, self.save(after, now)
 
     def recall(self, names: Iterable[str]) -> list[Record | None]:
-        rows = (self._connection.execute(_BY_LINK, {"name": name}).first() for name in names)
+        rows = (_BY_LINK.first(self._connection, {"name": name}) for name in names)
         return [None if row is None else as_of(_decode(row), row.now) for row in rows]
 
     def surroundings(self, draft: Record, of: Marks, names: Links) -> Surroundings:
         values = {**of._asdict(), **names._asdict(), "identity": draft.identity}
-        rows = self._connection.execute(_SURROUNDINGS, values).all()
+        rows = _SURROUNDINGS.rows(self._connection, values)
         head = rows[0]
         near = Surroundings(now=head.now, last_rank=head.last_rank or 0, last_success=head.last_success or 0)
         seen: dict[str, Record] = {}
@@ -149,15 +150,14 @@ class OperationStore:
 
     def add(self, record: Record, now: float, of: Marks | None = None) -> Record:
         record = replace(record, created=now, updated=now)
-        inserted = self._connection.execute(_INSERT, {**_encode(record), **(of or marks(record))._asdict()})
-        assert inserted.inserted_primary_key is not None
-        return replace(record, seq=inserted.inserted_primary_key[0])
+        seq = _INSERT.key(self._connection, {**_encode(record), **(of or marks(record))._asdict()})
+        return replace(record, seq=seq)
 
     def save(self, record: Record, now: float) -> Record:
         saved = replace(record, revision=record.revision + 1, updated=now)
         row = {**_encode(saved), "which": record.seq, "read": record.revision}
         del row["id"], row["keyed"]
-        if self._connection.execute(_UPDATE, row).rowcount != 1:
+        if _UPDATE.count(self._connection, row) != 1:
             raise Contended
         return saved
 
@@ -166,7 +166,7 @@ class OperationStore:
             if instead_of.id == record.id:
                 return
             self._connection.execute(_UNLINK, {"which": name})
-        self._connection.execute(_LINK, {"name": name, "operation": record.seq})
+        _LINK.count(self._connection, {"name": name, "operation": record.seq})
 
     def page(
         self, *, tenant: str | None, state: State | None, after: str | None, limit: int | None, newest_first: bool

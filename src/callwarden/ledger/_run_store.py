@@ -10,21 +10,22 @@ from sqlalchemy import bindparam as param
 
 from callwarden.ledger._marks import digest, owner_mark, run_mark, tenant_mark
 from callwarden.ledger._operation_store import Contended
+from callwarden.ledger._statement import Statement
 from callwarden.ledger._tables import HELD, Now, entries, runs
 
 _c = runs.c
 _LEASE = Now() + param("lease", type_=sa.Double())
-_FIND = sa.select(_c.seq, _c.status, _c.body, _c.holder, (_c.until > Now()).label("leased")).where(
-    _c.run == param("mark")
+_FIND = Statement(
+    sa.select(_c.seq, _c.status, _c.body, _c.holder, (_c.until > Now()).label("leased")).where(_c.run == param("mark"))
 )
 _RIVAL = sa.select(_c.seq, _c.holder, (_c.until > Now()).label("leased")).where(_c.conversation == param("mark"), HELD)
-_CREATE = runs.insert().values(until=_LEASE, updated=Now())
+_CREATE = Statement(runs.insert().values(until=_LEASE, updated=Now()))
 _TAKE = runs.update().where(_c.seq == param("which"), sa.or_(_c.holder.is_(None), _c.until <= Now()))
 _TAKE = _TAKE.values(until=_LEASE, updated=Now())
 _MINE = runs.update().where(_c.seq == param("which"), _c.holder == param("me"))
 _RENEW = _MINE.values(until=_LEASE)
-_TOUCH = _MINE.values(until=_LEASE, updated=Now())
-_APPEND = entries.insert()
+_TOUCH = Statement(_MINE.values(until=_LEASE, updated=Now()))
+_APPEND = Statement(entries.insert())
 _ENTRIES = sa.select(entries.c.body).where(entries.c.run == param("which")).order_by(entries.c.position)
 _EARLIER = (
     sa.select(_c.body, entries.c.body)
@@ -48,7 +49,7 @@ class RunStore:
 
     def read(self, tenant: str, user: str | None, run_id: str) -> StoredRun | None:
         """A run as it stands, without its lease and without the rest of its conversation."""
-        row = self._connection.execute(_FIND, {"mark": run_mark(tenant, user, run_id)}).first()
+        row = _FIND.first(self._connection, {"mark": run_mark(tenant, user, run_id)})
         if row is None:
             return None
         return StoredRun(row.seq, json.loads(row.body)["conversation_id"], row.status, self._entries(row.seq), [])
@@ -66,7 +67,7 @@ class RunStore:
     ) -> StoredRun | None:
         """Take the lease on a run and its conversation; None while another worker has either."""
         mark, owner = run_mark(tenant, user, run_id), owner_mark(tenant, user)
-        row = self._connection.execute(_FIND, {"mark": mark}).first()
+        row = _FIND.first(self._connection, {"mark": mark})
         if row is None and not create:
             raise LookupError(f"There is no run {run_id!r} for this caller.")
         if row is not None:
@@ -82,9 +83,7 @@ class RunStore:
         if row is None:
             body = json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id})
             values = {"run": mark, "tenant": tenant_mark(tenant), "owner": owner, "conversation": conversation}
-            created = self._connection.execute(_CREATE, {**values, "holder": holder, "lease": lease, "body": body})
-            assert created.inserted_primary_key is not None
-            seq = created.inserted_primary_key[0]
+            seq = _CREATE.key(self._connection, {**values, "holder": holder, "lease": lease, "body": body})
             return StoredRun(seq, conversation_id, None, [], self._earlier(conversation, seq))
         self._seize(row.seq, holder, lease)
         earlier = self._earlier(conversation, row.seq)
@@ -130,11 +129,11 @@ class RunStore:
             values["status"] = status
         if last:
             values["holder"] = None
-        if self._connection.execute(_TOUCH, values).rowcount != 1:
+        if _TOUCH.count(self._connection, values) != 1:
             return False
         if added:
             body = json.dumps(added, separators=(",", ":"))
-            self._connection.execute(_APPEND, {"run": seq, "position": position, "body": body})
+            _APPEND.count(self._connection, {"run": seq, "position": position, "body": body})
         return True
 
     def renew(self, seq: int, *, holder: str, lease: float) -> None:
