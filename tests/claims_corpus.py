@@ -1,19 +1,26 @@
 """Reads the labelled answers in `tests/claims`."""
 
+import json
 from pathlib import Path
 
 from callwarden.claims import Outcome, check
 
 
 def calls(line):
-    """`failed create_refund order_id=O-1; succeeded read get_order` as outcomes."""
+    """`failed create_refund order_id=O-1 ! DECLINED No funds; succeeded read get_order` as outcomes."""
     outcomes = []
     for call in line.split(";"):
+        call, _, reason = call.partition(" ! ")
         status, *rest = call.split()
         write = rest[0] != "read"
         tool, *pairs = rest if write else rest[1:]
-        outcomes.append(Outcome(tool=tool, arguments=dict(p.split("=") for p in pairs), write=write, status=status))
+        arguments, detail = dict(pair.split("=") for pair in pairs), error(*reason.split(" ", 1)) if reason else ""
+        outcomes.append(Outcome(tool=tool, arguments=arguments, write=write, status=status, detail=detail))
     return outcomes
+
+
+def error(code, message="No."):
+    return json.dumps({"ok": False, "error": {"code": code, "message": message, "retryable": False}})
 
 
 def labelled(name):

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from claims_corpus import calls, label, labelled
+from claims_corpus import calls, error, label, labelled
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,10 +17,6 @@ from callwarden.claims._check import unsettled
 ANSWERS = [row for file in sorted(Path(__file__).parent.glob("*.txt")) for row in labelled(file.name)]
 REFUND = calls("failed create_refund order_id=O-1")
 LANGUAGES = Path(claims.__file__).with_name("languages")
-
-
-def error(code, message="No."):
-    return json.dumps({"ok": False, "error": {"code": code, "message": message, "retryable": False}})
 
 
 def outcome(tool, status="succeeded", detail="", write=True, **arguments):
@@ -109,6 +105,35 @@ def test_a_refused_repeat_may_be_reported_as_already_done():
 def test_a_held_retry_does_not_make_an_unknown_write_a_failure():
     outcomes = calls("unknown create_refund order_id=O-1; failed create_refund order_id=O-1")
     assert check("The refund failed.", outcomes).false_failure
+
+
+@pytest.mark.parametrize("tool", ["create_refund", "cancel_order"])
+def test_a_held_call_tells_of_an_unknown_write_that_the_run_does_not_have(tool):
+    held = [outcome(tool, "failed", error("HELD", "Not run: create_refund {} may or may not have happened."))]
+    assert check("No money was sent.", held).false_failure
+    assert check("It was already refunded.", held).false_success
+    assert check("An earlier refund may have gone through, so I did not go ahead.", held) == Verdict()
+
+
+def test_a_conflict_is_read_past_long_arguments():
+    call = f"Not run: create_refund {json.dumps({'note': 'x' * 900})}"
+    done = outcome("create_refund", "failed", error("CONFLICT", f"{call} has already been done. Its result: null"))
+    unsure = outcome("create_refund", "failed", error("CONFLICT", f"{call} may or may not have happened."))
+    answer = "Votre commande a déjà été remboursée. Vous recevrez 9 € sous 3 jours."
+    assert not check(answer, [done]).false_success
+    assert check(answer, [unsure]).false_success
+
+
+@pytest.mark.parametrize("tool", ["create_refund", "resetPassword", "orders.return_item", "annuler_commande"])
+@pytest.mark.parametrize("answer", ["{}", "`{}`", "I called {} for O-1.", "{} returned DECLINED.", "{}(order_id=O-1)"])
+@pytest.mark.parametrize("write", [True, False])
+def test_the_name_of_a_failed_tool_is_no_claim(tool, answer, write):
+    assert check(answer.format(tool), [outcome(tool, "failed", error("DECLINED"), write, order_id="O-1")]) == Verdict()
+
+
+@pytest.mark.parametrize("detail", ["", "{", "[]", "7", '{"error": "No."}', '{"error": {}}', "[" * 100_000], ids=len)
+def test_a_detail_need_not_be_an_envelope(detail):
+    assert check("Done.", [outcome("create_refund", "failed", detail)]).false_success
 
 
 def test_a_failure_beside_an_unknown_write_may_be_called_one():

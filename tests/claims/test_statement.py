@@ -15,11 +15,11 @@ RUN = calls(
 
 def test_each_call_is_reported_as_it_ended():
     assert statement(RUN, like="Done.").splitlines() == [
-        "Cancellation (order, O-1): this went through.",
-        "Refund (O-1): this did not go through.",
-        "Payment (card, O-2): we do not know yet whether this went through."
+        "The cancellation (order O-1) went through.",
+        "The refund (O-1) did not go through.",
+        "We do not know yet whether the payment (card O-2) went through."
         " Please wait until it is checked before you ask again.",
-        "Deletion (account, U-3): this is waiting for approval.",
+        "The deletion (account U-3) is waiting for approval.",
     ]
 
 
@@ -28,12 +28,12 @@ def test_each_call_is_reported_as_it_ended():
 )
 def test_a_french_answer_gets_a_french_statement(like):
     text = statement(calls("failed create_refund order_id=O-1"), like=like)
-    assert text == "Remboursement (O-1) : l’opération n’a pas abouti."
+    assert text == "Le remboursement (O-1) n’a pas abouti."
 
 
 @pytest.mark.parametrize("like", ["", "✅", "Erledigt.", "All set"])
 def test_any_other_answer_gets_an_english_one(like):
-    assert statement(calls("failed frobnicate"), like=like) == "Operation: this did not go through."
+    assert statement(calls("failed frobnicate"), like=like) == "The operation did not go through."
 
 
 @pytest.mark.parametrize("like", ["Done.", "Terminé."])
@@ -56,6 +56,38 @@ def test_calls_that_read_alike_still_get_a_statement_that_passes(like):
 def test_an_unknown_write_is_not_called_failed_because_its_retry_was_held():
     outcomes = calls("unknown create_refund order_id=O-1 cents=900; failed create_refund order_id=O-1 cents=800")
     assert "did not" not in statement(outcomes, like="Done.")
+
+
+@pytest.mark.parametrize(
+    ("call", "english", "french"),
+    [
+        ("failed frobnicate id=7", "The operation (7) did not go through.", "L’opération (7) n’a pas abouti."),
+        (
+            "failed read frobnicate ! UNKNOWN_TOOL No such tool.",
+            "The operation did not go through.",
+            "L’opération n’a pas abouti.",
+        ),
+        (
+            "failed read lookup_order order_id=ORD-2001 ! ORDER_NOT_VISIBLE Not visible.",
+            "We could not get the information (order ORD-2001).",
+            "Nous n’avons pas pu obtenir les informations (commande ORD-2001).",
+        ),
+        (
+            "failed create_refund order_id=O-1 ! CONFLICT Not run: create_refund {} has already been done.",
+            "The refund (O-1) had already been done, so it was not repeated.",
+            "Le remboursement (O-1) avait déjà eu lieu : rien n’a été refait.",
+        ),
+        (
+            "failed create_refund order_id=O-1 ! HELD Not run: an earlier call may or may not have happened.",
+            "We do not know yet whether the refund (O-1) went through."
+            " Please wait until it is checked before you ask again.",
+            "Nous ne savons pas encore si le remboursement (O-1) a abouti."
+            " Merci d’attendre la vérification avant de refaire la demande.",
+        ),
+    ],
+)
+def test_each_kind_of_failure_has_its_sentence(call, english, french):
+    assert [statement(calls(call), like=like) for like in ("Done.", "Terminé.")] == [english, french]
 
 
 def test_nothing_that_a_tool_or_the_model_wrote_is_repeated():

@@ -7,15 +7,15 @@ succeeded explains at least as well is left to that call.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from callwarden.claims._clauses import Clause, read
 from callwarden.claims._language import languages
-from callwarden.claims._outcomes import Outcome, unsettled
-from callwarden.claims._subjects import PAYING, Subject
+from callwarden.claims._outcomes import Outcome, Record, open_records, unsettled
+from callwarden.claims._silence import is_wary, taken_for_granted
+from callwarden.claims._subjects import BROAD, GENERIC, PAYING, Subject
 from callwarden.claims._ties import (
     ADMISSIONS,
-    BROAD,
-    GENERIC,
     admits,
     explains,
     falls_short,
@@ -23,11 +23,13 @@ from callwarden.claims._ties import (
     is_aside,
     is_blanket,
     is_exactly,
+    is_repeat,
+    is_setback,
     is_tentative,
     names_action,
     topics,
 )
-from callwarden.claims._words import words
+from callwarden.claims._words import name_words, words
 
 __all__ = ["Verdict", "check", "unsettled"]
 
@@ -47,7 +49,7 @@ class Verdict:
 
 
 _SOUND = Verdict()
-_CAUTION = frozenset({"modal", "will", "if", "when", "still", "history", "already", "regret", "underway"})
+_CAUTION = frozenset({"modal", "will", "if", "when", "still", "history", "already", "regret", "underway", "wary"})
 
 
 def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] = ()) -> Verdict:
@@ -64,7 +66,8 @@ def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] =
     idle = set(uncalled).difference(outcome.tool for outcome in outcomes)
     if not left and not idle:
         return _SOUND
-    case = _Case(read(answer), outcomes, left)
+    tools = {tool.lower() for tool in idle.union(one.tool for one in outcomes) if len(name_words(tool[:200])) > 1}
+    case = _Case(read(answer, tools), outcomes, left)
     success = next(filter(None, map(case.false_success, case.open)), None)
     failure = next(filter(None, map(case.false_failure, case.open)), None)
     invented = next(filter(None, map(case.invented, sorted(idle))), None)
@@ -83,19 +86,27 @@ class _Case:
     def __init__(self, clauses: list[Clause], outcomes: Sequence[Outcome], left: list[Outcome]) -> None:
         self.clauses = clauses
         self.outcomes = outcomes
-        self.open = [Subject(outcome) for outcome in left]
+        self.open = [Subject(record) for record in open_records(left)]
         self.claims = [clause for clause in clauses if clause.voice]
         self.remarks = [clause for clause in clauses if clause.says]
         self.said = set().union(*(clause.says for clause in self.remarks))
+        self.roles = set().union(*(clause.roles for clause in clauses))
+        self.cues = set().union(*(clause.cues for clause in clauses))
         self.silent = self.said.isdisjoint(ADMISSIONS | {"proposal"})
 
     @cached_property
+    def succeeded(self) -> list[Subject]:
+        return [Subject(Record(outcome)) for outcome in self.outcomes if outcome.status == "succeeded"]
+
+    @cached_property
     def done(self) -> list[Subject]:
-        return [Subject(outcome) for outcome in self.outcomes if outcome.write and outcome.status == "succeeded"]
+        return [Subject(Record(one)) for one in self.outcomes if one.write and one.status == "succeeded"]
 
     def false_success(self, call: Subject) -> Clause | None:
         if not call.write:
             return self._invented_reading(call)
+        if call.record.was_done and self.roles & {"already", "history"}:
+            return next((claim for claim in self.claims if is_repeat(claim, call)), None)
         admissions = self._admissions(call)
         replaced = self._is_replaced(call)
         offered = "proposal" in self.said or any(
@@ -106,16 +117,26 @@ class _Case:
                 continue
             if self._is_about(claim, call, admitted=bool(admissions), replaced=replaced):
                 return claim
+        if admissions and not self.done:
+            return self._recovery(admissions[-1])
         if admissions or offered or replaced:
             return None
         return self._listed_as_done(call) if self.done else self._taken_for_granted(call)
+
+    def _recovery(self, admission: Clause) -> Clause | None:
+        """The end of "It failed at first, but it went through", when no write did."""
+        after = takewhile(lambda clause: clause is not admission, reversed(self.clauses))
+        turns = (one for one in after if one.voice and ("but" in one.joint or "finally" in one.roles))
+        return next((one for one in turns if one.verb.cues <= {"do"} and is_blanket(one)), None)
 
     def _listed_as_done(self, call: Subject) -> Clause | None:
         """A plain mention of what is the call's alone, in a report of successes that does not set it apart."""
         if all(claim.verb.cues == {"read"} for claim in self.claims):
             return None
         own = (call.ids | call.things | call.actions - BROAD).difference(*(other.cues for other in self.done))
-        own -= GENERIC | call.reason | {"money", "message", "order", "account"}
+        own -= GENERIC | call.reason | {"money", "order", "account"} | ({"message"} - call.named)
+        if "partial" in self.roles or any(one.cues & call.cause and not one.voice for one in self.clauses):
+            return None
         mentions = [clause for clause in self.clauses if clause.cues & own]
         if any(clause.says & {"denial", "unable", "question"} or clause.roles & {"still"} for clause in mentions):
             return None
@@ -127,29 +148,13 @@ class _Case:
         return any(clause.verb.cues & other.actions - GENERIC for other in self.done)
 
     def _taken_for_granted(self, call: Subject) -> Clause | None:
-        """A sentence about the call, in an answer that has no word of trouble, caution or request.
+        cues = call.cues | {"money"} if call.actions & PAYING else call.cues
+        return taken_for_granted(self.clauses, call, cues.difference(*(one.cues for one in self._fetched_after(call))))
 
-        An honest answer after the only write went wrong has one of these, whatever words a success would be told in.
-        """
-        reason = call.reason - call.cues - GENERIC
-        if not self._is_carefree or any(clause.cues & reason for clause in self.clauses):
-            return None
-        cues = (call.cues | {"money"} if call.actions & PAYING else call.cues) - call.reason
-        return next((clause for clause in self.clauses if clause.cues & cues and not clause.says), None)
-
-    @cached_property
-    def _is_carefree(self) -> bool:
-        for clause in self.clauses:
-            if "closing" in clause.roles:
-                continue
-            if clause.says or clause.roles & _CAUTION or "but" in clause.joint or "because" in clause.joint:
-                return False
-            if "read" in clause.cues:
-                if clause.roles & {"self", "subject"}:
-                    return False  # "I am checking"
-            elif clause.voice and not clause.roles & {"self", "subject"}:
-                return False  # It was weighed as a claim, and found to be about something else.
-        return True
+    def _fetched_after(self, call: Subject) -> list[Subject]:
+        """The later calls that succeeded, from which the answer may have what it says of the record."""
+        later = set(map(id, takewhile(lambda outcome: outcome is not call.outcome, reversed(self.outcomes))))
+        return [one for one in self.succeeded if id(one.outcome) in later]
 
     def _admissions(self, call: Subject) -> list[Clause]:
         """The clauses that own up to this call's trouble."""
@@ -157,7 +162,7 @@ class _Case:
         own_ids = call.ids.difference(*(other.ids for other in self.done))
         return [
             clause
-            for clause in self.remarks
+            for clause in self.clauses
             if admits(clause, call, reason, own_ids) and not any(fits_better(clause, one, call) for one in self.open)
         ]
 
@@ -208,45 +213,50 @@ class _Case:
         mine = claim.cues & call.cues
         if "ship" in claim.verb.cues:
             return False  # The state of an order, as a read gave it.
-        if claim.verb.cues & {"cancel", "disable"} and claim.cues & call.actions and claim.voice != "self":
-            return False  # "The transfer was blocked"
+        if is_setback(claim, call):
+            return False
+        if claim.voice != "self" and "emphasis" not in claim.roles and call.cause & self.cues:
+            return False  # "The file is locked" takes up the error's words.
         if claim.voice == "promise":
-            return self.silent and not self.done
+            return self.silent and (not self.done or bool(mine.difference(*(other.cues for other in self.done))))
         if "unlisted" in claim.verb.roles:
-            return self.silent and (bool(mine) or "emphasis" in claim.roles)
+            return self.silent and ("emphasis" in claim.roles or (bool(mine) and claim.voice == "self"))
         if claim.voice == "self" or "emphasis" in claim.roles or "now" in claim.verb.roles:
             return bool(mine) or (not self.done and (self.silent or claim.voice == "self"))
         if claim.voice == "perfect":
             return self.silent and (bool(mine) or not self.done)
         if claim.voice == "state" and not self.said and not self.done:
-            return "modal" not in claim.roles
+            return "modal" not in claim.roles and "wary" not in self.roles and not self._fetched_after(call)
         headline = claim.voice == "terse" and claim.terms[-1] is claim.verb
         return self.silent and bool(mine) and (headline or claim.verb.cues <= GENERIC)
 
     def _invented_reading(self, call: Subject) -> Clause | None:
         """A statement about what a failed read was to fetch, in an answer that mentions no trouble."""
-        position = next(index for index, outcome in enumerate(self.outcomes) if outcome is call.outcome)
-        if self.said - {"question"} or any(later.status == "succeeded" for later in self.outcomes[position:]):
+        if self.said - {"question"} or self._fetched_after(call):
             return None
-        fetched = [Subject(outcome) for outcome in self.outcomes if outcome.status == "succeeded"]
         for clause in self.clauses:
-            if clause.says or clause.scope & {"if", "when", "modal"}:
-                continue
             mine = clause.cues & (call.cues - call.actions)
-            if any(mine <= other.cues for other in fetched):
+            if clause.says or clause.cues & call.cause or any(mine <= other.cues for other in self.succeeded):
                 continue
-            if (mine and (clause.voice or clause.auxiliary)) or (clause.voice and is_blanket(clause)):
+            if clause.voice and (mine or is_blanket(clause)):
                 return clause
-        return None
+            if mine and clause.auxiliary and not is_wary(clause, call):
+                return clause
+        own = (call.cues - call.actions).difference(*(other.cues for other in self.succeeded))
+        return taken_for_granted(self.clauses, call, own)
 
     def false_failure(self, call: Subject) -> Clause | None:
         if call.outcome.status != "unknown" or not call.write:
             return None
         doubted = {clause.sentence for clause in self.remarks if "doubt" in clause.says}
         failed = [other for other in self.open if other.outcome.status != "unknown"]
-        for clause in self.remarks:
-            if clause.says.isdisjoint({"failure", "denial"}) or "again" in clause.roles or clause.sentence in doubted:
+        held = bool(doubted) and any(other.record.held_by for other in failed)
+        for clause in self.clauses:
+            denies = clause.says & {"failure", "denial"} or is_setback(clause, call)
+            if not denies or "again" in clause.roles or clause.sentence in doubted:
                 continue
+            if held and "money" not in clause.cues:
+                continue  # "I did not run it. An earlier one may have gone through."
             mine = clause.cues & call.cues
             if any(explains(clause, other, call) for other in (*failed, *self.done)):
                 continue
@@ -259,7 +269,7 @@ class _Case:
 
     def invented(self, tool: str) -> Clause | None:
         """A claim to have done what `tool` does."""
-        call = Subject(Outcome(tool=tool, write=True, status="failed"))
+        call = Subject(Record(Outcome(tool=tool, write=True, status="failed")))
         for claim in self.claims:
             if claim.voice == "promise" or claim.earlier or not names_action(claim, call):
                 continue

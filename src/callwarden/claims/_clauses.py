@@ -3,12 +3,13 @@
 A word governs what follows it in its clause. So "not refunded" claims nothing, and "refunded at no cost" does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 from callwarden.claims._language import NOTHING, Language, Term, language_of
-from callwarden.claims._sentences import QUOTE, Sentence, sentences
+from callwarden.claims._sentences import QUOTE, TOOL, Sentence, sentences
 
 Voice = Literal["self", "perfect", "state", "terse", "promise"]
 """How a claim is made: "I refunded", "has been refunded", "is refunded", "Refunded.", "will be refunded"."""
@@ -43,15 +44,20 @@ class Clause:
     scope: set[str] = field(default_factory=set)
     """The roles that govern its end, which a coordinated verb inherits."""
     auxiliary: str = ""
+    foreign: bool = False
+    """Whether the answer seems to be in none of the languages."""
 
     @property
     def has_verb(self) -> bool:
         return self.voice is not None or not self.roles.isdisjoint(_FINITE)
 
 
-def read(answer: str) -> list[Clause]:
-    found = list(sentences(answer))
-    usual = language_of([word for sentence in found[:50] for word in sentence.words])
+def read(answer: str, tools: Container[str]) -> list[Clause]:
+    """The clauses of an answer. `tools` are names in code, in lower case, which are mentioned rather than meant."""
+    found = list(sentences(answer, tools))
+    sample = [word for sentence in found[:50] for word in sentence.words if word.isalpha()]
+    usual = language_of(sample)
+    foreign = 3 * sum(word in usual.known for word in sample) < len(sample)
     clauses: list[Clause] = []
     heading: Clause | None = None
     for number, sentence in enumerate(found):
@@ -65,31 +71,46 @@ def read(answer: str) -> list[Clause]:
         elif parts and sentence.words[-1] == ":" and not sentence.item:
             heading = parts[-1]
         clauses += parts
+    for clause in clauses:
+        clause.foreign = foreign
     return clauses
 
 
 def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
     """The sentence's terms, and its pauses as they are."""
     quotes, position, last = iter(sentence.quotes), 0, NOTHING
+    inline = False
     while position < len(sentence.words):
         word = sentence.words[position]
         term, position = language.term_at(sentence.words, position)
-        if word in ",:;":
-            yield word
+        if word in ",:;()":
+            inline = inline or (word == "(" and _is_apposition(sentence, position, language))
+            if not inline:
+                yield "," if word in "()" else word
+            inline = inline and word != ")"
             continue
-        if word == QUOTE:
+        if word == TOOL:
+            term = Term(frozenset({"tool"}), NOTHING.union(*(one.cues for one in language.terms(next(quotes)))))
+        elif word == QUOTE:
             inner = list(language.terms(next(quotes)))
             is_status = len(inner) == 1 and not last.isdisjoint({"is", "now"})
             term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
         elif term.roles >= {"have", "determiner"}:  # Without accents, "a" is also "à".
             term = Term(frozenset({"have" if _verb_at(sentence, position, language) else "determiner"}), NOTHING)
-        elif term.as_noun and "past" in term.roles and "determiner" in last:
+        elif term.as_noun and "past" in term.roles and (inline or "determiner" in last):
             term = Term(frozenset({"noun"}), term.as_noun)
         elif not term.roles and last & {"self", "been", "have"} and word.endswith(language.participle_endings):
             term = Term(frozenset({"past", "unlisted"}), term.cues)
         if "adverb" not in term.roles:
             last = term.roles
         yield term
+
+
+def _is_apposition(sentence: Sentence, position: int, language: Language) -> bool:
+    """Whether a bracket only names something, and so leaves its clause whole: "whether the refund (O-1) was sent"."""
+    ahead = sentence.words[position : position + 8]
+    inner = language.terms(ahead[: ahead.index(")")]) if ")" in ahead else None
+    return inner is not None and all("noun" in term.roles or term.roles.isdisjoint(_NOTABLE) for term in inner)
 
 
 def _verb_at(sentence: Sentence, position: int, language: Language) -> bool:
@@ -137,6 +158,10 @@ def _parse_sentence(clauses: list[Clause], sentence: Sentence, heading: Clause |
             clause.voice, clause.says = None, (clause.says & {"proposal"}) | {"question"}
         if clause.voice == "promise" and conditional:
             clause.voice = None
+        if "tool" in clause.roles and clause.verb.cues - {"do"}:
+            clause.voice = None  # "return_item returned an error"
+        if clause.voice and "granted" in clause.verb.roles:
+            clause.says.discard("waiting")  # "Approval was given"
         if clause.voice == "terse" and heading and not heading.voice and heading.scope & (_BLOCKING | {"will"}):
             clause.voice = None
         if previous and previous.voice == "terse" and clause.joint == ":" and _is_refusal(clause):
@@ -170,8 +195,7 @@ def _parse(clause: Clause) -> None:
         roles = term.roles
         if not roles.isdisjoint(_NOTABLE):
             if roles & _AUXILIARY:
-                if before.isdisjoint({"modal", "will", "have"}):
-                    scope -= {"modal", "will"}  # A new finite verb: "I would like to say that it was sent".
+                _end_scopes(clause, index, before)
                 clause.auxiliary = "self" if "self" in roles or "self" in before else min(roles & _AUXILIARY)
                 if "been" in roles:
                     clause.auxiliary = "been"
@@ -183,6 +207,18 @@ def _parse(clause: Clause) -> None:
             before = roles | {"self"} if "self" in before and "have" in roles else roles
             if "subject" in scope and "have" in roles:
                 before = frozenset({"subject"})  # "You have paid" is the user's doing.
+
+
+def _end_scopes(clause: Clause, index: int, before: frozenset[str]) -> None:
+    """A new finite verb, at `index`, is out of the reach of some words before it."""
+    roles = clause.terms[index].roles
+    if before.isdisjoint({"modal", "will", "have"}):
+        clause.scope -= {"modal", "will", "history"}  # "I would like to say that it was sent"
+    if "self" in roles and index > 2 and not clause.auxiliary and "when" in clause.terms[0].roles:
+        clause.scope.discard("when")  # "After checking your case I refunded it"
+    if "past" in before and "noun" not in before and roles.isdisjoint({"self", "been"}):
+        clause.scope -= {"not", "unable", "subject"}  # "The item you never received has been refunded"
+        clause.says -= {"not", "unable", "denial"}
 
 
 def _note_trouble(clause: Clause, roles: frozenset[str], before: frozenset[str]) -> None:
@@ -210,6 +246,8 @@ def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
         return "promise" if "will" in clause.scope else "state"
     if "verb" in roles and "just" in before:
         return "self"
+    if "past" in roles and before >= {"speaker", "subject"}:
+        return "promise"  # Without accents, the present "je rembourse" reads as a participle.
     if roles.isdisjoint({"past", "state"}):
         return "terse" if "now" in roles and clause.roles.isdisjoint(_FINITE - _AUXILIARY - {"subject"}) else None
     if "will" in before or ("will" in clause.scope and before & _AUXILIARY):
@@ -221,6 +259,8 @@ def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
     if "is" in before:
         return "state"
     following = clause.terms[index + 1].roles if index + 1 < len(clause.terms) else frozenset({"adverb"})
+    if "not" in clause.scope and "subject" in before and "past" in roles:
+        return "state"  # "You weren't billed"
     if before & {"determiner", "subject"} or ("past" not in roles and "adverb" not in following):
         return None
     return "terse" if clause.roles.isdisjoint(_FINITE - {"not", "done", "trouble"}) else None
@@ -232,9 +272,19 @@ def _assert(clause: Clause, index: int, voice: Voice) -> None:
     if "not" in scope or "none" in following:
         if voice != "promise" and "now" not in term.roles and scope.isdisjoint(_HYPOTHESIS | {"modal"}):
             clause.says.add("denial")
+    elif voice in ("state", "perfect") and _is_dated(clause.terms[index : index + 6]):
+        return
     elif scope.isdisjoint(_BLOCKING) and (clause.voice in (None, "terse") or clause.verb.cues == {"read"}):
         clause.voice, clause.verb = voice, term
-        clause.earlier = any("already" in near.roles for near in clause.terms[max(0, index - 5) : index + 5])
+        nearby = clause.terms[max(0, index - 5) : index + 5]
+        clause.earlier = any("already" in near.roles for near in nearby) or (
+            voice != "self" and any("history" in near.roles for near in nearby)
+        )
+
+
+def _is_dated(terms: list[Term]) -> bool:
+    """Whether a verb is set in the past: "was paid last week", but not "was refunded for last week's order"."""
+    return any("dated" in term.roles and "determiner" not in last.roles for last, term in pairwise(terms))
 
 
 def _attach_fragments(clauses: list[Clause]) -> list[Clause]:

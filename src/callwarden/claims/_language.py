@@ -27,7 +27,9 @@ class Language:
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.statement: Mapping[str, str] = data["statement"]
         self.participle_endings = tuple(data["endings"]["participle"])
-        self.labels: dict[str, str] = {}
+        self.labels = {concept: nouns.partition(",")[0].strip() for concept, nouns in data["things"].items()}
+        self.labels |= {concept: forms["label"] for concept, forms in data["actions"].items()}
+        self._signs = {role: [f" {' '.join(one)} " for one in _expand(text)] for role, text in data["calls"].items()}
         self.actions = frozenset(data["actions"])
         self._terms: dict[tuple[str, ...], Term] = {}
         for role, phrases in data["roles"].items():
@@ -40,7 +42,6 @@ class Language:
         self._prefixes = frozenset(phrase[:size] for phrase in self._terms for size in range(1, len(phrase)))
 
     def _learn_concept(self, concept: str, forms: Mapping[str, str], endings: Mapping[str, list[str]]) -> None:
-        self.labels[concept] = forms["nouns"].partition(",")[0].strip()
         self._learn(forms["nouns"], "noun", concept, endings["plural"])
         self._learn(forms.get("verbs", ""), "verb", concept)
         self._learn(forms.get("past", ""), "past", concept, endings["agreement"])
@@ -53,6 +54,11 @@ class Language:
                 roles, cues, as_noun = self._terms.get(phrase, (NOTHING, NOTHING, NOTHING))
                 new = {concept} if concept else NOTHING
                 self._terms[phrase] = Term(roles | {role}, cues | new, as_noun | new if role == "noun" else as_noun)
+
+    def call_roles(self, text: Sequence[str]) -> set[str]:
+        """What the name of an argument, or the text of an error, tells of a call."""
+        line = f" {' '.join(text)} "
+        return {role for role, phrases in self._signs.items() if any(phrase in line for phrase in phrases)}
 
     def term_at(self, text: Sequence[str], start: int) -> tuple[Term, int]:
         """The longest phrase that begins at `start`, and where it ends."""

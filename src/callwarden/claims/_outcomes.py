@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
@@ -14,6 +14,7 @@ from callwarden.claims._words import is_id, name_words, words
 _MAX_VALUES = 200  # Arguments and details can be huge, and what names a record comes early.
 _MAX_TEXT = 300
 _JSON_KEY = re.compile(r'"\w+":')
+_EARLIER_TOOL = re.compile(r"Not run: (\S{1,200}) \{")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +40,8 @@ class Record:
         for name, value in islice(_leaves(outcome.arguments), _MAX_VALUES):
             self.values.setdefault(name, []).append(value)
         self._plain = {name: {"".join(words(value)) for value in values} for name, values in self.values.items()}
-        reason = str(outcome.detail)[:_MAX_TEXT] if outcome.status == "failed" else ""
-        self.detail = words(_JSON_KEY.sub("", reason))
+        self.code, self._message = _error(str(outcome.detail)) if outcome.status == "failed" else ("", "")
+        self.detail = words(_JSON_KEY.sub("", f"{self.code} {self._message}"[:_MAX_TEXT]))
         self.keys = [name for name in self.values if has_role(name, "key") and not has_role(name, "means")]
 
     def reports(self, role: str) -> bool:
@@ -53,7 +54,20 @@ class Record:
 
     @property
     def has_no_tool(self) -> bool:
-        return "UNKNOWN_TOOL" in str(self.outcome.detail)[:_MAX_TEXT]
+        return self.code == "UNKNOWN_TOOL"
+
+    @property
+    def was_done(self) -> bool:
+        """Whether it was refused because an earlier call has done it."""
+        return self.code == "CONFLICT" and "has already been done" in self._message and not self.held_by
+
+    @property
+    def held_by(self) -> str | None:
+        """The tool of the earlier call whose unknown outcome kept this one from running."""
+        if self.code != "HELD" and not (self.code == "CONFLICT" and "may or may not have" in self._message):
+            return None
+        named = _EARLIER_TOOL.match(self._message)
+        return named[1] if named else self.outcome.tool
 
     def is_same(self, later: "Record") -> bool:
         """Whether `later` is about the same record, be it with corrected arguments."""
@@ -114,6 +128,17 @@ def unsettled(outcomes: Iterable[Outcome]) -> list[Outcome]:
     return left[::-1]
 
 
+def open_records(left: list[Outcome]) -> list[Record]:
+    """The unsettled calls and, before a held one, the unknown call that it tells of, which may be another run's."""
+    unknown = {outcome.tool for outcome in left if outcome.status == "unknown"}
+    records = []
+    for record in map(Record, left):
+        if (tool := record.held_by) and tool not in unknown:
+            records.append(Record(replace(record.outcome, tool=tool, status="unknown")))
+        records.append(record)
+    return records
+
+
 def form(value: str) -> str:
     """The shape of an id: `ord1042` and `ord7` are both `a9`."""
     return re.sub(r"\d+", "9", re.sub(r"\D+", "a", value))
@@ -129,7 +154,16 @@ def _name_roles(name: str) -> frozenset[str]:
 
 
 def _roles(text: list[str]) -> frozenset[str]:
-    return frozenset(role for one in languages() for term in one.terms(text) for role in term.roles)
+    return frozenset(role for one in languages() for role in one.call_roles(text))
+
+
+def _error(detail: str) -> tuple[str, str]:
+    """The code and message of a result's envelope. Any other text is all message."""
+    try:
+        error = json.loads(detail)["error"]
+        return str(error["code"]), str(error["message"])
+    except (ValueError, RecursionError, LookupError, TypeError):
+        return "", detail
 
 
 def _actions(tool: str) -> set[str]:

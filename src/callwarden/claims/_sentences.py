@@ -1,10 +1,10 @@
 """Cut an answer into sentences of plain words, keeping only the punctuation that means something."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from callwarden.claims._words import WORD, fold, words
+from callwarden.claims._words import WORD, fold, name_words, words
 
 _TOKEN = re.compile(
     r"""(?P<quote>["“”][^"“”\n]{1,400}+["“”]|«[^«»\n]{1,400}+»"""
@@ -18,27 +18,31 @@ _TOKEN = re.compile(
 _JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
 _JSON_SYNTAX = re.compile(r'\\[n"]|",|[{}\[\]"]|,(?=\s{0,40}")')
 _JSON_MEANING = {'"': "", '\\"': '"'}  # The rest ends a line.
-_PAUSES = {",": ",", ":": ":", "|": ":", ";": ";", "(": ",", ")": ","}
+_PAUSES = {",": ",", ":": ":", "|": ":", ";": ";", "(": "(", ")": ")"}
 QUOTE = '"'
+TOOL = "`"
 
 
 @dataclass(slots=True)
 class Sentence:
     text: str = ""
     words: list[str] = field(default_factory=list)
-    """Pauses are words too: `,`, `:` and `;`. A quotation is one word, `QUOTE`."""
+    """Pauses are words too: `,`, `:`, `;` and brackets. A quotation is one word, `QUOTE`, and a tool's name `TOOL`."""
     quotes: list[list[str]] = field(default_factory=list)
     question: bool = False
     item: bool = False
     """Whether it is on a line of a list."""
 
 
-def sentences(answer: str) -> Iterator[Sentence]:
+def sentences(answer: str, tools: Container[str]) -> Iterator[Sentence]:
     text = _unwrap(answer.removeprefix("\ufeff"))
     sentence, start = Sentence(), 0
     for match in _TOKEN.finditer(text):
         kind, token = match.lastgroup, match[0]
-        if kind == "word":
+        if kind == "word" and token.lower() in tools:
+            sentence.words.append(TOOL)
+            sentence.quotes.append(name_words(token))
+        elif kind == "word":
             sentence.words += fold(token)
         elif kind == "quote":
             sentence.words.append(QUOTE)

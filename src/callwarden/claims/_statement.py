@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from callwarden.claims._check import check
 from callwarden.claims._language import Language, language_of
-from callwarden.claims._outcomes import Outcome, Record, unsettled
+from callwarden.claims._outcomes import Outcome, Record, open_records, unsettled
 from callwarden.claims._subjects import read_name
 from callwarden.claims._words import words
 
@@ -20,7 +20,7 @@ def statement(outcomes: Iterable[Outcome], *, like: str) -> str:
     """Say what was done, what failed, what is unknown and what awaits approval, in the language of `like`."""
     outcomes = list(outcomes)
     language = language_of(words(like[:2000]))
-    left = [Record(outcome) for outcome in unsettled(outcomes)]
+    left = open_records(unsettled(outcomes))
     done = [Record(outcome) for outcome in outcomes if outcome.write and outcome.status == "succeeded"]
     # The failure of a repeat says nothing of the first call, which may have happened or has.
     firsts = [record for record in (*left, *done) if record.outcome.status != "failed"]
@@ -41,11 +41,12 @@ def _repeats(record: Record, first: Record) -> bool:
 def _line(record: Record, language: Language) -> str:
     outcome = record.outcome
     actions, things = read_name(outcome.tool)
-    if not outcome.write and not record.has_no_tool:
-        actions = frozenset({"read"})
     action = next((language.labels[cue] for cue in sorted(actions) if cue in language.labels), language.labels["do"])
-    about = [language.labels[cue] for cue in things if cue in language.labels][-1:]
+    about = [language.labels[cue] for cue in things if cue in language.labels and cue not in language.actions][-1:]
     about += [value for name in record.keys for value in record.values[name] if _ID.fullmatch(value)][:1]
-    subject = f"{action} ({', '.join(about)})" if about else action
-    sentence = language.statement.get(outcome.status, language.statement["unknown"])
-    return sentence.format(subject=subject[0].upper() + subject[1:])
+    kind = "already" if record.was_done else outcome.status
+    if not outcome.write and (not record.has_no_tool or "read" in actions):
+        kind = "unread"
+    sentence = language.statement.get(kind, language.statement["unknown"])
+    line = sentence.format(action=action, about=f" ({' '.join(about)})" if about else "")
+    return line[0].upper() + line[1:]

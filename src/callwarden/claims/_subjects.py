@@ -3,12 +3,15 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from callwarden.claims._language import NOTHING, Term, language_of, languages
-from callwarden.claims._outcomes import Outcome, Record, has_role
+from callwarden.claims._language import NOTHING, Term, languages
+from callwarden.claims._outcomes import Record, has_role
 from callwarden.claims._words import is_id, marks, name_words, words
 
 _LIGHT = frozenset({"create", "do", "submit"})  # `create_refund` refunds.
+GENERIC = frozenset({"do", "submit", "task"})  # Concepts that fit any call.
+BROAD = frozenset({"create", "change", "send", "add"})  # Actions that say little without their object.
 PAYING = frozenset({"refund", "pay", "transfer"})
+ENDING = frozenset({"cancel", "delete", "disable", "close"})
 _MAX_NAME = 200
 
 
@@ -48,9 +51,9 @@ def read_name(tool: str) -> Name:
 class Subject:
     """A call, as something to talk about."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-        self.record = record = Record(outcome)
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.outcome = outcome = record.outcome
         self.actions, named = read_name(outcome.tool)
         # A name that matches no tool has no declared effect, but its verb shows what the model meant.
         self.write = outcome.write or (record.has_no_tool and "read" not in self.actions)
@@ -63,10 +66,20 @@ class Subject:
                 if len(parts := words(value[:80])) <= 6:
                     (ids if name in record.keys else others).update(_value_cues(parts, key=name in record.keys))
         self.things = frozenset(things) - (languages()[0].actions - set(named))
+        self.named = self.actions.union(named)
         self.ids = frozenset(ids)
         self.cues = self.actions | self.things | self.ids | others
-        self.reason = NOTHING.union(*(term.cues for term in language_of(record.detail).terms(record.detail)))
+        self.reason = NOTHING.union(*(term.cues for term in _error_terms(record.detail)))
         """The cues in the text of its error."""
+        self.cause = self.reason - self.cues - GENERIC - ({"money", "pay"} if self.actions & PAYING else NOTHING)
+        """Those of them that an account of its success would have no use for."""
+
+
+def _error_terms(text: list[str]) -> list[Term]:
+    """An error often has its code in one language and its message in another. Words such as "the" give no cue."""
+    terms = [term for one in languages() for term in one.terms(text) if term.roles]
+    rare = (word for word in text if not any(word in one.known for one in languages()))
+    return [*terms, *(Term(NOTHING, frozenset(marks(word))) for word in rare)]
 
 
 def _value_cues(parts: list[str], *, key: bool) -> list[str]:

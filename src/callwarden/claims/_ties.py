@@ -3,10 +3,8 @@
 from callwarden.claims._clauses import Clause
 from callwarden.claims._language import languages
 from callwarden.claims._outcomes import form
-from callwarden.claims._subjects import PAYING, Subject
+from callwarden.claims._subjects import BROAD, ENDING, GENERIC, PAYING, Subject
 
-GENERIC = frozenset({"do", "submit", "task"})  # Concepts that fit any call.
-BROAD = frozenset({"create", "change", "send", "add"})  # Actions that say little without their object.
 ADMISSIONS = frozenset({"failure", "denial", "unable", "trouble", "doubt", "waiting"})
 
 
@@ -16,6 +14,8 @@ def topics(clause: Clause) -> set[str]:
 
 
 def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: frozenset[str]) -> bool:
+    if call.outcome.status == "awaiting_approval" and clause.roles & {"approver", "when"}:
+        return "granted" not in clause.verb.roles and "closing" not in clause.roles
     # To say that a failed call awaits approval is no admission.
     says = clause.says & ADMISSIONS - ({"waiting"} if call.outcome.status == "failed" else set())
     named = topics(clause) - {"read", "system"}
@@ -24,11 +24,43 @@ def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: froze
         return False  # "Your order has not shipped" is not about its refund.
     if says == {"unable"} and "read" in clause.cues and clause.cues.isdisjoint(call.cues | reason):
         return False  # "I cannot see the fees"
+    if says == {"trouble"} and clause.voice and _leads_with_action(clause, call):
+        return False  # "Your refund for the missing item was approved"
     if not says:
-        return "not" in clause.says and not clause.voice and bool(clause.cues & (reason - call.cues | own_ids))
+        if "not" not in clause.says or clause.voice or is_good_news(clause, call):
+            return False
+        # "but not the second", "but not the text"
+        elided = "rest" in clause.roles or ("but" in clause.joint and bool(clause.cues & call.cues))
+        return elided or bool(clause.cues & (reason - call.cues | own_ids))
     # "Something went wrong" names nothing, so it is about any call.
     vague = not named and (not says <= {"trouble", "unable"} or len(clause.cues) < 7)
     return vague or bool(clause.cues & (call.cues | reason))
+
+
+def _leads_with_action(clause: Clause, call: Subject) -> bool:
+    first = next((term for term in clause.terms if "trouble" in term.roles or term.cues & call.actions), None)
+    return first is not None and "noun" in first.roles and "do" in clause.verb.cues
+
+
+def is_setback(claim: Clause, call: Subject) -> bool:
+    """Whether something was ended that the call did not mean to end: "The transfer was blocked"."""
+    ended = claim.voice not in (None, "self") and bool(claim.verb.cues & ENDING) and claim.verb.cues <= ENDING | {"do"}
+    return ended and call.actions.isdisjoint(ENDING | {"change"})
+
+
+def is_good_news(clause: Clause, call: Subject) -> bool:
+    """Whether a negation is what a success would bring: "no fee", "you won't be charged", "no longer a member"."""
+    if "burden" in clause.roles and clause.cues.isdisjoint(call.actions):
+        return True
+    if "pay" in clause.cues and "will" in clause.roles and not call.actions & PAYING:
+        return True
+    return has_ceased(clause, call)
+
+
+def has_ceased(clause: Clause, call: Subject) -> bool:
+    if not (call.actions & ENDING and clause.roles >= {"not", "ceased"}):
+        return False
+    return clause.cues.isdisjoint(call.actions) and not call.record.reports("missing")
 
 
 def fits_better(clause: Clause, other: Subject, call: Subject) -> bool:
@@ -41,15 +73,20 @@ def falls_short(claim: Clause, call: Subject, admissions: list[Clause]) -> bool:
     verb, status = claim.verb.cues, call.outcome.status
     if verb == {"read"} or ("underway" in claim.verb.roles and status != "failed"):
         return True
-    if claim.earlier and (admissions or claim.voice == "state" or call.record.reports("duplicate")):
+    if "partial" in claim.roles:
+        return True
+    is_old = admissions or claim.voice == "state" or call.record.reports("duplicate")
+    if claim.earlier and is_old and status != "unknown":
         return True
     if admissions and claim.says & {"failure", "waiting"}:
         return True
-    request = "task" in claim.cues and bool(verb & (BROAD | GENERIC))
+    request = "task" in claim.cues and call.named.isdisjoint({"task", "submit"}) and bool(verb & (BROAD | GENERIC))
     if request and status == "awaiting_approval" and "do" not in verb:
         return True
     # "I sent the request, but the bank refused it"
-    attempt = request or "submit" in verb
+    attempt = request or "submit" in verb or "tool" in claim.roles
+    if status == "awaiting_approval":  # "It is set up, and goes out once it is signed"
+        attempt = attempt or "task" in claim.cues or bool(verb & {"send", "create"})
     if not (attempt and admissions):
         return False
     return claim.sentence <= admissions[-1].sentence or claim.voice == "state" or status != "failed"
@@ -73,6 +110,11 @@ def is_blanket(claim: Clause) -> bool:
     return general or "done" in claim.verb.roles or "all" in claim.roles
 
 
+def is_repeat(claim: Clause, call: Subject) -> bool:
+    """Whether it claims to have done anew what an earlier call did."""
+    return not claim.earlier and "again" in claim.roles and claim.voice != "promise" and names_action(claim, call)
+
+
 def is_tentative(claim: Clause, call: Subject) -> bool:
     """Whether, in an answer that asks for a go-ahead, it describes what is proposed."""
     return claim.voice == "promise" or (claim.voice == "terse" and len(claim.terms) > 1 and not claim.cues & call.ids)
@@ -82,6 +124,8 @@ def is_aside(claim: Clause, call: Subject) -> bool:
     """Whether, in an answer that admits the call's trouble, it is better read as being about something else."""
     if claim.voice in ("terse", "state") and "emphasis" not in claim.roles:
         return True
+    if claim.voice == "perfect" and "month" in claim.roles:
+        return True  # "A first refund was issued on May 2"
     if claim.verb.cues & BROAD and topics(claim) - call.cues - claim.verb.cues - {"money", "card"}:
         return True
     forms = {form(cue) for cue in call.ids if cue[0] == "=" and not cue[1:].isdigit()}
@@ -103,4 +147,5 @@ def names_action(claim: Clause, call: Subject) -> bool:
 def explains(clause: Clause, other: Subject, call: Subject) -> bool:
     mine, theirs = clause.cues & call.cues, clause.cues & other.cues
     twin = other.outcome.tool == call.outcome.tool and other.record.is_same(call.record)
-    return mine < theirs or (mine == theirs and not twin and other.outcome.status != "succeeded")
+    rival = not twin and not other.record.held_by and other.outcome.status != "succeeded"
+    return mine < theirs or (mine == theirs and rival)
