@@ -147,7 +147,7 @@ class _Loop:
         end = self._state.end
         status: RunStatus = end["status"] if end else "awaiting_approval" if self._state.waiting else "interrupted"
         if self._unsaved or not end:
-            await self._save("running" if status == "interrupted" else status, last=True)
+            await self._save(status, last=True)
         run = self._snapshot(status, pending=[] if end else await self._pending())
         if self._screen:
             if end and (self._judged or "text" in end):
