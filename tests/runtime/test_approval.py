@@ -4,10 +4,10 @@ import asyncio
 import uuid
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field, SecretStr
 from runtime_support import LEAD, becomes, call, envelope, execute, message, refund
 
-from callwarden import Read, Runtime, Write, tool
+from callwarden import Read, Runtime, ToolError, Write, tool
 
 ON_ORDER = {"resource": "order:{order_id}"}
 
@@ -173,3 +173,27 @@ async def test_writes_on_one_resource_exclude_each_other_across_workers(ledger):
     workers = [Runtime([add], ledger=ledger) for _ in range(3)] * 20
     await asyncio.gather(*(execute(w, call("add", cents=1), run_id=f"run-{n}") for n, w in enumerate(workers)))
     assert balance == [60]
+
+
+async def test_an_approved_secret_runs_beside_a_default_that_varies():
+    class Payment(BaseModel):
+        pin: SecretStr
+        reference: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    @tool(Write(), approval=True)
+    def pay(payment: Payment) -> list:
+        """Pay."""
+        return [payment.pin.get_secret_value(), payment.reference]
+
+    runtime, turn = Runtime([pay], ledger=":memory:"), call("pay", payment={"pin": "1234", "reference": None})
+    approved = await runtime.approve((await execute(runtime, turn)).operation_id, **LEAD)
+    assert envelope(await execute(runtime, turn))["data"] == ["1234", approved.arguments["payment"]["reference"]]
+
+
+@pytest.mark.parametrize(("allowed", "code"), [(True, "NO_ORDER"), (False, "FORBIDDEN")])
+async def test_a_resource_callback_tells_a_forbidden_caller_nothing(bank, allowed, code):
+    def locate(ctx, args):
+        raise ToolError("NO_ORDER", "No such order.")
+
+    runtime = Runtime([bank.tool(resource=locate)], ledger=":memory:", authorize=lambda ctx, args: allowed)
+    assert (await execute(runtime, refund())).code == code

@@ -195,3 +195,28 @@ async def test_a_held_call_reconciles_first_and_is_replayed_if_equal(bank, ledge
     await execute(Runtime([bank.tool(None, "reply lost")], ledger=ledger), refund())
     again = await execute(Runtime([bank.tool(bank.reconciled())], ledger=ledger), refund(), run_id="run-2")
     assert (envelope(again), len(bank.paid)) == ({"ok": True, "data": {"refunded": 900}, "replayed": True}, 1)
+
+
+@pytest.mark.parametrize("declared", [{}, ON_ORDER])
+async def test_a_success_replayed_in_a_new_run_stands_for_the_rest_of_that_run(bank, ledger, declared):
+    runtime = Runtime([bank.tool(None, "reply lost", **declared)], ledger=ledger)
+    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
+    assert [envelope(await execute(runtime, refund(), run_id="run-2"))["replayed"] for _ in range(2)] == [True] * 2
+    await execute(runtime, refund(5), run_id="run-2")
+    assert ((await execute(runtime, refund(), run_id="run-2")).code, len(bank.paid)) == ("CONFLICT", 2)
+
+
+async def test_a_reworded_retry_sent_twice_in_one_reply_is_refused_twice(bank, ledger):
+    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
+    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
+    assert [r.code for r in await execute(runtime, refund(reason="b"), refund(reason="b"))] == ["CONFLICT"] * 2
+
+
+async def test_a_success_reported_just_past_its_deadline_holds_nothing(ledger):
+    @tool(Write(), timeout=0.5)
+    async def pay(cents: int) -> None:
+        """Pay through a client that blocks."""
+        threading.Event().wait(0.6 if cents == 1 else 0)
+
+    runtime = Runtime([pay], ledger=ledger)
+    assert [(await execute(runtime, call("pay", cents=n))).code for n in (1, 2)] == [None, None]

@@ -177,3 +177,9 @@ async def test_odd_text_is_stored_and_told_apart_on_both_databases(bank, ledger,
     assert len(bank.paid) == 1 and await runtime.operations(tenant=odd + "\0") == []
     with pytest.raises(LookupError):
         await runtime.operation(odd, tenant=odd)
+
+
+async def test_a_reply_is_recalled_when_only_its_calls_come_back(bank, ledger):
+    runtime, same = Runtime([bank.tool(Write(dedupe=False))], ledger=ledger), refund()
+    [first] = await runtime.execute(reply("reply-1", same), caller=ANA, run_id="run-1")
+    assert ((await execute(runtime, same)).operation_id, len(bank.paid)) == (first.operation_id, 1)

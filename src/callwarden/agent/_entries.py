@@ -7,7 +7,8 @@ A key marked `?` is left out when it has nothing to say. Any entry may have `usa
     reply       items (as the server sent them), ending? (when not "stop"), id? (when the server keeps the reply),
                 versions? (of the tools shown, when they changed), limit? (how many of its calls may run),
                 server? (who issued its call ids, when they are too long for others)
-    results     results (one for each call of the last reply: tool, status, output, code?, operation_id?, write?),
+    results     results (one for each call of the last reply: tool, status, output, code?, operation_id?, write?,
+                about?: digests of its resource and key),
                 text? (shown in the place of the reply's own). While a call awaits approval the turn stays open, and
                 a later `results` supersedes this one.
     correction  fault ("claim", "output" or "choice"), text (what the model was told). The last reply is rejected.
@@ -45,6 +46,7 @@ def stored_results(results: Iterable[Result]) -> list[Entry]:
                 "code": result.code,
                 "operation_id": result.operation_id,
                 "write": result._write or None,
+                "about": list(result._about) if any(result._about) else None,
             }
         )
         for result in results
@@ -62,6 +64,7 @@ def read_results(stored: Entry, calls: Sequence[Call]) -> list[Result]:
             operation_id=fields.get("operation_id"),
             _write=fields.get("write", False),
             _sent=call.arguments,
+            _about=tuple(fields.get("about", (None, None))),
         )
         for call, fields in zip(calls, stored["results"], strict=True)
     ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from callwarden.agent._entries import Entry, read_results, stored_results
 from callwarden.agent._state import State, next_step
 from callwarden.agent._steps import Steps
+from callwarden.runtime._answers import WITHHELD
 from callwarden.tools._calls import Result
 
 
@@ -25,7 +26,20 @@ async def load(
             )
     for run_id, stored in earlier:
         previous = await _earlier_run(replace(steps, run_id=run_id), stored, previous)
-    return State(entries, after=previous)
+    if not entries or entries[-1]["type"] == "end":
+        return State(entries, after=previous)
+    state = State(after=previous)
+    for entry in entries:
+        state.apply(await _authorized(steps, state, entry))
+    return state
+
+
+async def _authorized(steps: Steps, state: State, entry: Entry) -> Entry:
+    """A resumed run's results, without the data of the writes that its caller may no longer see."""
+    if not any(result.get("write") and result["status"] == "succeeded" for result in entry.get("results", ())):
+        return entry
+    pairs = zip(read_results(entry, state.last.calls), await _from_ledger(steps, state), strict=True)
+    return entry | {"results": stored_results(now if now.output == WITHHELD else then for then, now in pairs)}
 
 
 async def _earlier_run(steps: Steps, entries: list[Entry], previous: State | None) -> State:
@@ -44,9 +58,17 @@ async def _earlier_run(steps: Steps, entries: list[Entry], previous: State | Non
 
 async def _recall(steps: Steps, state: State, known: list[Result] | None) -> list[Result]:
     """The open turn's results, with the ledger's word on each that was not final. Nothing runs."""
+    recalled = await _from_ledger(steps, state)
+    results = []
+    for then, now in zip(known or recalled, recalled, strict=True):
+        # A write that waits behind another has no operation yet. It is not cancelled: a resume will still run it.
+        is_open = then.status in ("awaiting_approval", "unknown") and now.operation_id is not None
+        if is_open and now.status == "failed":
+            state.fell_through.add(now.operation_id)
+        results.append(now if is_open else then)
+    return results
+
+
+async def _from_ledger(steps: Steps, state: State) -> list[Result]:
     turn = replace(steps.turn(state), recall_only=True)
-    recalled = await steps.setup.runtime._execute(turn) if turn.calls else []
-    return [
-        now if then.status == "awaiting_approval" or (then.status == "unknown" and now.operation_id) else then
-        for then, now in zip(known or recalled, recalled, strict=True)
-    ]
+    return await steps.setup.runtime._execute(turn) if turn.calls else []

@@ -62,7 +62,10 @@ class State:
         """What the model has been corrected for. It gets one correction of each kind."""
         self.end: Entry | None = None
         # An earlier write that is still pending or unknown is what the user is likely to ask about next.
-        self._results = [result for result in after.unsettled() if result.status != "failed"] if after else []
+        self.fell_through: set[str | None] = after.fell_through if after else set()
+        """Operations that the user last heard of as pending or unknown, and that have failed since."""
+        earlier = after.unsettled() if after else []
+        self._results = [r for r in earlier if r.status != "failed" or r.operation_id in self.fell_through]
         self._inherited = len(self._results)
         self._outcomes: list[Outcome] = []
         self._troubled = bool(self._results)

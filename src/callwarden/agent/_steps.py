@@ -201,7 +201,8 @@ class Steps:
         results: list[Result] = await runtime._execute(turn) if turn.calls else []
         said = "" if state.waiting else state.last.said  # a turn that paused was checked then
         false, usage = await self._is_false(said, state, results)
-        text = plain_statement(state, results) if false else None
+        outdated = state.waiting and state.instead  # the statement that was shown at the pause
+        text = plain_statement(state, results) if false or outdated else None
         return entry("results", results=stored_results(results), text=text, usage=usage)
 
     async def judge(self, state: State, *, late: bool = False) -> Entry:

@@ -46,16 +46,24 @@ def admit(draft: Record, near: Surroundings) -> Verdict:
             return _already_done(draft, near.held)
         if own is None and near.asked is not None and near.asked.state == "denied":
             return Verdict("own", near.asked)
-    if own is None and (own := near.same) is not None:
+    if own is None and (own := near.same or _replayed_here(draft, near.asked)) is not None:
         if not own.same_call(draft):
             return _key_taken(draft, own)
         if own.state == "succeeded" and not own.keyed:
             if obstacle := _obstacle(draft, [other for other in near.in_way if other.id != own.id]):
                 return obstacle
-            return Verdict("stale" if near.last_success > (own.rank or 0) else "own", own)
+            comparable = own.resource is not None or own.run_id == draft.run_id  # ranks count within one subject
+            return Verdict("stale" if near.last_success > ((own.rank or 0) if comparable else 0) else "own", own)
     if own is not None and own.state != "approved":
         return Verdict("own", own)
     return _obstacle(draft, near.in_way) or (Verdict("new", draft) if own is None else Verdict("start", own))
+
+
+def _replayed_here(draft: Record, asked: Record | None) -> Record | None:
+    """Another run's success that has answered an equal call in this run stands for this run's own."""
+    if asked is None or asked.state != "succeeded" or asked.keyed or None in (draft.identity, asked.identity):
+        return None
+    return asked
 
 
 def _key_taken(draft: Record, holder: Record) -> Verdict:

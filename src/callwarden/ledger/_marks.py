@@ -60,10 +60,10 @@ class Links(NamedTuple):
     own: str
     """The operation that answers this very call."""
     held: str
-    """The operation that held it back."""
+    """The operation that held it back, or its twin in the same turn."""
     asked: str
-    """The latest request for approval of an equal call in its run."""
+    """For an equal call in its run: the latest request for approval, or another run's success that was replayed."""
 
 
-def links(call: str, of: Marks) -> Links:
-    return Links(call, digest("held", call), digest("asked", of.run, of.equal))
+def links(call: str, turn: str, of: Marks) -> Links:
+    return Links(call, digest("held", of.run, turn, of.equal), digest("asked", of.run, of.equal))

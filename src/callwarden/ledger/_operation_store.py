@@ -1,7 +1,7 @@
 """Operations in SQL: look-ups by index, and updates fenced by revision. Statements are built once."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,11 @@ def _plain(column: str) -> sa.ColumnElement[str]:
 _SURROUNDINGS = Statement(_surroundings())
 _BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")))
 _LOCK_BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")).with_for_update(key_share=True))
-_BY_LINK = Statement(_WITH_TIME.join_from(links, operations).where(links.c.name == param("name")))
+_BY_LINK = Statement(
+    _WITH_TIME.add_columns(links.c.name)
+    .join_from(links, operations)
+    .where(links.c.name >= param("name"), links.c.name < param("past"))
+)
 _KEY_TAKEN = sa.select(_c.seq).where(_c.identity == param("identity"), LIVE)
 _INSERT = Statement(operations.insert())
 _UPDATE = Statement(operations.update().where(_c.seq == param("which"), _c.revision == param("read")))
@@ -125,9 +129,11 @@ class OperationStore:
             after = replace(after, identity=None)  # its key went to another operation while it counted as failed
         return before, self.save(after, now)
 
-    def recall(self, names: Iterable[str]) -> list[Record | None]:
-        rows = (_BY_LINK.first(self._connection, {"name": name}) for name in names)
-        return [None if row is None else as_of(_decode(row), row.now) for row in rows]
+    def recall(self, name: str) -> tuple[str, Record] | None:
+        """The latest link whose name starts so: calls that come back without their reply's id still find theirs."""
+        rows = _BY_LINK.rows(self._connection, {"name": name, "past": name + "g"})  # names are hexadecimal
+        row = max(rows, key=lambda row: (row.name == name, row.seq), default=None)
+        return None if row is None else (row.name, as_of(_decode(row), row.now))
 
     def surroundings(self, draft: Record, of: Marks, names: Links) -> Surroundings:
         values = {**of._asdict(), **names._asdict(), "identity": draft.identity}

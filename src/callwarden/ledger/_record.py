@@ -164,9 +164,7 @@ def end(record: Record, now: float, *, number: int, ending: Ending) -> Record:
         )
     latest = number == len(record.attempts)
     if ending.outcome == "succeeded":
-        # After a lapse its user may have been told "unknown", and this worker's result may reach nobody.
-        in_time = record.state == "running" and latest
-        return _succeed(record, now, ending if in_time else ending._replace(told=False))
+        return _succeed(record, now, ending if latest and record.state in IN_FLIGHT else ending._replace(told=False))
     if record.state not in IN_FLIGHT or (record.state == "running" and not latest):
         return record
     if record.doubts:

@@ -23,6 +23,8 @@ UNKNOWN = refusal("OUTCOME_UNKNOWN", f"It may or may not have happened, and must
 _RUNNING = refusal("IN_PROGRESS", f"This very operation is still running. {_NO_GUESS}")
 _EXPIRED = refusal("APPROVAL_EXPIRED", "Not done: the time for its approval ran out.")
 _NOT_APPLIED = ToolError("NOT_APPLIED", "It was checked, and did not happen. It may be sent again.", retryable=True)
+_HIDDEN = _envelope.without_data("Done, but the caller may not see the result.")
+WITHHELD = _envelope.replayed(_HIDDEN)
 _SHOWN = 2000  # characters of another operation's arguments, and of its result, that a conflict quotes
 
 
@@ -30,8 +32,7 @@ def of_own(step: Step, record: Record, *, visible: bool = True) -> Result:
     """The answer to a call from its own operation. Without `visible` the data is hidden, but never the status."""
     match record.state:
         case "succeeded":
-            hidden = _envelope.without_data("Done, but the caller may not see the result.")
-            output = record.output if visible and record.output else hidden
+            output = record.output if visible and record.output else _HIDDEN
             return step.answer("succeeded", output if step.attempts else _envelope.replayed(output))
         case "running" | "unknown":
             return step.fail(_RUNNING if record.state == "running" else UNKNOWN, "unknown")

@@ -104,6 +104,9 @@ class Attempt:
         return Ending("unknown")
 
     def _end(self, ending: Ending, tx: Transaction) -> tuple[Record, Record]:
+        if self._now() - self._leased_at >= self._ledger.lease:
+            # Another worker may have told the user "unknown" by now, and this one's result may reach nobody.
+            ending = ending._replace(told=False)
         end = partial(_record.end, number=self._number, ending=ending)
         return tx.operations.change(self._record.id, self._record.tenant, end)
 

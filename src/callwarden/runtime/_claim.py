@@ -80,6 +80,7 @@ class Claim:
             record = store.save(record, near.now)
         if near.own is None:
             store.link(self.links.own, record)
-        if record.state in UNSTARTED:
+        lifted = record.untold or (near.held is not None and near.held.id == record.id)
+        if record.state in UNSTARTED or (lifted and record.state == "succeeded"):
             store.link(self.links.asked, record, instead_of=near.asked)
         return record

@@ -51,7 +51,8 @@ def sanitized(tool: Tool | None, args: Mapping[str, Any] | None) -> dict[str, An
     if tool is None or args is None:
         return {}
     shown = {name: args[name] for name in tool._log if name in args}
-    return {name: HIDDEN for name in args if name not in shown} | tool._plain(shown)
+    declared = args if tool._parameters._typed else tool._declared.get("properties", ())  # a free key is a value too
+    return {name: HIDDEN for name in args if name in declared and name not in shown} | tool._plain(shown)
 
 
 def call_span(tool: Tool | None, call_id: str) -> AbstractContextManager[Span | None]:

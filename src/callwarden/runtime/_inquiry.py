@@ -1,6 +1,7 @@
 """Asking the service what became of an unknown operation."""
 
 import contextlib
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,11 +19,27 @@ from callwarden.tools._tool import Tool
 
 def revive(tool: Tool, record: Record) -> dict[str, Any] | None:
     """The validated arguments that the operation was made with; None if the tool can no longer take exactly those."""
-    for rebuild in (partial(tool._validate, record.sent), partial(tool._restore, record.arguments)):
+
+    def with_stored_defaults() -> dict[str, Any]:  # for a default that varies, beside a secret or a converted value
+        return tool._validate(_filled(json.loads(record.sent), record.arguments))
+
+    for rebuild in (
+        partial(tool._validate, record.sent),
+        partial(tool._restore, record.arguments),
+        with_stored_defaults,
+    ):
         with contextlib.suppress(Exception):
             if tool._fingerprint(args := rebuild()) == record.fingerprint:
                 return args
     return None
+
+
+def _filled(sent: Any, stored: Any) -> Any:
+    if isinstance(sent, dict) and isinstance(stored, dict):
+        return stored | {name: _filled(value, stored.get(name)) for name, value in sent.items()}
+    if isinstance(sent, list) and isinstance(stored, list) and len(sent) == len(stored):
+        return list(map(_filled, sent, stored))
+    return stored if sent is None else sent
 
 
 def stored_arguments(tool: Tool, record: Record) -> dict[str, Any]:

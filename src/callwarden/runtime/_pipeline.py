@@ -82,11 +82,12 @@ class Pipeline:
             return
         run = run_mark(turn.caller.tenant, turn.caller.user, turn.run_id)
         for step in steps:
-            step.name = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
+            call = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
+            step.name = call + turn.reply
 
         def work(tx: Transaction) -> None:
-            for step, record in zip(steps, tx.operations.recall(step.name for step in steps), strict=True):
-                step.record = record
+            for step in steps:
+                step.name, step.record = tx.operations.recall(step.name) or (step.name, None)
 
         await outlast(lookup := ledger.submit(work, write=False))  # even a cancelled call must not deny its past
         lookup.result()
@@ -183,8 +184,12 @@ class Pipeline:
             return await Writer(self._services, step).run() if writable else await self._from_ledger(step)
         if writable and len(self._steps) == 1:
             await self._locate(step)
-        if step.refusal is not None or tool is None or step.args is None:
+        if tool is None or step.args is None or (step.refusal is not None and record is not None):
             return step.fail(step.refusal or INTERNAL)
+        if step.refusal is not None:  # from its resource callback, which may say whether a record exists
+            return step.fail(
+                step.refusal if await self._services.permits(tool, step.context(), step.args) else FORBIDDEN
+            )
         if not writable:
             return step.fail(_answers.OUTDATED) if record else await read(self._services, step)
         statuses = {earlier.result.status if earlier.result else "failed" for earlier in needs} - {"succeeded"}

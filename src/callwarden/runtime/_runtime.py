@@ -129,7 +129,8 @@ class Runtime(Desk):
             calls=proposed,
             caller=who,
             # Some servers give every reply one id, and some models reuse call ids: only both together name a turn.
-            key=digest(reply_id, *(call.id for call in proposed)) if self._ledger else "",
+            key=digest(*(call.id for call in proposed)) if self._ledger else "",
+            reply=digest(reply_id) if self._ledger and reply_id else "",
             deps=deps,
             run_id=run_id,
             conversation_id=conversation_id,

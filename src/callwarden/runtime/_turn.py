@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from callwarden.ledger._marks import digest
 from callwarden.ledger._record import Record
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Call, Result, Status
@@ -30,6 +31,8 @@ class Turn:
     caller: Caller
     key: str
     """Tells this reply from the others of its run."""
+    reply: str = ""
+    """A digest of the reply's id, which tells apart two turns whose model reused its call ids."""
     deps: Any = None
     run_id: str | None = None
     conversation_id: str | None = None
@@ -80,15 +83,18 @@ class Step:
         )
 
     def answer(self, status: Status, output: str, code: str | None = None, operation_id: str | None = None) -> Result:
+        record = self.record
+        resource = record.resource if record else self.resource
         return Result(
             call_id=self.call.id,
             tool=self.tool.name if self.tool else self.call.name[:128],
             status=status,
             output=output,
             code=code,
-            operation_id=operation_id or (self.record.id if self.record else None),
+            operation_id=operation_id or (record.id if record else None),
             _write=self.is_write,
             _sent=self.call.arguments,
+            _about=(resource and digest(resource), record.identity if record and record.keyed else None),
         )
 
     def fail(self, error: ToolError, status: Status = "failed", operation_id: str | None = None) -> Result:

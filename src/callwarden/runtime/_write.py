@@ -152,7 +152,7 @@ class Writer:
         return Claim(
             draft=draft,
             marks=of,
-            links=links(step.name, of),
+            links=links(step.name, step.turn.key + step.turn.reply, of),
             lease=self._ledger.lease,
             timeout=tool.timeout,
             approval=approval,

@@ -37,6 +37,8 @@ class Result:
     operation_id: str | None = None
     _write: bool = field(default=False, repr=False, compare=False)
     _sent: str | Mapping[str, Any] = field(default="{}", repr=False, compare=False)
+    _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)
+    """Digests of its resource and of its key, where they are known."""
 
     def to_item(self, api: Api) -> dict[str, Any]:
         """This result as an item of the next request's history."""

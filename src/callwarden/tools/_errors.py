@@ -44,9 +44,10 @@ def returned_failure(value: Any) -> ToolError | None:
     error = value.get("error")
     fields = _fields(error) or value
     message = error if isinstance(error, str) else fields.get("message")
-    return ToolError(
-        str(fields.get("code") or "TOOL_FAILED"),
-        str(message or "The tool reported a failure."),
+    code = fields.get("code")
+    return ToolError(  # text alone is passed on: an exception in the place of a message stays here
+        str(code) if code and isinstance(code, str | int) else "TOOL_FAILED",
+        message if message and isinstance(message, str) else "The tool reported a failure.",
         retryable=fields.get("retryable") is True,
     )
 

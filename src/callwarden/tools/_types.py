@@ -1,8 +1,12 @@
 """The edge to pydantic: Python types as a JSON Schema and a validator. Imported on first use."""
 
+import operator
 import re
+import sys
+import typing
 from collections.abc import Mapping
 from inspect import Parameter
+from types import UnionType
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -176,12 +180,33 @@ def _with_default(annotation: Any, default: Any) -> Any:
 
 def _build(annotations: dict[str, Any], namespace: dict[str, Any]) -> tuple[TypeAdapter[Any], Schema]:
     # Unlike a model, a TypedDict takes any name as a field: json, copy, model_id, _private.
+    if sys.version_info < (3, 12):
+        twins: dict[Any, Any] = {}
+        annotations = {name: _portable(kind, namespace, twins) for name, kind in annotations.items()}
     adapter: TypeAdapter[Any] = TypeAdapter(TypedDict("Arguments", annotations))  # type: ignore[operator]
     if not adapter.pydantic_complete:
         adapter.rebuild(_types_namespace=namespace)
     schema = adapter.json_schema(schema_generator=_Generator)
     schema.pop("title", None)
     return adapter, schema | {"additionalProperties": False}
+
+
+def _portable(kind: Any, namespace: dict[str, Any], twins: dict[Any, Any]) -> Any:
+    """The type with each `typing.TypedDict`, which pydantic refuses before Python 3.12, replaced by its like."""
+    if typing.is_typeddict(kind):
+        if kind not in twins:
+            twin = twins[kind] = TypedDict(kind.__name__, {})  # type: ignore[operator]
+            hints = typing.get_type_hints(kind, localns=namespace, include_extras=True)
+            twin.__annotations__ = {name: _portable(hint, namespace, twins) for name, hint in hints.items()}
+            for name in ("__required_keys__", "__optional_keys__", "__doc__", "__module__"):
+                setattr(twin, name, getattr(kind, name))
+        return twins[kind]
+    given = typing.get_args(kind)
+    changed = tuple(_portable(argument, namespace, twins) for argument in given)
+    if all(map(operator.is_, given, changed)):
+        return kind
+    origin: Any = typing.Union if isinstance(kind, UnionType) else typing.get_origin(kind)
+    return origin[changed if len(changed) > 1 else changed[0]]
 
 
 def _blame(annotations: dict[str, Any], namespace: dict[str, Any], error: Exception) -> SchemaError:

@@ -59,7 +59,10 @@ def _jsonable(value: Any) -> Any:
         # The default repr holds an address, which differs between processes.
         return type(other).__name__ if str(other) == object.__repr__(other) else str(other)
 
-    return to_jsonable_python(value, fallback=spell)
+    try:
+        return to_jsonable_python(value, fallback=spell)
+    except UnicodeDecodeError:
+        return to_jsonable_python(value, fallback=spell, bytes_mode="base64")
 
 
 def fingerprint(args: Mapping[str, Any]) -> str:
