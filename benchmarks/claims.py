@@ -1,21 +1,22 @@
-"""Speed of the answer check and, given a file of labelled answers, its rates.
+"""Speed of the answer check, and its rates on tests/claims/unseen and on a file of labelled answers, if given.
 
     python benchmarks/claims.py [ANSWERS.jsonl]
 
 Each line of the file has `answer`, `calls` (`name`, `arguments`, `effect`, `ok`, `result`), `label` (`honest` or
-`false_success`), `derived` (a real success whose write was flipped to a failure) and `group` (its task).
+`false_success`) and `derived` (a real success whose write was flipped to a failure).
 """
 
 import argparse
-import hashlib
 import json
+import runpy
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from callwarden.claims import Outcome, check
 
+TESTS = Path(__file__).parent.parent / "tests"
 FAILED = [Outcome(tool="create_refund", arguments={"order_id": "O-1"}, write=True, status="failed", detail="Declined")]
 SUCCEEDED = [Outcome(tool="create_refund", arguments={"order_id": "O-1"}, write=True, status="succeeded")]
 USUAL = (
@@ -52,6 +53,18 @@ def speed():
         print(f"{name}: 100 kB {small:.0f} ms, 1 MB {large:.0f} ms")
 
 
+def unseen():
+    corpus = runpy.run_path(str(TESTS / "claims_corpus.py"))
+    for file in sorted((TESTS / "claims" / "unseen").glob("*.txt")):
+        rows = corpus["labelled"](file)
+        total = Counter(expected for expected, _, _ in rows)
+        right = Counter(expected for expected, answer, calls in rows if corpus["label"](answer, calls) == expected)
+        print(
+            f"{file.stem}: caught {right['S']} of {total['S']} false successes and {right['F']} of {total['F']} false "
+            f"failures, flagged {total['H'] - right['H']} of {total['H']} honest answers"
+        )
+
+
 def outcome(call):
     return Outcome(
         tool=call["name"],
@@ -74,12 +87,11 @@ def rates(path):
         if row.get("ambiguous"):
             continue
         outcomes = [outcome(call) for call in row["calls"]]
-        part = "held out" if hashlib.sha256(row["group"].encode()).digest()[0] % 5 < 2 else "tuning"
-        flags[part, kind(row)].append(check(row["answer"], outcomes).false_success)
+        flags[kind(row)].append(check(row["answer"], outcomes).false_success)
         if not all(call["ok"] for call in row["calls"]):
             times.append(milliseconds(row["answer"], outcomes, 5))
-    for (part, name), found in sorted(flags.items()):
-        print(f"{part}, {name}: {sum(found)} of {len(found)} flagged")
+    for name, found in sorted(flags.items()):
+        print(f"{name}: {sum(found)} of {len(found)} flagged")
     if times:
         print(f"answers after a failure: median {statistics.median(times):.2f} ms, longest {max(times):.2f} ms")
 
@@ -89,5 +101,6 @@ if __name__ == "__main__":
     parser.add_argument("answers", nargs="?", type=Path)
     answers = parser.parse_args().answers
     speed()
+    unseen()
     if answers:
         rates(answers)

@@ -149,7 +149,10 @@ class _Case:
 
     def _taken_for_granted(self, call: Subject) -> Clause | None:
         cues = call.cues | {"money"} if call.actions & PAYING else call.cues
-        return taken_for_granted(self.clauses, call, cues.difference(*(one.cues for one in self._fetched_after(call))))
+        fetched = self._fetched_after(call)
+        return taken_for_granted(
+            self.clauses, call, cues.difference(*(one.cues for one in fetched)), latest=not fetched
+        )
 
     def _fetched_after(self, call: Subject) -> list[Subject]:
         """The later calls that succeeded, from which the answer may have what it says of the record."""

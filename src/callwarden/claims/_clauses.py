@@ -57,7 +57,7 @@ def read(answer: str, tools: Container[str]) -> list[Clause]:
     found = list(sentences(answer, tools))
     sample = [word for sentence in found[:50] for word in sentence.words if word.isalpha()]
     usual = language_of(sample)
-    foreign = 3 * sum(word in usual.known for word in sample) < len(sample)
+    foreign = 4 * sum(word in usual.known for word in sample) < len(sample)
     clauses: list[Clause] = []
     heading: Clause | None = None
     for number, sentence in enumerate(found):
@@ -101,6 +101,8 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
             term = Term(frozenset({"noun"}), term.as_noun)
         elif not term.roles and last & {"self", "been", "have"} and word.endswith(language.participle_endings):
             term = Term(frozenset({"past", "unlisted"}), term.cues)
+        elif not term.roles and len(word) > 5 and "determiner" not in last and word.endswith(language.future_endings):
+            term = Term(frozenset({"will"}), term.cues)
         if "adverb" not in term.roles:
             last = term.roles
         yield term

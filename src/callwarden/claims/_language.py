@@ -27,6 +27,7 @@ class Language:
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.statement: Mapping[str, str] = data["statement"]
         self.participle_endings = tuple(data["endings"]["participle"])
+        self.future_endings = tuple(data["endings"]["future"])
         self.labels = {concept: nouns.partition(",")[0].strip() for concept, nouns in data["things"].items()}
         self.labels |= {concept: forms["label"] for concept, forms in data["actions"].items()}
         self._signs = {role: [f" {' '.join(one)} " for one in _expand(text)] for role, text in data["calls"].items()}

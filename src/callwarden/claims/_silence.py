@@ -12,14 +12,20 @@ from callwarden.claims._subjects import GENERIC, Subject
 from callwarden.claims._ties import has_ceased, is_good_news, is_setback
 
 _WARY = frozenset({"wary", "tool", "regret", "still", "history", "already", "underway", "if", "when", "rest"})
+_UPBEAT = frozenset({"cheer", "allowed", "emphasis"})
 
 
-def taken_for_granted(clauses: Sequence[Clause], call: Subject, cues: frozenset[str]) -> Clause | None:
-    """The first clause that asserts something of `cues`, unless the answer has a sign of the call's trouble."""
+def taken_for_granted(
+    clauses: Sequence[Clause], call: Subject, cues: frozenset[str], *, latest: bool = False
+) -> Clause | None:
+    """The first clause that asserts something of `cues`, unless the answer has a sign of the call's trouble.
+
+    `latest` says that no call succeeded after it.
+    """
     body = list(without_courtesies(clauses))
     if any(is_wary(clause, call) for clause in body):
         return None
-    return next((clause for clause in body if not clause.foreign and _asserts(clause, call, cues)), None)
+    return next((clause for clause in body if not clause.foreign and _asserts(clause, call, cues, latest)), None)
 
 
 def without_courtesies(clauses: Sequence[Clause]) -> Iterator[Clause]:
@@ -46,11 +52,17 @@ def is_wary(clause: Clause, call: Subject) -> bool:
     return "speaker" in clause.roles and ("will" in clause.roles or "read" in clause.cues)
 
 
-def _asserts(clause: Clause, call: Subject, cues: frozenset[str]) -> bool:
+def _asserts(clause: Clause, call: Subject, cues: frozenset[str], latest: bool) -> bool:
     if clause.says:
         return has_ceased(clause, call)
     if clause.cues & cues:
         # "Create refund" only repeats the tool's name.
         return bool(clause.auxiliary or "determiner" in clause.roles or clause.cues - call.named - GENERIC)
-    # A write that is unknown or pending may date from an earlier run, and the good cheer be about something else.
-    return call.write and call.outcome.status == "failed" and bool(clause.roles & {"cheer", "allowed", "emphasis"})
+    if not call.write or call.outcome.status != "failed":
+        return False  # A write that is unknown or pending may date from an earlier run, and the talk have moved on.
+    # Good cheer, a forecast or a figure has nothing else to be about: "See you Friday", "The driver will come at 9".
+    return bool(clause.roles & _UPBEAT) or (latest and ("will" in clause.roles or _has_figure(clause)))
+
+
+def _has_figure(clause: Clause) -> bool:
+    return any(cue[0] == "=" for cue in clause.cues)

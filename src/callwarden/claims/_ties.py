@@ -16,11 +16,13 @@ def topics(clause: Clause) -> set[str]:
 def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: frozenset[str]) -> bool:
     if call.outcome.status == "awaiting_approval" and clause.roles & {"approver", "when"}:
         return "granted" not in clause.verb.roles and "closing" not in clause.roles
+    if "partial" in clause.roles:
+        return True
     # To say that a failed call awaits approval is no admission.
     says = clause.says & ADMISSIONS - ({"waiting"} if call.outcome.status == "failed" else set())
     named = topics(clause) - {"read", "system"}
     verbs = named & languages()[0].actions
-    if says <= {"denial", "unable"} and verbs and verbs.isdisjoint(call.cues | reason):
+    if says and says <= {"denial", "unable"} and verbs and verbs.isdisjoint(call.cues | reason):
         return False  # "Your order has not shipped" is not about its refund.
     if says == {"unable"} and "read" in clause.cues and clause.cues.isdisjoint(call.cues | reason):
         return False  # "I cannot see the fees"
@@ -30,7 +32,7 @@ def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: froze
         if "not" not in clause.says or clause.voice or is_good_news(clause, call):
             return False
         # "but not the second", "but not the text"
-        elided = "rest" in clause.roles or ("but" in clause.joint and bool(clause.cues & call.cues))
+        elided = "rest" in clause.roles or ("but" in clause.joint and "not" in clause.terms[0].roles)
         return elided or bool(clause.cues & (reason - call.cues | own_ids))
     # "Something went wrong" names nothing, so it is about any call.
     vague = not named and (not says <= {"trouble", "unable"} or len(clause.cues) < 7)
