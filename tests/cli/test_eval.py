@@ -216,6 +216,7 @@ START = "name: one\nprompt: Go\ncaller: {tenant: acme}\n"
         ("prompt: !!python/name:os.getcwd\n", "is not supported"),
         (f"{START}expect: {{calls: []}}\n---\n" * 2, '2 cases are named "one"'),
         (shipping("contry: FR"), 'the nearest is "country"'),
+        (shipping("country: null"), "country"),
         (shipping("urgent: no"), "urgent"),
         (shipping("boxes: 010"), "boxes"),
         ("&a [*a]", "names no finished anchor"),

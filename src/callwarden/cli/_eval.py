@@ -56,12 +56,12 @@ def evaluate(
             run_sync(evaluation.run(trials, concurrency, advance))
     except Unusable as error:
         raise InputError(str(error)) from None
+    if junit:
+        _write(junit, report.as_junit(trials, suite=cases.stem))
     if stdout:
         print_json(report.as_json(trials, model=agent.model, real_writes=real_writes), file=stdout)
     elif any(trial.status != "error" for trial in trials):
         report.show_table(trials, real_writes=real_writes)
-    if junit:
-        _write(junit, report.as_junit(trials, suite=cases.stem))
     if errors := [trial for trial in trials if trial.status == "error"]:
         raise InputError(f"{len(errors)} of {len(trials)} runs could not be judged. {errors[0].causes[0]}")
     raise typer.Exit(1 if any(trial.status == "failed" for trial in trials) else 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import unittest
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -64,10 +65,8 @@ class Check:
         with_stand_in, for_real = CATEGORIES[self._category]
         finding = await self._try(with_stand_in, real=False)
         if self._real and finding.status != "failed":
-            try:
+            with contextlib.suppress(Moot):
                 return await self._try(for_real, real=True)
-            except Moot:
-                pass
         return finding
 
     async def _try(self, probe: Probe, *, real: bool) -> Finding:

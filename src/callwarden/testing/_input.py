@@ -94,7 +94,8 @@ def read_tool(name: Any, tools: Registry) -> Tool:
 def read_arguments(value: Any, tool: Tool) -> dict[str, Any]:
     """Some or all of a call's arguments, in the declared shape. A number given for text becomes that text."""
     arguments, outline = mapping(value), Outline(tool._declared)
-    properties = outline.merged(outline.root).get("properties", {})
+    whole = outline.merged(outline.root)
+    properties, required = whole.get("properties", {}), [n for n in whole.get("required", ()) if n in arguments]
     if not any(map(outline.root.get, ("additionalProperties", "patternProperties", "anyOf", "oneOf"))):
         for name in arguments:
             one_of(f"{tool.name} parameter", name, properties)
@@ -103,8 +104,9 @@ def read_arguments(value: Any, tool: Tool) -> dict[str, Any]:
             arguments = changed(arguments, place.path, text(place.value))
     try:
         arguments = json.loads(_as_json(arguments))
-        given = {name: member for name, member in arguments.items() if member is not None and name in properties}
-        some = {"type": "object", "properties": properties, "$defs": outline.root["$defs"]}
+        # For an optional parameter, null stands for its default.
+        given = {n: v for n, v in arguments.items() if n in required or (n in properties and v is not None)}
+        some = {"type": "object", "properties": properties, "required": required, "$defs": outline.root["$defs"]}
         Reader(some, typed=isinstance(tool._parameters, TypedParameters)).decode(given)
     except (Invalid, TooLarge) as error:
         raise Unusable(f"{tool.name} cannot take {shown(arguments)}: {error}") from None
