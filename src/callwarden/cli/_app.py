@@ -1,6 +1,7 @@
 """The entry point: finds a command, runs it, and turns unusable input into exit 2."""
 
 import importlib
+import io
 import sys
 from importlib.metadata import version
 
@@ -13,6 +14,8 @@ COMMANDS = ("demo", "run", "schema", "ops", "lint", "lock", "diff", "check", "ev
 def main() -> None:
     from callwarden import DefinitionError, LedgerError, ModelError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a letter that it lacks must not cost the report of a payment
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:])
     except (InputError, DefinitionError, LedgerError, ModelError) as error:

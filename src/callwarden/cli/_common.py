@@ -11,12 +11,13 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
-    from callwarden import Agent, Runtime
+    from callwarden import Agent, Caller, Runtime
 
 # Control characters but tab and newline, the marks that reorder text, and surrogates, which no terminal can encode.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,8 +33,7 @@ def printable(text: object) -> str:
 
 
 def say(text: object = "", *, end: str = "\n") -> None:
-    encoding = sys.stdout.encoding or "utf-8"  # a letter that it lacks must not cost the report of a payment
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), end=end, flush=True)
+    print(printable(text), end=end, flush=True)
 
 
 def complain(text: object) -> None:
@@ -97,7 +97,7 @@ def load_object(spec: str) -> Any:
 
 
 def _import(place: str) -> ModuleType:
-    if not place.endswith(".py"):
+    if not place.lower().endswith(".py"):
         _search_first(Path.cwd())
         return importlib.import_module(place)
     path = Path(place).resolve()
@@ -110,7 +110,7 @@ def _import(place: str) -> ModuleType:
             return loaded
         name += "_"
     _search_first(path.parent)
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -156,3 +156,18 @@ def load_runtime(spec: str) -> Runtime:
 
     found = load_target(spec)
     return found if isinstance(found, Runtime) else found.runtime
+
+
+def make_caller(runtime: Runtime, tenant: str | None, user: str | None, scopes: list[str]) -> Caller | None:
+    """The caller that `--tenant`, `--user` and `--scope` name."""
+    from callwarden import Caller
+
+    if "" in (tenant, user):
+        raise InputError("--tenant and --user cannot be empty")
+    if tenant is not None:
+        return Caller(tenant=tenant, user=user, scopes=scopes)
+    if runtime._registry.has_writes:
+        raise InputError("the target has a write tool, so a run needs a caller: add --tenant T")
+    if user or scopes:
+        raise InputError("--user and --scope need --tenant")
+    return None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from callwarden import Tool
 
 _MAX_CHARACTERS = 20_000_000
-_TARGET = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+")
+_TARGET = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+", re.IGNORECASE)
 _BETWEEN = re.compile(r"[\s\ufeff]*")  # files joined end to end each bring their own BOM
 _CALLBACK = "callback"
 
@@ -28,7 +28,7 @@ def load_contracts(source: str) -> list[Contract]:
     """At least one contract, or an `InputError` that names the source."""
     if _TARGET.fullmatch(source) and not Path(source).is_file():
         contracts = [_contract(tool) for tool in load_runtime(source).tools]
-    elif source.endswith(".py"):
+    elif source.lower().endswith(".py"):
         raise InputError(f"{source}: name the Runtime or Agent in it, as in {source}:runtime")
     else:
         with judging(source):

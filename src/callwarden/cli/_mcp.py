@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, load_deps, load_runtime, need_extra, reserve_stdout
+from callwarden.cli._common import InputError, load_deps, load_runtime, make_caller, need_extra, reserve_stdout
 from callwarden.cli._durations import parse_duration
 
 app = typer.Typer(name="mcp", help="Offer tools to MCP clients.", no_args_is_help=True)
@@ -34,8 +34,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the target's tools over stdio or HTTP, for one caller. A client's retry never repeats a write."""
-    from callwarden.cli._run import _caller
-
     need_extra("mcp", "mcp")
     if port is not None and not http:
         raise InputError("--port needs --http")
@@ -45,7 +43,7 @@ def serve(
     listener = _listen(port or 0) if http else None
     wire = reserve_stdout()
     runtime = load_runtime(target)
-    caller = _caller(runtime, tenant, user, scope or [])
+    caller = make_caller(runtime, tenant, user, scope or [])
 
     from callwarden.integrations._mcp_server import Service
     from callwarden.integrations._mcp_transports import serve_http, serve_stdio

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from callwarden.cli._common import InputError, load_deps, load_target, print_json, printable, reserve_stdout, say
+from callwarden.cli._common import (
+    InputError,
+    load_deps,
+    load_target,
+    make_caller,
+    print_json,
+    printable,
+    reserve_stdout,
+    say,
+)
 from callwarden.cli._ledger_options import login
 from callwarden.cli._model_options import ApiOption, BaseUrlOption, ModelOption, make_agent
 from callwarden.cli._operations import as_json as operation_json
@@ -56,7 +65,7 @@ def run(
     words = [word for name, value in options.items() if value is not None for word in (f"--{name}", value)]
     command = _Command(
         agent=agent,
-        caller=_caller(agent.runtime, tenant, user, scope or []),
+        caller=make_caller(agent.runtime, tenant, user, scope or []),
         deps=load_deps(deps),
         again=["callwarden", "run", target, *words, *(word for name in scope or () for word in ("--scope", name))],
         json_output=stdout,
@@ -68,20 +77,6 @@ def run(
         run_sync(agent.runtime.aclose())
     if not completed:
         raise typer.Exit(1)
-
-
-def _caller(runtime: Runtime, tenant: str | None, user: str | None, scopes: list[str]) -> Caller | None:
-    from callwarden import Caller
-
-    if "" in (tenant, user):
-        raise InputError("--tenant and --user cannot be empty")
-    if tenant is not None:
-        return Caller(tenant=tenant, user=user, scopes=scopes)
-    if runtime._registry.has_writes:
-        raise InputError("the target has a write tool, so a run needs a caller: add --tenant T")
-    if user or scopes:
-        raise InputError("--user and --scope need --tenant")
-    return None
 
 
 @dataclass(frozen=True, kw_only=True)
