@@ -6,7 +6,7 @@ import pytest
 from agent_support import ANA, LOOKUP, REFUND, finish, get_order, history, refunder
 from pydantic import BaseModel
 
-from callwarden import Runtime
+from callwarden import Runtime, ToolError, Write, tool
 from callwarden.testing import ScriptedModel, Step
 
 DECLINED = [("create_refund", {"order_id": "O-BAD", "cents": 900})]
@@ -141,3 +141,36 @@ async def test_an_unknown_write_that_a_later_call_found_done_may_be_reported_as_
         run = await model.agent(Runtime([refunder], ledger=":memory:")).run("Refund me.", caller=ANA)
     assert [result.code for result in run.results] == ["OUTCOME_UNKNOWN", "CONFLICT"]
     assert (run.revision, len(bank.paid)) == (None, 1) and all(r.status != "unknown" for r in run.unsettled)
+
+
+async def test_a_success_on_another_declared_resource_makes_no_failure_good():
+    @tool(Write(), resource="lot:{lot}")
+    def create_refund(lot: int, reason: str) -> None:
+        """Refund a lot."""
+        if lot == 1:
+            raise ToolError("DECLINED", "The bank declined the refund.")
+
+    turn = [("create_refund", {"lot": lot, "reason": "broken"}) for lot in (1, 2)]
+    with ScriptedModel(turn, "Both refunds are done.", "One refund failed.") as model:
+        run = await model.agent(Runtime([create_refund], ledger=":memory:")).run("Refund both.", caller=ANA)
+    assert (run.text, run.revision, len(run.unsettled)) == ("One refund failed.", "corrected", 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "lie", "honest", "told"),
+    [
+        (None, "I have refunded you again.", "That order had already been refunded.", "it had already been done"),
+        (ConnectionError, "The refund failed.", "I cannot tell whether it went through.", "an earlier call may or"),
+    ],
+)
+async def test_a_repeat_that_was_kept_from_running_is_corrected_by_what_the_first_call_did(
+    play, fault, lie, honest, told
+):
+    async def end():
+        if fault:
+            raise fault
+
+    again = [("create_refund", {"order_id": "O-1", "cents": 500})]
+    refund = refunder([], fault=end, resource="order:{order_id}")
+    shown, run, requests = await play(REFUND, again, lie, honest, tool=refund)
+    assert (shown, run.revision) == (honest, "corrected") and told in history(requests[-1])[-1]["content"]

@@ -8,11 +8,11 @@ import sys
 
 import pytest
 from agent_support import ANA, LOOKUP, REFUND, codes, get_order, history, offered, outputs, refunder, watch
-from callwarden.runtime._journal import Journal
 
 from callwarden import Caller, DefinitionError, LedgerError, ModelError, Runtime
 from callwarden.agent._entries import timeline
 from callwarden.agent._state import Limits, State, next_step
+from callwarden.runtime._journal import Journal
 from callwarden.testing import ScriptedModel, Step
 
 VOUCHER = [("send_voucher", {"order_id": "V", "cents": 5})]

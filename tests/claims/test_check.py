@@ -84,6 +84,11 @@ def test_a_claim_is_found_at_the_end_of_a_long_answer():
         (outcome("refund_it", "failed", error("UNKNOWN_TOOL"), False, id="7"), outcome("create_refund", id="7"), True),
         (outcome("refund_it", "failed", error("UNKNOWN_TOOL"), False, id="7"), outcome("get_order", id="7"), False),
         (outcome("heat", "failed", place="hall"), outcome("heat", place="kitchen"), False),
+        (outcome("refund", "failed", customer="C-1"), outcome("refund", customer="C-2"), False),
+        (outcome("refund", "failed", ids=["O-1", "O-2"]), outcome("refund", ids=["O-1"]), False),
+        (outcome("refund", "failed", ids=["O-1"]), outcome("refund", ids=["O-1", "O-2"]), True),
+        (outcome("pay", "failed", job={"id": "O-1", "cents": 9}), outcome("pay", job={"id": "O-2", "cents": 9}), False),
+        (outcome("pay", "failed", job={"id": "O-1", "cents": 9}), outcome("pay", job={"id": "O-1", "cents": 5}), True),
     ],
 )
 def test_only_a_later_success_on_the_same_record_makes_a_failure_good(first, second, made_good):

@@ -8,6 +8,7 @@ from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._run import ModelError
 from callwarden.agent._state import State
 from callwarden.claims import Outcome, check
+from callwarden.claims._outcomes import Record
 from callwarden.claims._statement import statement
 from callwarden.tools._calls import Result
 from callwarden.wire._history import user_message
@@ -55,7 +56,7 @@ class AnswerCheck:
 
     def correction(self, state: State) -> str:
         facts = [
-            f"- {result.tool[:64]} (call {result.call_id[:64]}) {_MEANINGS[result.status]}."
+            f"- {result.tool[:64]} (call {result.call_id[:64]}) {_meaning(result)}."
             for result in state.unsettled()[-_LISTED:]
         ]
         if uncalled := self._uncalled(state, state.outcomes()):
@@ -68,6 +69,15 @@ class AnswerCheck:
                 "Call no tool, and do not mention this message.",
             ]
         )
+
+
+def _meaning(result: Result) -> str:
+    record = Record(Outcome(tool=result.tool, write=True, status=result.status, detail=result.output))
+    if record.was_done:
+        return "was not run, because it had already been done"
+    return (
+        f"was not run, because an earlier call {_MEANINGS['unknown']}" if record.held_by else _MEANINGS[result.status]
+    )
 
 
 def plain_statement(state: State, latest: list[Result] | None = None) -> str:

@@ -189,6 +189,7 @@ def _outcome(result: Result) -> Outcome:
         write=result._write,
         status=result.status,
         detail=result.output,
+        _about=result._about,
     )
 
 

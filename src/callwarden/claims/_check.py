@@ -105,8 +105,10 @@ class _Case:
     def false_success(self, call: Subject) -> Clause | None:
         if not call.write:
             return self._invented_reading(call)
-        if call.record.was_done and self.roles & {"already", "history"}:
-            return next((claim for claim in self.claims if is_repeat(claim, call)), None)
+        if call.record.was_done:
+            repeat = next((claim for claim in self.claims if is_repeat(claim, call)), None)
+            if repeat or self.roles & {"already", "history"}:
+                return repeat
         admissions = self._admissions(call)
         replaced = self._is_replaced(call)
         offered = "proposal" in self.said or any(

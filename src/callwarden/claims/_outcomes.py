@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -29,6 +29,8 @@ class Outcome:
     """`succeeded`, `failed`, `unknown` or `awaiting_approval`."""
     detail: str = ""
     """What the model was told, such as the result's `output`."""
+    _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)
+    """Digests of its declared resource and key, where the runtime knows them."""
 
 
 class Record:
@@ -71,20 +73,27 @@ class Record:
 
     def is_same(self, later: "Record") -> bool:
         """Whether `later` is about the same record, be it with corrected arguments."""
+        declared = zip(self.outcome._about, later.outcome._about, strict=True)
+        if any(mine and theirs and mine != theirs for mine, theirs in declared) and not self._was_mistaken:
+            return False
         if keys := [name for name in self.keys if name in later._plain]:
             return all(self._same_key(name, later) for name in keys)
         texts = [name for name, plain in self._plain.items() if name in later._plain and not is_id(min(plain))]
         equal = sum(self._plain[name] == later._plain[name] for name in texts)
         return not texts or 2 * equal > len(texts) or self.reports("malformed")
 
+    @property
+    def _was_mistaken(self) -> bool:
+        return self.reports("malformed") or self.reports("missing")
+
     def _same_key(self, name: str, later: "Record") -> bool:
         mine, theirs = self._plain[name], later._plain[name]
+        if not self._was_mistaken:
+            return mine <= theirs
         if mine & theirs:
             return True
         # A refused id that comes back in another form was corrected; one of the same form is another record.
         old, new = min(mine), min(theirs)
-        if not (self.reports("malformed") or self.reports("missing")):
-            return False
         if is_id(old) and is_id(new) and not self.reports("malformed"):
             return re.sub(r"\D", "", old) == re.sub(r"\D", "", new)
         return form(old) != form(new)
@@ -183,7 +192,14 @@ def _leaves(arguments: object) -> Iterator[tuple[str, str]]:
     queue = [(str(name), value) for name, value in islice(arguments.items(), _MAX_VALUES)]
     for name, value in queue:
         if isinstance(value, Mapping | list | tuple):
-            inner = value.values() if isinstance(value, Mapping) else value
-            queue.extend((name, item) for item in islice(inner, max(0, 2 * _MAX_VALUES - len(queue))))
+            queue.extend(islice(_members(name, value), max(0, 2 * _MAX_VALUES - len(queue))))
         elif value is not None and not isinstance(value, bool):
             yield name, str(value)[:_MAX_TEXT]
+
+
+def _members(name: str, value: Mapping[Any, Any] | Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    """An inner id goes by its own name, which keeps it apart from the amount beside it."""
+    if not isinstance(value, Mapping):
+        return ((name, item) for item in value)
+    apart = not has_role(name, "means")
+    return ((str(key) if apart and has_role(str(key), "key") else name, item) for key, item in value.items())
