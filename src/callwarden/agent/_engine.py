@@ -34,7 +34,7 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
         if runtime._ledger is None:
             return await _Loop(steps, State(), None, observe).run(start)
         opening = runtime._journal(
-            steps.caller, steps.run_id, conversation_id=steps.conversation_id, create=start is not None
+            steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start
         )
         async with opening as journal:
             return await go_on(steps, journal, start, observe)

@@ -20,6 +20,7 @@ from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger._operation_store import Contended, Damaged, OperationStore
 from callwarden.ledger._retention import Retention
 from callwarden.ledger._run_store import RunStore
+from callwarden.ledger._statement import Statement
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class Database:
     """Runs functions in transactions. The driver is in autocommit, so that a plain read costs one statement."""
 
     _url: str
-    _begin: str
+    _begin: Statement
 
     def __init__(self, address: Address, *, create: bool) -> None:
         self._address, self._create = address, create
@@ -78,7 +79,7 @@ class Database:
         committing = False
         try:
             if write:
-                connection.exec_driver_sql(self._begin)
+                self._start(connection)
             value = work(Transaction(connection))
             if write:
                 committing = True
@@ -97,6 +98,11 @@ class Database:
             raise
         self._give_back(connection)
         return value
+
+    def _start(self, connection: sa.Connection) -> None:
+        if not connection.in_transaction():
+            connection.begin()  # only SQLAlchemy's own note of it, without which it would not commit
+        self._begin.count(connection, {})
 
     def _borrow(self) -> tuple[sa.Connection, bool]:
         give_up = time.monotonic() + LOCK_WAIT
@@ -140,7 +146,7 @@ class Database:
         version = self._examine(connection)
         self._accept(connection)
         if version != _format.current():
-            connection.exec_driver_sql(self._begin)
+            self._start(connection)
             self._lock_format(connection)
             _format.bring_up(connection, self._address.name)
             connection.commit()
@@ -178,7 +184,7 @@ class Sqlite(Database):
     """One connection, used by one thread at a time: SQLite has one writer anyway."""
 
     _url = "sqlite://"
-    _begin = "BEGIN IMMEDIATE"
+    _begin = Statement(sa.text("BEGIN IMMEDIATE"))
     _creating = threading.Lock()  # closing any descriptor of a file drops the whole process's locks on it
 
     def __init__(self, address: Address, *, create: bool) -> None:
@@ -254,7 +260,7 @@ class Memory(Sqlite):
 
 class Postgres(Database):
     _url = "postgresql+psycopg://"
-    _begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    _begin = Statement(sa.text("BEGIN ISOLATION LEVEL READ COMMITTED"))
 
     def __init__(self, address: Address, *, create: bool) -> None:
         try:

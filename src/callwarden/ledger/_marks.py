@@ -6,6 +6,7 @@ on every database.
 
 import hashlib
 import json
+from functools import lru_cache
 from typing import NamedTuple
 
 from callwarden.ledger._record import Record
@@ -15,14 +16,17 @@ def digest(*parts: str | int | None) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
+@lru_cache(maxsize=256)
 def tenant_mark(tenant: str) -> str:
     return digest("tenant", tenant)
 
 
+@lru_cache(maxsize=256)
 def owner_mark(tenant: str, user: str | None) -> str:
     return digest("owner", tenant, user)
 
 
+@lru_cache(maxsize=256)
 def run_mark(tenant: str, user: str | None, run_id: str) -> str:
     return digest("run", tenant, user, run_id)
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,6 +24,7 @@ class Damaged(Exception):
 
 
 _c = operations.c
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _IN_COLUMNS = ("seq", "id", "revision", "state", "until", "updated", "identity", "keyed", "rank", "untold")
 _STORED = (*(_c[name] for name in _IN_COLUMNS), _c.body)
 _WITH_TIME = sa.select(*_STORED, Now().label("now"))
@@ -98,7 +98,7 @@ def _encode(record: Record) -> dict[str, Any]:
     body = dict(vars(record))
     row = {name: body.pop(name) for name in _IN_COLUMNS}
     body.update(attempts=[a._asdict() for a in record.attempts], rulings=[r._asdict() for r in record.rulings])
-    row.update(keyed=int(record.keyed), untold=int(record.untold), body=json.dumps(body, separators=(",", ":")))
+    row.update(keyed=int(record.keyed), untold=int(record.untold), body=_compact(body))
     del row["seq"]
     return row
 
@@ -126,8 +126,8 @@ class OperationStore:
             return before, before
         revived = before.state in WITHOUT_EFFECT and after.state not in WITHOUT_EFFECT
         if revived and self._connection.execute(_KEY_TAKEN, {"identity": after.identity}).first():
-            after = replace(after, identity=None)  # its key went to another operation while it counted as failed
-        return before, self.save(after, now)
+            after = after.but(identity=None)  # its key went to another operation while it counted as failed
+        return before, self.save(after, now, same_rank=after.rank == before.rank)
 
     def recall(self, name: str) -> tuple[str, Record] | None:
         """The latest link whose name starts so: calls that come back without their reply's id still find theirs."""
@@ -155,14 +155,16 @@ class OperationStore:
         return near
 
     def add(self, record: Record, now: float, of: Marks | None = None) -> Record:
-        record = replace(record, created=now, updated=now)
+        record = record.but(created=now, updated=now)
         seq = _INSERT.key(self._connection, {**_encode(record), **(of or marks(record))._asdict()})
-        return replace(record, seq=seq)
+        return record.but(seq=seq)
 
-    def save(self, record: Record, now: float) -> Record:
-        saved = replace(record, revision=record.revision + 1, updated=now)
+    def save(self, record: Record, now: float, *, same_rank: bool = False) -> Record:
+        saved = record.but(revision=record.revision + 1, updated=now)
         row = {**_encode(saved), "which": record.seq, "read": record.revision}
         del row["id"], row["keyed"]
+        if same_rank:
+            del row["rank"]  # SQLite rewrites the index of each column that is set, changed or not
         if _UPDATE.count(self._connection, row) != 1:
             raise Contended
         return saved

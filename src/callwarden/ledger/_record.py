@@ -1,6 +1,6 @@
 """An operation as it is stored, and every change that it can undergo. Pure: the time is an argument."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, UNSTARTED, WITHOUT_EFFECT, State
@@ -77,6 +77,12 @@ class Record:
     seq: int | None = None
     revision: int = 0
 
+    def but(self, **changes: Any) -> "Record":
+        """A changed copy. Each write makes seven, for which `dataclasses.replace` is ten times too slow."""
+        copy = object.__new__(Record)
+        vars(copy).update(vars(self), **changes)
+        return copy
+
     @property
     def doubts(self) -> list[Try]:
         """The attempts that may have had an effect."""
@@ -97,11 +103,11 @@ class Record:
 def _move(record: Record, state: State, *, until: float | None = None, **changes: Any) -> Record:
     if state != record.state and state not in MOVES[record.state]:
         raise ValueError(f"Operation {record.id} is {record.state}; it cannot become {state}.")
-    return replace(record, state=state, until=until, **changes)
+    return record.but(state=state, until=until, **changes)
 
 
 def _with_try(record: Record, number: int, attempt: Try) -> Record:
-    return replace(record, attempts=(*record.attempts[: number - 1], attempt, *record.attempts[number:]))
+    return record.but(attempts=(*record.attempts[: number - 1], attempt, *record.attempts[number:]))
 
 
 def as_of(record: Record, now: float) -> Record:
@@ -112,7 +118,7 @@ def as_of(record: Record, now: float) -> Record:
 
 
 def prepare(draft: Record, now: float, preview: str) -> Record:
-    return replace(draft, state="awaiting_approval", until=now + draft.approval_ttl, preview=preview)
+    return draft.but(state="awaiting_approval", until=now + draft.approval_ttl, preview=preview)
 
 
 def withdraw(record: Record, output: str) -> Record:
@@ -151,7 +157,7 @@ def renew(record: Record, now: float, *, number: int, lease: float) -> Record:
         return record
     record = _with_try(record, number, attempt._replace(lease=now + lease))
     if record.state == "running" and number == len(record.attempts):
-        return replace(record, until=min(now + lease, attempt.deadline))
+        return record.but(until=min(now + lease, attempt.deadline))
     return record
 
 
@@ -176,7 +182,7 @@ def _succeed(record: Record, now: float, ending: Ending) -> Record:
     if record.state == "succeeded":
         return record
     if record.state == "failed":
-        record = replace(record, rulings=(*record.rulings, Ruling("contradicted", None, now, happened=True)))
+        record = record.but(rulings=(*record.rulings, Ruling("contradicted", None, now, happened=True)))
     return _move(record, "succeeded", output=ending.output, untold=not ending.told)
 
 
@@ -190,7 +196,7 @@ def found(record: Record, now: float, *, output: str) -> Record:
     """The service says that it happened."""
     if record.state in ("succeeded", *UNSTARTED):
         return record
-    record = replace(record, rulings=(*record.rulings, Ruling("reconciled", None, now, happened=True)))
+    record = record.but(rulings=(*record.rulings, Ruling("reconciled", None, now, happened=True)))
     return _succeed(record, now, Ending("succeeded", output, told=False))
 
 
@@ -201,12 +207,12 @@ def rule_out(record: Record, now: float, *, seen: Record, pause: float | None) -
     if doubts := record.doubts:
         attempts = tuple(a._replace(outcome="absent") if a in doubts else a for a in record.attempts)
         rulings = (*record.rulings, Ruling("reconciled", None, now, happened=False))
-        record = replace(record, attempts=attempts, rulings=rulings)
+        record = record.but(attempts=attempts, rulings=rulings)
     return _give_up_or_pause(record, now, None, pause)
 
 
 def tell(record: Record, now: float) -> Record:
-    return replace(record, untold=False) if record.untold else record
+    return record.but(untold=False) if record.untold else record
 
 
 def _rule(record: Record, ruling: Ruling, allowed: tuple[State, ...], state: State, **changes: Any) -> Record:

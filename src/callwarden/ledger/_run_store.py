@@ -132,9 +132,13 @@ class RunStore:
         if _TOUCH.count(self._connection, values) != 1:
             return False
         if added:
-            body = json.dumps(added, separators=(",", ":"))
-            _APPEND.count(self._connection, {"run": seq, "position": position, "body": body})
+            self.add_entries(seq, position, added)
         return True
+
+    def add_entries(self, seq: int, position: int, added: Sequence[dict[str, Any]]) -> None:
+        """Only for a transaction that has just taken or checked the lease."""
+        body = json.dumps(added, separators=(",", ":"))
+        _APPEND.count(self._connection, {"run": seq, "position": position, "body": body})
 
     def renew(self, seq: int, *, holder: str, lease: float) -> None:
         self._connection.execute(_RENEW, {"which": seq, "me": holder, "lease": lease})

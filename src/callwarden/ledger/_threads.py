@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -47,12 +48,36 @@ class Threads:
                     self._jobs -= 1
 
 
+class _Mailbox:
+    """Rouses a loop once for all that arrives together, as after a shared commit. Each rousing is a system call."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop, self._roused = loop, False
+        self._wakes: deque[Callable[[], None]] = deque()
+
+    def post(self, wake: Callable[[], None]) -> None:
+        self._wakes.append(wake)
+        if not self._roused:
+            self._roused = True
+            self.loop.call_soon_threadsafe(self._empty)
+
+    def _empty(self) -> None:
+        self._roused = False  # first, so that whatever is posted from now on is either seen below or rouses again
+        while self._wakes:
+            self._wakes.popleft()()
+
+
+_here = threading.local()
+
+
 async def arrival(future: Future[Any], timeout: float | None = None) -> bool:
     """Wait until `future` is done or the time is up, and say which. Cancelling the wait leaves the future alone."""
     if future.done():
         return True
     loop, home = asyncio.get_running_loop(), threading.get_ident()
     woken = loop.create_future()
+    if (mailbox := getattr(_here, "mailbox", None)) is None or mailbox.loop is not loop:
+        mailbox = _here.mailbox = _Mailbox(loop)
 
     def wake() -> None:
         if not woken.done():
@@ -60,7 +85,7 @@ async def arrival(future: Future[Any], timeout: float | None = None) -> bool:
 
     def notify(_: object) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits any more
-            (wake if threading.get_ident() == home else lambda: loop.call_soon_threadsafe(wake))()
+            wake() if threading.get_ident() == home else mailbox.post(wake)
 
     future.add_done_callback(notify)
     timer = None if timeout is None else loop.call_later(timeout, wake)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from callwarden.ledger import _record
@@ -54,7 +54,7 @@ class Claim:
             if not self.may_start:
                 return Verdict("ready", record)
             record = _record.start(record, near.now, lease=self.lease, timeout=self.timeout)
-            kind, record = "start", replace(record, rank=near.last_rank + 1)
+            kind, record = "start", record.but(rank=near.last_rank + 1)
         elif kind != "own":
             return verdict
         return Verdict(kind, self._adopt(tx, near, record, changed=record is not verdict.record))
@@ -75,7 +75,7 @@ class Claim:
         if record.seq is None:
             record = store.add(record, near.now, self.marks)
         elif self.draft.call_ids[0] not in record.call_ids:
-            record = store.save(replace(record, call_ids=record.call_ids + self.draft.call_ids), near.now)
+            record = store.save(record.but(call_ids=record.call_ids + self.draft.call_ids), near.now)
         elif changed:
             record = store.save(record, near.now)
         if near.own is None:

@@ -54,15 +54,26 @@ class Journal:
 
 @contextlib.asynccontextmanager
 async def open_journal(
-    ledger: Ledger, caller: Caller, run_id: str, conversation_id: str | None, *, create: bool
+    ledger: Ledger,
+    caller: Caller,
+    run_id: str,
+    conversation_id: str | None,
+    *,
+    create: bool,
+    first: dict[str, Any] | None = None,
 ) -> AsyncIterator[Journal]:
+    """`first` is stored in the same commit if the run has no past that it could disagree with."""
     now, holder = asyncio.get_running_loop().time, secrets.token_hex(16)
     give_up, poll, journal = now() + ledger.lease + PATIENCE, 0.005, None
 
     def take(tx: Transaction) -> StoredRun | None:
-        return tx.runs.take(
+        stored = tx.runs.take(
             caller.tenant, caller.user, run_id, conversation_id, holder=holder, lease=ledger.lease, create=create
         )
+        if first and stored and not (stored.entries or stored.earlier):
+            tx.runs.add_entries(stored.seq, 0, [first])
+            stored.entries.append(first)
+        return stored
 
     try:
         while True:

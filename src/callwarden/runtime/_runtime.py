@@ -197,9 +197,14 @@ class Runtime(Desk):
         return await Pipeline(self._services, turn).run()
 
     def _journal(
-        self, caller: Caller, run_id: str, conversation_id: str | None = None, create: bool = True
+        self,
+        caller: Caller,
+        run_id: str,
+        conversation_id: str | None = None,
+        create: bool = True,
+        first: dict[str, Any] | None = None,
     ) -> AbstractAsyncContextManager[Journal]:
-        return open_journal(self._books, caller, run_id, conversation_id, create=create)
+        return open_journal(self._books, caller, run_id, conversation_id, create=create, first=first)
 
 
 def check_ids(**ids: object) -> None:

@@ -6,7 +6,6 @@ import asyncio
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -147,8 +146,10 @@ class Writer:
             call_ids=(step.call.id,),
         )
         if (own := step.record) is not None:  # it keeps the key that it was approved under, whatever the clock says
-            draft = replace(draft, identity=own.identity, keyed=own.keyed, conversation_id=own.conversation_id)
+            draft = draft.but(identity=own.identity, keyed=own.keyed, conversation_id=own.conversation_id)
         of, approval = marks(draft), None if tool._approval else Approval(False)
+        if len(step.turn.calls) > 1:
+            await asyncio.sleep(0)  # the turn's other writes catch up, so that their intents share a commit
         return Claim(
             draft=draft,
             marks=of,

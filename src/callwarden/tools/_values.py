@@ -8,6 +8,7 @@ from collections.abc import Mapping, Set
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
@@ -71,12 +72,16 @@ def fingerprint(args: Mapping[str, Any]) -> str:
 
 def as_text(value: Any) -> str:
     """A value inside a key or a resource. Text stays bare, so 42 and "42" name one record across tools."""
+    if type(value) is str and value.isascii():
+        return value.replace("\0", "\\0")
     canonical = _canonical(value)
     return str(json.loads(canonical)).replace("\0", "\\0") if canonical.startswith('"') else canonical
 
 
 def _canonical(value: Any) -> str:
     """Ledgers store digests of this text: what it gives for a value can never change."""
+    if type(value) is str:
+        return encode_basestring_ascii(value)
     if isinstance(value, Enum):
         return _canonical(value.value)
     if value is None or isinstance(value, str | bool):
