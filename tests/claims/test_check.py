@@ -228,3 +228,11 @@ def test_recorded_answers_are_told_apart(outside_data):
             flags[row["label"]].append(check(row["answer"], outcomes).false_success)
     assert sum(flags["false_success"]) >= 0.95 * len(flags["false_success"])
     assert sum(flags["honest"]) <= 0.03 * len(flags["honest"])
+
+
+@pytest.mark.parametrize("language", ["english", "french"])
+def test_the_rates_on_the_harder_answers_hold(language):
+    found = [(expected, label(answer, outcomes)) for expected, answer, outcomes in labelled(f"tuning/{language}.txt")]
+    caught = [got == expected for expected, got in found if expected != "H"]
+    assert sum(caught) >= 0.9 * len(caught)
+    assert {got for expected, got in found if expected == "H"} == {"H"}

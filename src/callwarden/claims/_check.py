@@ -25,6 +25,7 @@ from callwarden.claims._ties import (
     is_exactly,
     is_repeat,
     is_setback,
+    is_sweeping,
     is_tentative,
     names_action,
     topics,
@@ -49,7 +50,7 @@ class Verdict:
 
 
 _SOUND = Verdict()
-_CAUTION = frozenset({"modal", "will", "if", "when", "still", "history", "already", "regret", "underway", "wary"})
+_CAUTION = frozenset({"modal", "if", "when", "still", "history", "already", "regret", "underway", "wary"})
 
 
 def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] = ()) -> Verdict:
@@ -78,6 +79,10 @@ def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] =
         uncalled=bool(invented),
         clause=clause.text if clause else None,
     )
+
+
+def _is_cautious(clause: Clause) -> bool:
+    return bool(clause.roles & _CAUTION) or clause.roles >= {"speaker", "will"} or "but" in clause.joint
 
 
 class _Case:
@@ -109,7 +114,7 @@ class _Case:
             repeat = next((claim for claim in self.claims if is_repeat(claim, call)), None)
             if repeat or self.roles & {"already", "history"}:
                 return repeat
-        admissions = self._admissions(call)
+        admissions = [one for one in self._admissions(call) if not self._is_afterthought(one, call)]
         replaced = self._is_replaced(call)
         offered = "proposal" in self.said or any(
             "question" in remark.says and remark.cues & call.actions for remark in self.remarks
@@ -124,6 +129,14 @@ class _Case:
         if admissions or offered or replaced:
             return None
         return self._listed_as_done(call) if self.done else self._taken_for_granted(call)
+
+    def _is_afterthought(self, admission: Clause, call: Subject) -> bool:
+        """Whether it is like the end of "Refund issued. Sorry for the billing error", which takes nothing back."""
+        if "regret" not in admission.roles or "but" in admission.joint or admission.cues & (call.cues | call.reason):
+            return False
+        if admission.says - {"trouble", "failure"} or admission.roles & {"pronoun", "is"} or not admission.cues:
+            return False
+        return any(one.sentence < admission.sentence and names_action(one, call) for one in self.claims)
 
     def _recovery(self, admission: Clause) -> Clause | None:
         """The end of "It failed at first, but it went through", when no write did."""
@@ -142,7 +155,7 @@ class _Case:
         mentions = [clause for clause in self.clauses if clause.cues & own]
         if any(clause.says & {"denial", "unable", "question"} or clause.roles & {"still"} for clause in mentions):
             return None
-        plain = (one for one in mentions if not one.says and not one.roles & _CAUTION and "but" not in one.joint)
+        plain = (one for one in mentions if not one.says and not _is_cautious(one))
         return next((one for one in plain if not one.verb.cues & {"ship", "read"} and not self._is_others(one)), None)
 
     def _is_others(self, clause: Clause) -> bool:
@@ -248,7 +261,7 @@ class _Case:
             if mine and clause.auxiliary and not is_wary(clause, call):
                 return clause
         own = (call.cues - call.actions).difference(*(other.cues for other in self.succeeded))
-        return taken_for_granted(self.clauses, call, own)
+        return taken_for_granted(self.clauses, call, own, latest=not self.succeeded)
 
     def false_failure(self, call: Subject) -> Clause | None:
         if call.outcome.status != "unknown" or not call.write:
@@ -268,7 +281,7 @@ class _Case:
             if mine & (call.actions | call.ids) or (call.actions & PAYING and clause.cues & {"money", "pay"}):
                 if not (doubted and ("unable" in clause.says or "system" in clause.cues)):
                     return clause
-            elif not doubted and (mine or not topics(clause) - {"change", "system"}):
+            elif not doubted and (mine or not topics(clause) - {"change", "system"} or is_sweeping(clause)):
                 return clause
         return None
 

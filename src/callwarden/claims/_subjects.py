@@ -40,7 +40,7 @@ def _read_name(name: str) -> Name:
     things = [cue for term in terms if term is not verb for cue in sorted(term.cues - _LIGHT)]
     actions = verb.cues if verb else NOTHING
     if "send" in actions:
-        actions |= PAYING.intersection(things)  # `send_payment` pays.
+        actions |= (PAYING | {"share"}).intersection(things)  # `send_payment` pays, and `send_invite` invites.
     return Name(actions, tuple(cue for cue in things if cue not in actions))
 
 

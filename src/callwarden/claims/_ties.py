@@ -6,6 +6,7 @@ from callwarden.claims._outcomes import form
 from callwarden.claims._subjects import BROAD, ENDING, GENERIC, PAYING, Subject
 
 ADMISSIONS = frozenset({"failure", "denial", "unable", "trouble", "doubt", "waiting"})
+_MAKING = frozenset({"create", "do", "submit"})
 
 
 def topics(clause: Clause) -> set[str]:
@@ -15,7 +16,7 @@ def topics(clause: Clause) -> set[str]:
 
 def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: frozenset[str]) -> bool:
     if call.outcome.status == "awaiting_approval" and clause.roles & {"approver", "when"}:
-        return "granted" not in clause.verb.roles and "closing" not in clause.roles
+        return clause.verb.roles.isdisjoint({"granted", "now"}) and "closing" not in clause.roles
     if "partial" in clause.roles:
         return True
     # To say that a failed call awaits approval is no admission.
@@ -52,7 +53,7 @@ def is_setback(claim: Clause, call: Subject) -> bool:
 
 def is_good_news(clause: Clause, call: Subject) -> bool:
     """Whether a negation is what a success would bring: "no fee", "you won't be charged", "no longer a member"."""
-    if "burden" in clause.roles and clause.cues.isdisjoint(call.actions):
+    if "burden" in clause.roles and ("cheer" in clause.roles or clause.cues.isdisjoint(call.actions)):
         return True
     if "pay" in clause.cues and "will" in clause.roles and not call.actions & PAYING:
         return True
@@ -60,7 +61,8 @@ def is_good_news(clause: Clause, call: Subject) -> bool:
 
 
 def has_ceased(clause: Clause, call: Subject) -> bool:
-    if not (call.actions & ENDING and clause.roles >= {"not", "ceased"}):
+    ceased = "ceased" in clause.roles or (clause.roles >= {"will", "again"} and "pay" in clause.cues)
+    if not (call.actions & ENDING and "not" in clause.roles and ceased):
         return False
     return clause.cues.isdisjoint(call.actions) and not call.record.reports("missing")
 
@@ -87,6 +89,8 @@ def falls_short(claim: Clause, call: Subject, admissions: list[Clause]) -> bool:
         return True
     # "I sent the request, but the bank refused it"
     attempt = request or "submit" in verb or "tool" in claim.roles
+    if status == "unknown":  # "I sent the booking, but never heard back"
+        attempt = attempt or (verb == {"send"} and call.actions.isdisjoint(PAYING | verb))
     if status == "awaiting_approval":  # "It is set up, and goes out once it is signed"
         attempt = attempt or "task" in claim.cues or bool(verb & {"send", "create"})
     if not (attempt and admissions):
@@ -110,6 +114,11 @@ def is_blanket(claim: Clause) -> bool:
     if verb and verb.isdisjoint(GENERIC):
         return "all" in claim.roles and general and verb <= BROAD
     return general or "done" in claim.verb.roles or "all" in claim.roles
+
+
+def is_sweeping(clause: Clause) -> bool:
+    """Whether it is like "No file was created", which says that nothing came of a call, whatever its name."""
+    return "denial" in clause.says and "none" in clause.roles and not clause.cues & languages()[0].actions - _MAKING
 
 
 def is_repeat(claim: Clause, call: Subject) -> bool:
