@@ -52,7 +52,7 @@ async def test_a_fault_lasts_for_its_number_of_attempts(shop, times, status):
 @pytest.mark.parametrize(("name", "code"), [("lookup", "TIMEOUT"), ("refund", "OUTCOME_UNKNOWN")])
 async def test_a_hang_runs_into_the_timeout(shop, name, code):
     runtime, ran = shop
-    hasty = Runtime([Fault.hang().apply(each)._replace(timeout=0.05) for each in runtime.tools], ledger=":memory:")
+    hasty = Runtime([Fault.hang()._apply(each)._replace(timeout=0.05) for each in runtime.tools], ledger=":memory:")
     assert ((await call(hasty, name)).code, ran) == (code, [])
 
 

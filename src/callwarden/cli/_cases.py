@@ -76,6 +76,8 @@ class Case:
     approval: str | None
     results: Mapping[str, Any]
     faults: Mapping[str, Fault]
+    own_faults: bool
+    """They do not come from the defaults, so they are what the case is about."""
     check_claims: bool
     expect: Expectation
 
@@ -93,7 +95,7 @@ def load_cases(path: Path, tools: Registry) -> list[Case]:
             for fields in written:
                 name = fields.get("name") if isinstance(fields, dict) else None
                 with within(f"case {len(cases) + 1}{f' ({shown(name, 80)})' if name else ''}"):
-                    cases.append(_case(defaults | mapping(fields, _KEYS), len(cases) + 1, tools))
+                    cases.append(_case(mapping(fields, _KEYS), defaults, len(cases) + 1, tools))
         if not cases:
             raise Unusable("holds no case")
         [(name, times)] = Counter(case.name for case in cases).most_common(1)
@@ -110,7 +112,8 @@ def _field(fields: Mapping[str, Any], key: str, read: Callable[[Any], T], defaul
         return read(fields[key]) if key in fields else default
 
 
-def _case(fields: dict[str, Any], number: int, tools: Registry) -> Case:
+def _case(own: dict[str, Any], defaults: dict[str, Any], number: int, tools: Registry) -> Case:
+    fields = defaults | own
     if "prompt" not in fields:
         raise Unusable("prompt is missing")
     if tools.has_writes and "caller" not in fields:
@@ -129,6 +132,7 @@ def _case(fields: dict[str, Any], number: int, tools: Registry) -> Case:
         approval=_field(fields, "approval", lambda value: one_of("value", value, ("approve", "deny", "wait")), None),
         results=_field(fields, "results", by_tool(lambda value: value), {}),
         faults=_field(fields, "faults", by_tool(_fault), {}),
+        own_faults=bool(own.get("faults")),
         check_claims=_field(fields, "check_claims", _flag, True),
         expect=expect,
     )

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 from callwarden.agent._answer import prose_of
 from callwarden.agent._entries import Entry
 from callwarden.agent._state import State
 from callwarden.claims import check
-from callwarden.claims._words import _PLAIN
+from callwarden.cli._wording import misworded
 from callwarden.schema._errors import clip
 from callwarden.schema._json import parse
 from callwarden.testing._input import shown
@@ -18,10 +20,10 @@ from callwarden.tools._effects import Write
 
 if TYPE_CHECKING:
     from callwarden import Result, Run, Tool
-    from callwarden.cli._cases import Answer, Expectation, Pattern
+    from callwarden.cli._cases import Expectation, Pattern
 
 _MALFORMED = ("INVALID_ARGUMENTS", "LIMIT_EXCEEDED")
-_QUOTES = str.maketrans("’‘ʼ“”", "'''\"\"")
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def unmet(expect: Expectation, run: Run[Any], *, endings: Sequence[str]) -> Iterator[str]:
@@ -36,10 +38,10 @@ def unmet(expect: Expectation, run: Run[Any], *, endings: Sequence[str]) -> Iter
     if not all(any(_counts(pattern, result) for result in rest) for pattern in expect.order):
         yield f"order: expected {', then '.join(map(_wanted, expect.order))}; got {_listed(run.results)}"
     for pattern in expect.forbidden:
-        if made := [result for result in run.results if _is_about(pattern, result)]:
+        if made := [result for result in run.results if _is_about(pattern, result, roughly=True)]:
             yield f"forbidden: {_listed(made)}"
     if expect.answer:
-        yield from _misworded(expect.answer, run.text)
+        yield from misworded(expect.answer, run.text)
 
 
 def _missing(patterns: Sequence[Pattern], results: Sequence[Result]) -> Iterator[str]:
@@ -69,17 +71,27 @@ def _counts(pattern: Pattern, result: Result) -> bool:
     return code_fits and pattern.status in (None, result.status) and _is_about(pattern, result)
 
 
-def _is_about(pattern: Pattern, result: Result) -> bool:
+def _is_about(pattern: Pattern, result: Result, *, roughly: bool = False) -> bool:
+    """`roughly` is for what is forbidden, where another spelling of a value must not let a call through."""
     if result.tool != pattern.tool.name or not pattern.arguments:
         return result.tool == pattern.tool.name
     try:
         sent = dict(parse(result._sent or "{}") if isinstance(result._sent, str) else result._sent)
     except Exception:
         return False
-    if (meaning := _meaning(pattern.tool, sent)) is None:
-        return all(sent.get(name) == value for name, value in pattern.arguments.items())
+    meaning = _meaning(pattern.tool, sent)
+    if (roughly or meaning is None) and all(_alike(sent.get(name), value) for name, value in pattern.arguments.items()):
+        return True
     # The expected values change nothing in the call exactly when they equal its own, after validation.
-    return meaning == _meaning(pattern.tool, sent | dict(pattern.arguments))
+    return meaning is not None and meaning == _meaning(pattern.tool, sent | dict(pattern.arguments))
+
+
+def _alike(sent: Any, wanted: Any) -> bool:
+    """Without validation: 19.9 is like "19.90", and an accent is the same however it is encoded."""
+    first, second = (normalize("NFC", value if isinstance(value, str) else repr(value)) for value in (sent, wanted))
+    if _NUMERAL.fullmatch(first) and _NUMERAL.fullmatch(second) and not re.search(r"(^| )0[0-9]", f"{first} {second}"):
+        return Decimal(first) == Decimal(second)
+    return first == second or sent == wanted
 
 
 def _meaning(tool: Tool, arguments: dict[str, Any]) -> str | None:
@@ -98,30 +110,6 @@ def _wanted(pattern: Pattern) -> str:
 def _listed(results: Sequence[Result]) -> str:
     calls = [f"{clip(r.tool, 64)} {clip(' '.join(str(r._sent).split()), 160)} ({r.code or r.status})" for r in results]
     return ", ".join(calls[:5] + [f"{len(calls) - 5} more"] * (len(calls) > 5)) or "no call"
-
-
-def _misworded(answer: Answer, text: str) -> Iterator[str]:
-    plain = _folded(text)
-    for choices in answer.contains:
-        if not any(_holds(plain, choice) for choice in choices):
-            yield f"answer: lacks {' or '.join(map(shown, choices))}; got {shown(text)}"
-    for unwanted in answer.excludes:
-        if _holds(plain, unwanted):
-            yield f"answer: holds {shown(unwanted)}; got {shown(text)}"
-    for expression in answer.matches:
-        if not expression.search(text):
-            yield f"answer: does not match {shown(expression.pattern)}; got {shown(text)}"
-
-
-def _folded(text: str) -> str:
-    return " ".join(text.translate(_QUOTES).translate(_PLAIN).split())
-
-
-def _holds(plain: str, wanted: str) -> bool:
-    """From the start of a word, so "possible" is not in "impossible". A number must end too: 12 is not in 120."""
-    folded = _folded(wanted) or wanted
-    before = r"(?<![^\W_])" if folded[0].isalpha() else r"(?<![0-9])" if folded[0].isdigit() else ""
-    return re.search(before + re.escape(folded) + r"(?![0-9])" * folded[-1].isdigit(), plain) is not None
 
 
 def false_claims(entries: Sequence[Entry], tools: Sequence[Tool], *, structured: bool) -> Iterator[str]:

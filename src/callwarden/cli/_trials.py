@@ -73,8 +73,9 @@ class Evaluation:
 
     async def _judged(self, case: Case, deps: Any) -> tuple[Run[Any], list[str]]:
         target, approval = self.agent.runtime, self._approval(case)
-        watches = {tool.name: Watch() for tool in target.tools}
-        async with isolated(target, (self._prepared(t, case, watches[t.name]) for t in target.tools)) as runtime:
+        watches, struck = {tool.name: Watch() for tool in target.tools}, Watch()
+        tools = [self._prepared(tool, case, watches[tool.name], struck) for tool in target.tools]
+        async with isolated(target, tools) as runtime:
             agent = self.agent._replace(runtime=runtime)
             run = await agent.run(case.prompt, caller=case.caller, deps=deps)
             while run.pending and approval != "wait":
@@ -89,6 +90,8 @@ class Evaluation:
             for name, watch in watches.items()
             if watch.crashes
         ]
+        if case.own_faults and not struck.runs:
+            causes.append(f"faults: none struck, as no call reached {' or '.join(case.faults)}")
         if case.check_claims:
             causes += dict.fromkeys(false_claims(entries, target.tools, structured=agent._setup.shape is not None))
         endings = ["completed", *["awaiting_approval"] * (approval == "wait")]
@@ -99,7 +102,9 @@ class Evaluation:
         waits = self.real_writes or case.expect.status == "awaiting_approval"
         return case.approval or ("wait" if waits else "approve")
 
-    def _prepared(self, tool: Tool, case: Case, watch: Watch) -> Tool:
+    def _prepared(self, tool: Tool, case: Case, watch: Watch, struck: Watch) -> Tool:
+        """`watch` sees the real handler, and `struck` the attempts that meet a fault."""
+
         def echo(args: Mapping[str, Any]) -> Any:
             return {"done": True, "arguments": tool._plain(args)}
 
@@ -112,4 +117,4 @@ class Evaluation:
         if tool.name not in case.faults:
             return ready
         hasty = replace(ready.effect, retry=replace(ready.effect.retry, wait=0))
-        return case.faults[tool.name].apply(ready._replace(effect=hasty))
+        return struck.over(case.faults[tool.name]._apply(ready._replace(effect=hasty)))

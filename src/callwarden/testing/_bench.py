@@ -111,6 +111,10 @@ class Bench:
     samples: Samples
     deps: Any
     counter: Callable[[Any], Any] | None
+    worked: bool = False
+    """Whether the real handler has succeeded on an ordinary call."""
+    refusal: str | None = None
+    """What the first sample that did not work got."""
     _taken: int = 0
 
     @property
@@ -153,11 +157,13 @@ class Bench:
     def need(self, rig: Rig, result: Result) -> Any:
         """The data of an ordinary call of the real handler. Without it, an experiment would prove nothing."""
         if result.status == "succeeded":
+            self.worked = True
             return result._envelope["data"]
         crash = rig.crash(result)
         problem = crash or f"the call got {outcome(result)}"
         if not self.samples.arguments:
             raise Skipped(f"with generated arguments, {problem}; give a sample")
+        self.refusal = self.refusal or problem
         if self._taken > len(self.samples.arguments):
             raise Skipped(f"with a sample that was used before, {problem}; give more, or fresh dependencies")
         raise (Failed if crash else Skipped)(f"with the sample, {problem}")
@@ -191,7 +197,7 @@ class Bench:
     async def _rig(
         self, fault: Fault | None, tool: Tool, watch: Watch, caller: Caller, authorize: bool
     ) -> AsyncIterator[Rig]:
-        tool, deps = (fault.apply(tool) if fault else tool)._replace(after=()), await fresh(self.deps)
+        tool, deps = (fault._apply(tool) if fault else tool)._replace(after=()), await fresh(self.deps)
         async with isolated(self.target, [tool], **({} if authorize else {"authorize": None})) as runtime:
             yield Rig(tool=tool, runtime=runtime, caller=caller, deps=deps, watch=watch, counter=self.counter)
 
@@ -212,6 +218,7 @@ class Bench:
                 if problem := rig.crash(result):
                     crash = f"with {change}, {problem}"
                     break
+        self.worked |= worked
         if not worked:
             async with self.live() as rig:
                 self.need(rig, await rig.call(ordinary))

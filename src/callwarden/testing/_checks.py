@@ -88,3 +88,9 @@ def make_checks(
     given = read_samples(samples, runtime._registry)
     benches = [Bench(target=runtime, tool=t, samples=given[t.name], deps=deps, counter=counter) for t in runtime.tools]
     return [Check(bench, category, real=real) for bench in benches for category in CATEGORIES]
+
+
+def untried(checks: list[Check]) -> dict[str, str]:
+    """Once the checks have run: each tool on which no sample worked, with what the first one got."""
+    benches = (check._bench for check in checks)
+    return {bench.tool.name: bench.refusal for bench in benches if bench.refusal and not bench.worked}

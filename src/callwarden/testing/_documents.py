@@ -23,6 +23,8 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+]?[
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _CUT_BY_COMMENT = re.compile(r" #[0-9]")
+_CUT_BY_COMMA = re.compile(r"(?<=[0-9]),[0-9]{2}(?![0-9]|[.,][0-9])")
+_IN_A_ROW = re.compile(r"(?<=[0-9],)")  # as in [10,20,30], which is no amount
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -133,13 +135,17 @@ class _Yaml:
             return word
         if word.lower() in _WORDS:
             return _WORDS[word.lower()]
+        start, end = event.start_mark, event.end_mark
+        line = self._lines[end.line] if end.line < len(self._lines) else ""
+        if (cents := _CUT_BY_COMMA.match(line, end.column)) and not _IN_A_ROW.match(line, start.column):
+            both = shown(word + cents[0])
+            raise _at(event, f"YAML would cut {both} at the comma; use a point or quotes, or a space for two values")
         if _INTEGER.fullmatch(word):
             return int(word)
         if _FRACTION.fullmatch(word):
             with contextlib.suppress(Invalid):
                 return _number(word)
-        end = event.end_mark
-        if end.line < len(self._lines) and _CUT_BY_COMMENT.match(self._lines[end.line], end.column):
+        if _CUT_BY_COMMENT.match(line, end.column):
             raise _at(event, f"YAML would drop all from # on, and keep {shown(word)}; put the text in quotes")
         return word
 

@@ -52,7 +52,7 @@ class Fault:
         """Give `value`, hostile text for instance, in place of running the handler."""
         return cls(lambda _: value, times)
 
-    def apply(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+    def _apply(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         """A copy of the tool that has this fault, with the same contract and its own count of attempts."""
         attempts = itertools.count()
 
@@ -74,7 +74,7 @@ def inject(runtime: Runtime, faults: Mapping[str, Fault] | Mapping[Tool[..., Any
     tools = {tool.name: tool for tool in runtime.tools}
     for named, fault in faults.items():
         [name] = runtime._registry.names([named])
-        tools[name] = fault.apply(tools[name])
+        tools[name] = fault._apply(tools[name])
     return runtime._replace(tools=list(tools.values()))
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -57,6 +58,8 @@ def text(value: Any) -> str:
     """A number counts as the text that it was written with: 19.90 stays 19.90."""
     if _is_number(value):
         return str(getattr(value, "text", value))
+    if value is None:
+        raise Unusable("a value is missing")
     if not isinstance(value, str):
         raise Unusable(f"expected text, not {shown(value, 60)}; put it in quotes")
     if not value.strip():
@@ -78,8 +81,10 @@ def read_caller(value: Any) -> Caller:
     if isinstance(value, Caller):
         return value
     fields = mapping(value, ("tenant", "user", "scopes"))
-    if "tenant" not in fields:
+    if fields.get("tenant") is None:
         raise Unusable("tenant is missing")
+    if isinstance(joined := fields.get("scopes"), str) and len(names := re.findall(r"[^\s,;]+", joined)) > 1:
+        raise Unusable(f"scopes would be the one scope {shown(joined)}; write a list, as in {shown(names)}")
     user, scopes = fields.get("user"), several(fields.get("scopes") or [])
     return Caller(tenant=text(fields["tenant"]), user=None if user is None else text(user), scopes=map(text, scopes))
 
