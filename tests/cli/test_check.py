@@ -76,3 +76,17 @@ def test_unusable_samples_name_the_file_and_the_cause(tmp_path, written, says):
     with pytest.raises(ValueError, match=r"samples\.yaml: ") as raised:
         contract_checks(_shop.runtime(), samples=path)
     assert says in str(raised.value)
+
+
+def test_samples_that_never_work_are_no_pass(tmp_path):
+    (tmp_path / "samples.yaml").write_text((EXAMPLES / "shop_samples.yaml").read_text().replace("acme", "Acme"))
+    options = ["--samples", "samples.yaml", "--deps", "callwarden.cli._shop:Shop", "--real"]
+    done = callwarden("check", SHOP[0], *options, cwd=tmp_path)
+    assert done.returncode == 2 and "no sample of lookup_order worked: the call got ORDER_NOT_VISIBLE" in done.stderr
+
+
+def test_a_table_is_printed_on_an_output_that_lacks_its_letters(tmp_path):
+    source = "from callwarden import *\nruntime = Runtime([tool(Read(), name='cœur', description='x')(lambda: 1)])"
+    (tmp_path / "app.py").write_text(source, encoding="utf-8")
+    done = callwarden("check", "app.py:runtime", cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0 and done.stdout.splitlines()[2].startswith("c\\u0153ur")

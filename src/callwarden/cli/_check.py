@@ -33,7 +33,7 @@ def check(
 ) -> None:
     """Test each tool's contract in ten categories, away from the target's ledger."""
     from callwarden.runtime._sync import run_sync
-    from callwarden.testing._checks import make_checks
+    from callwarden.testing._checks import make_checks, untried
     from callwarden.testing._input import Unusable
 
     if effects and not real:
@@ -51,7 +51,10 @@ def check(
         print_json([vars(finding) for finding in findings], file=stdout)
     else:
         _show(findings, real=real)
-    raise typer.Exit(1 if any(finding.status == "failed" for finding in findings) else 0)
+    if any(finding.status == "failed" for finding in findings):
+        raise typer.Exit(1)
+    if problems := [f"no sample of {tool} worked: {problem}" for tool, problem in untried(checks).items()]:
+        raise InputError(f"{'; '.join(problems)}. Look at the caller, the arguments and --deps.")
 
 
 def _cell(finding: Finding) -> str:
