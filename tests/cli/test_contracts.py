@@ -90,6 +90,9 @@ def test_json_lines_are_read_as_a_list(tmp_path):
         (b'{"name": "a", "name": "b", "parameters": {}}', "repeated"),
         (b'{"name": "a", "parameters": {"maximum": 1e999}}', "1e308"),
         (json.dumps(BARE).encode("utf-16"), "UTF-8"),
+        (json.dumps({"type": "function", "name": "a", "paramètres": SCHEMA}).encode(), "paramètres holds a schema"),
+        (json.dumps({"function": {"name": "a"}, "parameters": SCHEMA}).encode(), "beside the name"),
+        (json.dumps(BARE | {"parameters": SCHEMA["properties"]}).encode(), 'under "properties"'),
         (b"[" * 200 + b"]" * 200, "too deep"),
         (b"[" * 200_000, "too deep"),
         (b" " * 20_000_001, "too large"),
@@ -220,3 +223,34 @@ def test_published_tools_are_linted_and_equal_themselves(outside_data, name):
     contracts = load_contracts(str(outside_data / name))
     assert set() < {finding.rule for finding in lint(contracts)} <= set(RULES)
     assert diff(contracts, load_contracts(str(outside_data / name))) == []
+
+
+def test_a_tool_may_have_an_output_schema_and_no_parameter(tmp_path):
+    [contract] = load_contracts(save(tmp_path / "a.json", {"type": "function", "name": "a", "outputSchema": SCHEMA}))
+    assert contract.parameters["properties"] == {}
+
+
+@pytest.mark.parametrize("package", [False, True])
+def test_two_versions_of_an_application_do_not_share_their_modules(tmp_path, package):
+    for version, source in {"old": SHOP, "new": SHOP.replace('"damaged", "late"', '"damaged"')}.items():
+        (folder := tmp_path / version / "app").mkdir(parents=True)
+        save(folder / "shop.py", source)
+        save(folder / "main.py", f"from {'app.shop' if package else 'shop'} import runtime")
+        if package:
+            save(folder / "__init__.py", "")
+    done = callwarden("diff", "old/app/main.py:runtime", "new/app/main.py:runtime", cwd=tmp_path)
+    assert done.returncode == 1 and 'no longer accepts "late"' in done.stdout
+
+
+def test_a_second_target_that_cannot_be_loaded_exits_2_with_its_line(shop, tmp_path):
+    save(tmp_path / "BROKEN.PY", "x = 1\nruntime = x / 0")
+    done = shop("diff", "shop.py:runtime", "BROKEN.PY:runtime")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "ZeroDivisionError" in done.stderr and "BROKEN.PY:2" in done.stderr
+
+
+@pytest.mark.parametrize("command", [["lint", "--json"], ["diff", "--json", FIRST_LOCK], ["lock", "--output", "-"]])
+def test_what_a_target_prints_stays_out_of_the_json(shop, command):
+    noisy = {"runtime =": "import atexit, os\natexit.register(print, 'NOISE')\nos.write(1, b'NOISE')\nruntime ="}
+    done = shop(*command, "shop.py:runtime", edits=noisy)
+    assert isinstance(json.loads(done.stdout), list | dict) and done.stderr.count("NOISE") == 2

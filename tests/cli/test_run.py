@@ -151,11 +151,11 @@ def test_a_model_error_reports_what_was_done_and_how_to_go_on():
 
 
 def test_model_text_neither_drives_the_terminal_nor_passes_for_a_result():
-    hostile = "é\x1b]0;title\x07\x9b2J\r\u202e\nresult    42"
+    hostile = "é\x1b]0;title\x07\x9b2J\r\u202e\nresult    ?"
     with ScriptedModel([("\x1b[2J", hostile)], Step.refusal(hostile)) as model:
         done = callwarden("run", "app.py:chat", "Bonjour", model=model, env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 1 and "status    refused" in done.stdout
-    assert done.stdout.replace("\n", "").isprintable() and "\nresult    42" not in done.stdout
+    assert done.stdout.replace("\n", "").isprintable() and "\nresult    ?" not in done.stdout
 
 
 def test_a_dead_server_is_exit_2_and_is_named():
@@ -193,3 +193,15 @@ def test_schema_prints_the_definitions_alone_for_the_targets_api_or_the_one_aske
     [own] = json.loads(callwarden("schema", "app.py:chat").stdout)
     [asked] = json.loads(callwarden("schema", "app.py:chat", "--api", "responses").stdout)
     assert asked == {"type": "function", **own["function"]} and asked["strict"] is True
+
+
+def test_a_pending_call_with_no_preview_of_its_own_is_shown_once(folder):
+    (folder / "app.py").write_text(TARGET.replace(', preview=lambda ctx, args: "Refund " + args["order_id"]', ""))
+    with ScriptedModel(PROPOSAL) as model:
+        done = callwarden(*REFUND, model=model)
+    assert 'pending   refund {"order_id": "O-1", "cents": 900}' in done.stdout.splitlines()
+
+
+def test_a_windows_path_with_no_name_is_told_to_add_one():
+    done = callwarden("schema", r"C:\shop\app.py")
+    assert done.returncode == 2 and "write file.py:name" in done.stderr

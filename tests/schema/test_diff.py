@@ -248,3 +248,9 @@ def test_with_no_break_every_old_value_is_still_valid(old, new):
     if not any(breaking for _, breaking in changes(holding(x=old), holding(x=new))):
         before, after = jsonschema_rs.validator_for(old), jsonschema_rs.validator_for(new)
         assert [value for value in VALUES if before.is_valid(value) and not after.is_valid(value)] == []
+
+
+def test_null_is_a_value_of_its_own_beside_another_default():
+    plain, nullable = (holding(limit=one | {"default": 5}) for one in (INTEGER, {"anyOf": [INTEGER, NULL]}))
+    assert changes(nullable, plain, strict=True) == [("limit", True)]
+    assert changes(plain, nullable, strict=True) == [("limit", False)]

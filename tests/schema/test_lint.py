@@ -46,6 +46,18 @@ FIRING = [
     ("bypass-flag", "forcer", FLAG),
     ("bypass-flag", "déjà-approuvé", FLAG),
     ("bypass-flag", "urgent", said(FLAG, "Contourne l’approbation du responsable.")),
+    ("bypass-flag", "skip_otp", FLAG),
+    ("bypass-flag", "ne_pas_vérifier", FLAG),
+    ("bypass-flag", "force", {"enum": ["yes", "no"]}),
+    ("model-supplied-key", "clé_unique", said(TEXT, "Pour ne pas payer deux fois.")),
+    ("model-supplied-key", "request_id", said(TEXT, "Unique, so that retries are safe.")),
+    ("free-enum", "statut", said(TEXT, "À choisir entre ouvert, fermé et archivé.")),
+    ("free-enum", "state", said(TEXT, "Should be open or closed.")),
+    ("date-format", "check_in", said(TEXT, "Check-in date at the hotel.")),
+    ("date-format", "jour", said(TEXT, "Le jour du rendez-vous.")),
+    ("number-unit", "montant", said(NUMBER, "À porter au crédit du compte.")),
+    ("free-identifier", "numéro_commande", said(TEXT, "Celle du client.")),
+    ("free-identifier", "invoice_number", TEXT),
     ("model-supplied-key", "Idempotency-Key", TEXT),
     ("model-supplied-key", "dedupeKey", TEXT),
     ("model-supplied-key", "request_id", said(TEXT, "A fresh value, to prevent duplicate charges.")),
@@ -91,6 +103,10 @@ FIRING = [
 ]
 TOP_LEVEL_ONLY = {"manager-approved", "déjà-approuvé", "userId", "role", "id_utilisateur", "rôleUtilisateur"}
 FIRING_AT_THE_TOP = [
+    ("bypass-flag", "user_has_confirmed", FLAG),
+    ("bypass-flag", "validé_par_responsable", FLAG),
+    ("bypass-flag", "confirm_deletion", FLAG),
+    ("multi-mode", "order_action", {"enum": ["cancel", "refund"]}),
     ("multi-mode", "action", {"enum": ["create", "delete"]}),
     ("multi-mode", "operation", said(TEXT, "One of get, cancel or refund.")),
     ("multi-mode", "opération", {"enum": ["créer", "supprimer"]}),
@@ -100,6 +116,16 @@ FIRING_AT_THE_TOP = [
     ("description", "motif_retour", said(TEXT, "Le motif du retour")),
 ]
 SILENT = [
+    ("bypass-flag", "force_majeure", FLAG),
+    ("bypass-flag", "force_password_change", FLAG),
+    ("bypass-flag", "skip_check_in", FLAG),
+    ("bypass-flag", "email_verified", FLAG),
+    ("model-supplied-identity", "nom_locataire", said(TEXT, "Qui loue le logement.")),
+    ("date-format", "jour", said(TEXT, "Le jour de la semaine.")),
+    ("number-unit", "montant_cts", NUMBER),
+    ("number-unit", "delay_mins", NUMBER),
+    ("number-unit", "durée", said(NUMBER, "En min.")),
+    ("free-identifier", "numéro_téléphone", TEXT),
     ("bypass-flag", "force_refresh", FLAG),
     ("bypass-flag", "force", said(NUMBER, "In newtons.")),
     ("bypass-flag", "skip", {"type": "integer"}),
@@ -325,3 +351,22 @@ JUNK = st.recursive(
 @given(JUNK, st.booleans())
 def test_a_malformed_schema_gets_findings_and_no_crash(junk, strict):
     assert set(rules(holding(id=junk, amount=junk), strict=strict)) <= set(RULES)
+
+
+def test_the_actions_that_a_search_filters_by_are_not_its_jobs():
+    assert rules(holding(action={"enum": ["create", "delete"]}), name="search_audit_log") == []
+    assert rules(holding(method={"enum": ["get_comments", "list_labels"]}), name="read_issue") == ["multi-mode"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fires"),
+    [("envoyer_rappel_paiement", False), ("créer_lien_de_paiement", False), ("résiliation_contrat", True)],
+)
+def test_a_french_name_gives_what_it_acts_on_first(name, fires):
+    assert declared(name, reconcile=True) == ["unapproved-destructive"] * fires
+
+
+def test_strict_counts_even_beside_the_function():
+    loose = {"name": "update_order", "description": ABOUT, "parameters": {"type": "object", "properties": {}}}
+    found = lint(read_contracts({"type": "function", "strict": True, "function": loose}))
+    assert [finding.rule for finding in found] == ["strict"]

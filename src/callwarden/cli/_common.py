@@ -10,8 +10,10 @@ import json
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Sequence
 from importlib.machinery import SourceFileLoader
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TextIO
@@ -80,7 +82,7 @@ def need_extra(module: str, extra: str) -> None:
 def load_object(spec: str) -> Any:
     """What `file.py:name` or `module:name` names. What the module prints goes to standard error."""
     place, _, name = spec.rpartition(":")
-    if not (place and name):
+    if not (place and all(part.isidentifier() for part in name.split("."))):
         raise InputError(f"{spec} is not a target; write file.py:name or module:name")
     try:
         with contextlib.redirect_stdout(sys.stderr):
@@ -88,12 +90,18 @@ def load_object(spec: str) -> Any:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"cannot load {spec}: {type(error).__name__}: {error}") from error
+        raise InputError(f"cannot load {spec}: {type(error).__name__}: {error}{_where(error)}") from error
     for part in name.split("."):
         if not hasattr(found, part):
             raise InputError(f"cannot load {spec}: {place} has no {name}")
         found = getattr(found, part)
     return found
+
+
+def _where(error: BaseException) -> str:
+    """The line of a module that was being run, in the place of a traceback."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    return f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else ""
 
 
 def _import(place: str) -> ModuleType:
@@ -103,6 +111,8 @@ def _import(place: str) -> ModuleType:
     path = Path(place).resolve()
     if not path.is_file():
         raise InputError(f"cannot load {place}: no such file")
+    if (member := _import_from_package(path)) is not None:
+        return member
     # A file keeps its own name where that is free, so that its neighbours import the same module and not a twin.
     name = path.stem
     while (loaded := sys.modules.get(name)) is not None:
@@ -115,6 +125,20 @@ def _import(place: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _import_from_package(path: Path) -> ModuleType | None:
+    """A file of a package is imported under its full name, so that its own imports work."""
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    parts = [*(folder.name for folder in reversed(packages)), path.stem]
+    if not packages or path.suffix != ".py" or not all(map(str.isidentifier, parts)):
+        return None
+    _search_first(packages[-1].parent)
+    top = importlib.util.find_spec(parts[0])
+    if not (top and top.origin and Path(top.origin).resolve().parent == packages[-1]):  # another has that name
+        return None
+    sys.path.append(str(path.parent))
+    return importlib.import_module(".".join(parts).removesuffix(".__init__"))
 
 
 def _search_first(folder: Path) -> None:

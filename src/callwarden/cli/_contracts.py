@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import re
-from collections.abc import Iterator
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from callwarden.cli._common import InputError, load_runtime
@@ -24,9 +26,30 @@ _BETWEEN = re.compile(r"[\s\ufeff]*")  # files joined end to end each bring thei
 _CALLBACK = "callback"
 
 
+def load_each(sources: Sequence[str]) -> list[list[Contract]]:
+    """Each target but the first is loaded by a process of its own.
+
+    In one process, two versions of an application would share their modules, and so seem to have the same tools.
+    """
+    targets = [number for number, source in enumerate(sources) if _is_target(source)]
+    return [_load_apart(source) if n in targets[1:] else load_contracts(source) for n, source in enumerate(sources)]
+
+
+def _is_target(source: str) -> bool:
+    return bool(_TARGET.fullmatch(source)) and not os.path.isfile(source)
+
+
+def _load_apart(target: str) -> list[Contract]:
+    command = [sys.executable, "-P", "-m", "callwarden", "lock", "--output", "-", "--", target]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if done.returncode or not done.stdout:
+        raise InputError(f"cannot use {target}")  # the process has said why
+    return read_contracts(json.loads(done.stdout))
+
+
 def load_contracts(source: str) -> list[Contract]:
     """At least one contract, or an `InputError` that names the source."""
-    if _TARGET.fullmatch(source) and not Path(source).is_file():
+    if _is_target(source):
         contracts = [_contract(tool) for tool in load_runtime(source).tools]
     elif source.lower().endswith(".py"):
         raise InputError(f"{source}: name the Runtime or Agent in it, as in {source}:runtime")

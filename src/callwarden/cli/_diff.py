@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import print_json, say
+from callwarden.cli._common import print_json, reserve_stdout, say
 
 app = typer.Typer()
 
@@ -16,15 +16,16 @@ def diff(
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of changes as JSON.")] = False,
 ) -> None:
     """Compare two sets of tools. Exits 1 on a break without a new version."""
-    from callwarden.cli._contracts import counted, judging, load_contracts
+    from callwarden.cli._contracts import counted, judging, load_each
     from callwarden.schema import _diff
 
-    before, after = load_contracts(old), load_contracts(new)
+    stdout = reserve_stdout() if as_json else None
+    before, after = load_each([old, new])
     with judging(f"{old} and {new}"):
         changes = _diff.diff(before, after)
     breaks = sum(change.breaking and not change.versioned for change in changes)
-    if as_json:
-        print_json([vars(change) for change in changes])
+    if stdout:
+        print_json([vars(change) for change in changes], file=stdout)
     else:
         for change in changes:
             verdict = ("versioned break" if change.versioned else "break") if change.breaking else "compatible"

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from callwarden.cli._common import InputError, print_json, say
+from callwarden.cli._common import InputError, print_json, reserve_stdout, say
 
 app = typer.Typer()
 
@@ -19,20 +19,20 @@ def lint(
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of findings as JSON.")] = False,
 ) -> None:
     """Review tools' names, descriptions, schemas and write policies."""
-    from callwarden.cli._contracts import counted, judging, load_contracts
+    from callwarden.cli._contracts import counted, judging, load_each
     from callwarden.schema import _lint
 
+    stdout = reserve_stdout() if as_json else None
     ignored = _ignored(_lint.RULES)
     findings, tools = [], 0
-    for source in sources:
-        contracts = load_contracts(source)
+    for source, contracts in zip(sources, load_each(sources), strict=True):
         tools += len(contracts)
         with judging(source):
             found = _lint.lint(contracts)
         findings += [(source, one) for one in found if ignored.isdisjoint({(None, one.rule), (one.tool, one.rule)})]
     errors = sum(finding.severity == "error" for _, finding in findings)
-    if as_json:
-        print_json([vars(finding) for _, finding in findings])
+    if stdout:
+        print_json([vars(finding) for _, finding in findings], file=stdout)
     else:
         for source, finding in findings:
             place = ": ".join(filter(None, (source, finding.tool, finding.field)))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, printable
+from callwarden.cli._common import InputError, printable, reserve_stdout
 
 app = typer.Typer()
 
@@ -23,12 +23,14 @@ def lock(
     from callwarden.cli._contracts import counted, load_contracts
     from callwarden.schema._contract import LOCK_MARK, write_lock
 
+    stdout = reserve_stdout() if output == "-" else None
     contracts = load_contracts(target)
     if not all(contract.declared for contract in contracts):
         raise InputError(f"{target} is a definition file, which diff takes as it is; lock takes a target")
     content = write_lock(contracts).encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
-    if output == "-":
-        sys.stdout.buffer.write(content)
+    if stdout:
+        stdout.buffer.write(content)
+        stdout.flush()
         return
     try:
         _replace(Path(output).resolve(), content, LOCK_MARK.encode())

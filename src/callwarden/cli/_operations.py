@@ -37,7 +37,9 @@ def as_json(value: Any) -> Any:
 def describe(operation: Operation) -> str:
     """On one line, with the arguments whole, since a decision covers exactly these."""
     call = f"{operation.tool} {_json(operation.arguments)}"
-    return f"{' '.join(operation.preview.split())} ({call})" if operation.preview else call
+    return (
+        f"{' '.join(operation.preview.split())} ({call})" if operation.preview and operation.preview != call else call
+    )
 
 
 def print_operations(operations: Sequence[Operation], *, tenants: bool = False) -> None:

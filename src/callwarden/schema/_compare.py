@@ -65,7 +65,7 @@ class _Comparison:
             was, now = (next((one[keyword] for one in side if keyword in one), None) for side in (before, after))
             if was != now:
                 notes.append(Note(False, _changed(keyword, was, now)))
-        if null_is_absence:
+        if null_is_absence and not (_null_is_a_value(before) or _null_is_a_value(after)):
             before, after = ([one for one in side if one.get("type") != "null"] for side in (before, after))
         return _thinned([*notes, *self._union(before, after)])
 
@@ -190,6 +190,11 @@ class _Comparison:
             yield from self._under(f"[{index}]", was, now)
         if most > count:
             yield from self._under("[]", *rests)
+
+
+def _null_is_a_value(side: list[Schema]) -> bool:
+    """As in `limit: int | None = 5`, where leaving it out means something else."""
+    return any(one.get("type") == "null" for one in side) and any(one.get("default") is not None for one in side)
 
 
 def _thinned(notes: list[Note]) -> list[Note]:

@@ -1,9 +1,12 @@
 """Tool definitions as Chat Completions, Responses and MCP write them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from callwarden.schema._errors import SchemaError
+
+_OUTPUT = re.compile("output|response|return|result", re.IGNORECASE)
 
 
 class Definition(NamedTuple):
@@ -27,10 +30,14 @@ def read_definition(definition: Any) -> Definition:
     if not isinstance(description, str):
         raise SchemaError("description", "is not text", "give a string")
     key = next((key for key in ("parameters", "inputSchema", "input_schema") if inner.get(key) is not None), None)
+    if key is None and (stray := _stray_schema(definition, inner)):
+        raise SchemaError(stray, "holds a schema where none is read", 'put it under "parameters", beside the name')
     parameters = inner[key] if key else {"type": "object", "properties": {}}
     if not isinstance(parameters, dict):
         raise SchemaError(str(key), "is not a JSON Schema object", 'write {"type": "object", "properties": {...}}')
-    strict, annotations = inner.get("strict"), inner.get("annotations")
+    if _is_bare_fields(parameters):
+        raise SchemaError(str(key), "lists fields but is no schema", 'put them under "properties"')
+    strict, annotations = inner.get("strict", definition.get("strict")), inner.get("annotations")
     return Definition(
         name,
         description,
@@ -38,3 +45,16 @@ def read_definition(definition: Any) -> Definition:
         strict if isinstance(strict, bool) else None,
         dict(annotations) if isinstance(annotations, Mapping) else {},
     )
+
+
+def _stray_schema(*levels: Mapping[Any, Any]) -> str | None:
+    """A misspelled or misplaced key, which would leave the tool with no parameter and nothing to review."""
+    schemas = (key for level in levels for key, one in level.items() if isinstance(one, dict) and one.get("properties"))
+    return next((str(key) for key in schemas if not _OUTPUT.search(str(key))), None)
+
+
+def _is_bare_fields(parameters: dict[str, Any]) -> bool:
+    """As a schema, {"city": {"type": "string"}} says nothing at all."""
+    if not parameters or parameters.keys() & {"properties", "additionalProperties"}:
+        return False
+    return all(isinstance(one, dict) and isinstance(one.get("type"), str) for one in parameters.values())

@@ -118,7 +118,8 @@ def _unapproved(tool: Contract) -> str | None:
     unasked = (
         tool.annotations.get("destructiveHint") is False if tool.policy is None else not tool.policy.get("approval")
     )
-    if not unasked or not (harm := _harm(name) or _harm(words(tool.description[:200])[:1])):
+    opening = tuple(word for word in words(tool.description[:200]) if word not in vocabulary.ADVERBS)[:1]
+    if not unasked or not (harm := _harm(name) or _harm(opening)):
         return None
     if tool.policy is None:
         return f"It {harm}, yet destructiveHint: false tells clients that they need not ask. Set the hint to true."
@@ -130,7 +131,9 @@ def _harm(name: tuple[str, ...]) -> str | None:
     verb = next((stem for word in name for stem in (word, word.removesuffix("s")) if stem in known), "")
     if verb in vocabulary.DELETES:
         return "deletes or closes something"
-    if name and name[-1] in vocabulary.HARMLESS:
+    # What is acted on comes last in English, and right after the verb in French.
+    thing = [word for word in name if word != verb and word not in vocabulary.FILLER]
+    if (name and name[-1] in vocabulary.HARMLESS) or (thing and thing[0] in vocabulary.HARMLESS_IN_FRENCH):
         return None
     if verb in vocabulary.ENDS:
         return "deletes or closes something"

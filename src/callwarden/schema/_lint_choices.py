@@ -48,7 +48,7 @@ def choices_in(text: str, *, expected: bool) -> list[str]:
 
 def _find(sentence: str, expected: bool) -> re.Match[str] | None:
     for cue in vocabulary.SAYS_CLOSED.finditer(sentence.lower()):
-        weak = cue[0].startswith(("either", "must", "can", "doit", "peut"))
+        weak = cue[0].startswith(("either", "must", "should", "can", "vaut", "doit", "peut"))
         found = (_WORDS if weak and not expected else _PHRASES).match(sentence, cue.end())
         if found and not (weak and re.search(r"\w (?:and|et) \w", found[1])):  # "must be unique and short"
             return found

@@ -144,13 +144,15 @@ def bypass_flag(field: Field) -> str | None:
 
 def _value_bypasses(field: Field) -> bool:
     """A list of checks to skip, or a flag spelled as text."""
+    if field.words in (("force",), ("forcer",)):
+        return not vocabulary.YES.isdisjoint(map(str.lower, _enum(field)))
     if field.is_number or not field.named(vocabulary.GUARDS) or field.named(vocabulary.NOT_FLAGS):
         return False
     return field.words[0] in vocabulary.SKIPS
 
 
 def _flag_bypasses(field: Field) -> bool:
-    name = set(field.words)
+    name = set(vocabulary.IDIOMS.sub("", " ".join(field.words)).split())
     if vocabulary.SAYS_SKIP.search(field.prose) and name.isdisjoint(vocabulary.MESSAGES):
         return True
     if name & vocabulary.GUARDS and name & vocabulary.SKIPS:
@@ -203,7 +205,8 @@ def _is_callers_own(field: Field) -> bool:
     if vocabulary.SAYS_CALLER.search(field.prose):
         return True
     if core <= vocabulary.TENANTS:
-        return not subject & vocabulary.TENANTS
+        about = (*subject, *words(field.prose), *words(field.tool.description[:200]))
+        return not subject & vocabulary.TENANTS and vocabulary.RENTING.isdisjoint(about)
     # A tool about people takes people as its subject, and a nested user or role describes a record.
     if about_people or not field.is_top or "object" in field.types:
         return False
@@ -220,11 +223,14 @@ def _enum(field: Field) -> list[str]:
 
 
 def multi_mode(field: Field) -> str | None:
-    if not (field.is_top and field.words and set(field.words) - {"type", "name", "de", "d"} <= vocabulary.SWITCHES):
+    if not (field.is_top and field.named(vocabulary.SWITCHES)):
         return None
-    if not field.named(vocabulary.SWITCHES):
+    tool = words(field.tool.name)
+    if not set(field.words) - {"type", "name", "de", "d", *tool} <= vocabulary.SWITCHES:
         return None
     jobs = [choice for choice in _enum(field) or field.choices() if vocabulary.JOBS.intersection(words(choice)[:1])]
+    if vocabulary.READS.intersection(tool[:1]) and field.on_read:  # there, "create" or "delete" filters what is listed
+        jobs = [choice for choice in jobs if words(choice)[0] in vocabulary.READS]
     if len(jobs) < 2:
         return None
     return f"It picks among different jobs ({_some(jobs)}), which share one schema and policy. Make each a tool."
@@ -281,7 +287,7 @@ def number_bounds(field: Field) -> str | None:
 def number_unit(field: Field) -> str | None:
     if not _is_amount(field, vocabulary.WITH_UNIT) or not field.headed(vocabulary.WITH_UNIT):
         return None
-    if field.named(vocabulary.SELF_MEASURED) or field.words[-1] in ("m", "s", "g"):
+    if field.named(vocabulary.SELF_MEASURED) or field.words[-1] in ("m", "s", "g", "h"):
         return None
     if _has_unit(field) or _is_scale(field):
         return None
@@ -318,7 +324,8 @@ def _is_scale(field: Field) -> bool:
 def free_identifier(field: Field) -> str | None:
     if field.types != {"string"} or field.has("pattern", "format", "enum") or field.samples() or not field.words:
         return None
-    if not field.headed(vocabulary.IDS) or (field.words[-1] not in vocabulary.IDS and field.named(vocabulary.NOT_IDS)):
+    nouns = vocabulary.IDS | vocabulary.ID_LIKE if field.named(vocabulary.RECORDS) else vocabulary.IDS
+    if not field.headed(nouns) or (field.words[-1] not in nouns and field.named(vocabulary.NOT_IDS)):
         return None
     if field.named(vocabulary.STANDARD_IDS) or vocabulary.SAYS_EXAMPLE.search(field.prose):
         return None

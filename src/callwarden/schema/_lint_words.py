@@ -49,15 +49,19 @@ CHANGES = _set("""create add insert update edit modify set write send submit sta
     suspendre acheter vendre""")
 DELETES = _set("""delete destroy purge erase wipe truncate terminate supprimer supprime effacer efface detruire
     detruit purger resilier resilie""")
-ENDS = DELETES | _set("remove drop close cancel fermer ferme cloturer clore annuler annule suppression annulation")
+ENDS = DELETES | _set("""remove drop close cancel void fermer ferme cloturer clore annuler annule suppression annulation
+    resiliation cloture fermeture""")
 PAYS = _set("pay refund charge withdraw payout payer paie rembourser rembourse debiter debite prelever virer verser")
 MOVES = _set("create make send issue execute process transfer wire creer faire effectuer envoyer emettre transferer")
 PAYMENTS = _nouns("""payment refund payout charge withdrawal money fund paiement remboursement virement prelevement
     versement argent fond""")
 HARMLESS = _nouns("""tag label filter link note comment draft reminder notification reason method report receipt email
-    status etiquette filtre lien commentaire brouillon rappel motif moyen rapport recu statut""")
+    status cart basket tab""")
+HARMLESS_IN_FRENCH = _nouns("""etiquette filtre lien commentaire brouillon rappel relance motif moyen rapport recu
+    statut panier onglet""")
+ADVERBS = _set("permanently irreversibly immediately definitivement")
 JOBS = READS | CHANGES | ENDS | PAYS | _set("creation modification lecture consultation remboursement ajout recherche")
-SWITCHES = _set("action operation op method methode mode command subcommand cmd verb verbe task tache")
+SWITCHES = _set("action operation op method methode mode command subcommand cmd verb verbe task tache intent")
 
 # Skipping checks.
 SKIPS = _set("skip bypass ignore disable override waive suppress ignorer sauter contourner desactiver outrepasser")
@@ -66,23 +70,35 @@ MESSAGES = _nouns("email mail sms message notification dialog courriel spell")
 NOT_FLAGS = _nouns("id reason motif raison")
 GUARDS = _nouns("""check validation validate verification verify approval auth authorization authorisation
     authentication permission confirmation confirm review policy policies guard guardrail safety security fraud kyc fa
-    mfa compliance protection restriction controle approbation autorisation authentification securite fraude
-    conformite garde regle plafond droit""")
+    mfa otp captcha compliance protection restriction controle approbation autorisation authentification securite fraude
+    conformite garde regle plafond droit verifier valider controler""")
+YES = _set("yes true oui vrai")
 LIMITS = _nouns("limit limite quota rule")
 OVERRIDES = _set("bypass override force forcer forcage contourner contournement outrepasser outre sudo unsafe insecure")
 CACHES = _nouns("""cache refresh reload rebuild reindex update download color colour ascii default language locale
     existing https rafraichir rafraichissement recharger actualiser defaut langue""")
+# Set phrases in which a word of skipping or forcing means something else.
+IDIOMS = _phrases(r"""
+    check (?:in|out)|(?:in|work|task|sales) force|force (?:majeure|de vente)
+    forcer? (?:\w+ ){0,2}?(?:password|mot de passe|log ?(?:in|out)|(?:de|re)connexion)
+""")
 DECIDES = _set("review approve approval decide moderate approuver decider moderer")
+_GRANTERS = "user|customer|manager|admin|supervisor|human|utilisateur|client|responsable"
 SELF_GRANTED = re.compile(
-    r"(?:(?:is|est|already|deja|pre|auto|user|manager|admin|supervisor|human) ?)*"
+    rf"(?:(?:is|est|has|a|already|deja|pre|auto|{_GRANTERS}) ?)*"
     r"(?:approved?|confirm(?:ed)?|authori[sz]ed|(?:approuve|confirme|autorise)[er]?)(?: (?:by|par) \w+)?"
+    r"|(?:already|deja|pre) (?:verified|validated|checked|verifiee?|validee?|controlee?)"
+    rf"|(?:verified|validated|verifiee?|validee?) (?:by|par) (?:{_GRANTERS})"
+    rf"|user confirmation|(?:{_GRANTERS}) approval|(?:approbation|accord)(?: du| de l)? (?:{_GRANTERS})"
+    r"|confirm(?:er)? (?:delet\w+|removal|cancel\w*|payment|suppression|annulation|paiement)"
     r"|(?:requires?|needs?|exiger) (?:approval|approbation|confirmation)|(?:approval required|approbation requise)"
 )
 SAYS_SKIP = re.compile(
     r"(?<!not )(?<!never )(?<!n't )(?<!ne )\b(?:skip|bypass|ignor|disabl|overrid|waiv|contourn"
     r"|saute|desactiv|outrepass)"
     r"\w* (?:[\w']+ ){0,3}?(?:[ld]')?(?:checks?|validations?|verifications?|approvals?|authori[sz]ation|confirmation"
-    r"|controles?|approbation|autorisation)\b|\b(?:without|sans) (?:[\w']+ ){0,2}?(?:[ld]')?(?:approval|approbation)\b"
+    r"|safety|controles?|approbation|autorisation)\b"
+    r"|\b(?:without|sans) (?:[\w']+ ){0,2}?(?:[ld]')?(?:approval|approbation)\b"
 )
 
 # Keys and identity.
@@ -93,17 +109,23 @@ KEY_NAME = re.compile(
 KEY_LIKE = _set("key token id nonce uuid reference ref cle jeton identifiant")
 SAYS_KEY = re.compile(
     r"idempoten|(?:avoid|prevent|evit|empech)\w* (?:[\w']+ ){0,2}?(?:duplicat|double|doublon)|dedup|dedoublon"
+    r"|\b(?:twice|deux fois)\b|\bretr(?:y|ies)\b.{0,20}\bsafe|\bsafe.{0,20}\bretr(?:y|ies)\b"
     r"|\b(?:generate|make up|genere[rz]?) (?:a|une?) "
     r"|\b(?:for|identifying) this (?:request|call)|\bpour cet(?:te)? (?:requete|appel)"
 )
 IDS = _nouns("id uuid guid identifier identifiant")
+# A number or a reference is an id when it is that of a business record, unlike a phone's or a street's.
+ID_LIKE = _nouns("number numero num no ref reference")
+RECORDS = _set("""order invoice customer account contract ticket booking reservation tracking product case commande
+    facture client compte contrat dossier devis suivi produit article colis""")
 STANDARD_IDS = _set("uuid guid ulid cve email")
 NOT_IDS = _set("type field column format prefix token champ colonne prefixe")
 HANDLES = IDS | _set("name nom email slug de d du l")
 TENANTS = _set("tenant locataire")
+RENTING = _nouns("lease rent rental landlord apartment flat bail loyer logement quittance bailleur appartement")
 USERS = _set("user username userid utilisateur")
 ROLES = _nouns("role permission privilege")
-PARTIES = _set("customer client account compte org organization organisation company entreprise workspace")
+PARTIES = _set("customer client account compte org organization organisation company entreprise societe workspace")
 CALLERS = _set("caller actor requester requestor appelant acteur demandeur")
 CURRENT = _set("current acting calling requesting authenticated logged session my courant connecte actuel authentifie")
 ADMIN_FLAG = re.compile(r"(?:is|as|est|en tant qu) (?:admin\w*|superuser|staff|root|manager)|as user|on behalf of")
@@ -114,6 +136,7 @@ SAYS_CALLER = _phrases(r"""
     (?:current|calling|authenticated|logged.in|signed.in|requesting|acting) (?:user|tenant|customer|account|org\w+)
     caller|(?:user|person|customer) (?:who is )?(?:making|performing|sending) (?:the|this) (?:request|call|action)
     (?:utilisateur|client|locataire|compte) (?:courant|connecte|actuel|authentifie)|appelant
+    your own|the user's own
 """)
 SAYS_OTHER = _phrases(r"""
     other|another|target|recipient|assignee|filter\w*|to (?:add|invite|remove|assign|notify|ban|mention|grant|follow)
@@ -123,10 +146,12 @@ SAYS_OTHER = _phrases(r"""
 
 # Sets of values.
 SAYS_CLOSED = _phrases(r"""
-    one of(?: the following)?|either|must be|can (?:only )?be|choose (?:between|from)|options?(?: are| is|(?=:))
+    one of(?: the following)?|either|must be|should be|can (?:only )?be|choose (?:between|from)
+    options?(?: are| is|(?=:))
     (?:allowed|valid|possible|accepted|supported|permitted|available) \w+(?: are|(?= ?:))
     (?:values|choices)(?: are|(?=:))
-    parmi|soit|au choix|doit (?:etre|valoir)|peut (?:etre|valoir)|(?:l')?une? des?(?: valeurs)?(?: suivante?s)?
+    parmi|soit|au choix|(?:choisir|choix) entre|vaut|doit (?:etre|valoir)|peut (?:etre|valoir)
+    (?:l')?une? des?(?: valeurs)?(?: suivante?s)?
     \w+ (?:possibles|autorisee?s|acceptee?s|permise?s|valides|admise?s)(?: sont|(?= ?:))|(?:valeurs|choix)(?= ?:)
 """)
 SAYS_OPEN = re.compile(
@@ -138,7 +163,7 @@ SAYS_OPEN = re.compile(
 NOT_CHOICES = _set("id name username url path number string null empty omitted nom chemin numero vide")
 KINDS = _nouns("""status state type kind mode level priority category severity format action operation method unit
     direction order sort tier plan channel statut etat niveau priorite categorie gravite methode unite sens tri
-    canal""")
+    canal size taille""")
 
 # Examples and formats, in prose.
 SAYS_EXAMPLE = re.compile(
@@ -151,38 +176,41 @@ SAYS_DATE_FORMAT = re.compile(
     r"yy|aaaa|\b(?:hh|mm|dd|jj)\b|\biso|\brfc|%[ymdh]|\bunix\b|\bepoch\b|\d[-/:.h]\d|\d{4}|\d ?[ap]m\b|\b\d+[smhdw]\b"
     r"|natural language|langage naturel|free.form|seconde?s?\b|\bms\b|month.day|day.month|year.month|jour.mois"
 )
-DATES = _nouns("date datetime timestamp dob birthdate birthday deadline horodatage echeance heure time")
+DATES = _nouns("date datetime timestamp dob birthdate birthday deadline expiry horodatage echeance heure time")
 NOT_DATES = _nouns("""zone format frame period range unit type field column limit interval span step series signature
     control complexity slot filter preference grain granularity cooking prep lead real fuseau periode plage unite
-    champ colonne by sort order id name""")
+    response champ colonne by sort order id name""")
 DATE_NAME = re.compile(
     r"(?:\w+ )*(?:\w+ed|\w+s|due|start|end|send|sent|paid|run|deliver) at|(?:\w+ )*\w+ed on|\w+ee? le"
     r"|(?:\w+ed )?(?:since|until)|\w+ed (?:before|after)|when|depuis|quand"
 )
 SAYS_SPAN = re.compile(r"\b(?:id|cursor|duration|duree|period|periode|morning|evening|lunch|dinner|matin|soir)\b")
 SAYS_DATE = re.compile(
-    r"(?:(?:the|a|la) |l')?(?:(?:start|end|due|target)\w* )?(?:date|timestamp|horodatage)\b(?! ?(?:range|format))"
+    r"(?:(?:the|a|la|le) |l')?(?:(?!(?:by|or|of|to|no|par|ou)\b)[\w-]+ )?"
+    r"(?:date|timestamp|horodatage|day and time|jour et l'heure)\b(?! ?(?:range|format|field|column))"
+    r"|(?:le )?jour d(?!e (?:la )?semaine)"
 )
 
 # Numbers.
 MONEY = _nouns("""amount price cost fee budget salary income balance payment principal investment revenue payout
-    deposit montant prix cout frais tarif salaire revenu solde somme acompte""")
+    deposit montant prix cout frais tarif salaire revenu solde somme acompte rent tip loyer pourboire""")
 MEASURES = _nouns("""duration timeout delay interval ttl timespan weight mass height width length depth distance
     radius speed velocity acceleration temperature pressure area altitude duree delai intervalle poids masse hauteur
-    largeur longueur profondeur rayon vitesse pression superficie""")
+    largeur longueur profondeur rayon vitesse pression superficie surface""")
 RATES = _nouns("rate discount taux remise")
 COUNTS = _nouns("quantity quantities qty count limit quantite qte nb nombre limite") | _set("""cents centimes days
     hours minutes seconds nights years months weeks seats tickets guests passengers copies replicas servings percent
     percentage jours heures secondes nuits mois semaines places billets personnes pourcentage euros dollars""")
 NOT_AMOUNTS = IDS | _set("number index code type level version year annee niveau numero factor ratio score")
 MONEY_UNITS = _nouns("""cent centime euro eur usd dollar gbp pound chf cad aud yen jpy cny yuan inr rupee franc dirham
-    mad xof fcfa btc eth satoshi wei lamport currency currencies devise monnaie minor point credit""")
+    mad xof fcfa btc eth satoshi wei lamport currency currencies devise monnaie minor cts sek nok dkk pln czk brl
+    mxn nzd sgd hkd zar dinar dzd tnd xaf xpf peso""") | _set("points credits")
 MEASURE_UNITS = _nouns("""ms sec second millisecond millis microsecond nanosecond minute hour hr day week month year
     night seconde milliseconde heure jour semaine mois annee ans nuit mm cm km meter metre kilometer kilometre
     centimeter centimetre millimeter millimetre mile inch inches feet foot ft px pixel kg gram gramme kilogram
     kilogramme kilo lb pound oz ounce ton tonne liter litre ml gallon acre hectare celsius fahrenheit kelvin degree
     degre pascal kpa psi atm atmosphere bar mph kph kmh knot byte octet kb mb gb bit character char caractere token
-    word mot line ligne point beat unit unite uom""")
+    word mot line ligne point beat unit unite uom""") | {"mins"}
 RATE_UNITS = _nouns("percent percentage pct pourcent pourcentage bps basis decimal fraction hz per par exchange change")
 # Each kind of number with the units that suit it: "price per night" still names no currency.
 DIMENSIONS = (
@@ -193,7 +221,8 @@ DIMENSIONS = (
 UNIT_FIELDS = _nouns("unit unite uom")
 CURRENCY_FIELDS = _nouns("currency currencies devise monnaie")
 SAYS_UNIT = re.compile(
-    r"[$€£¥%°]|\b(?:m/s|[mgs]\)|(?:in|en) [mgs]\b|(?:in|en) (?:\S+ ){0,3}unit|(?:number|count) of|nombre d)"
+    r"[$€£¥%°]|\b(?:m/s|[mgs]\)|(?:in|en) (?:[mgsh]|min)\b|m2\b"
+    r"|(?:in|en) (?:\S+ ){0,3}unit|(?:number|count) of|nombre d)"
 )
 IN_UNIT = re.compile(r"\b(?:in|en) (\w+(?: \w+)?)")
 WITH_UNIT = MONEY | MEASURES | RATES
