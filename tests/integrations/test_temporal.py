@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import sys
+import threading
 import uuid
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import temporal_support
 from agent_support import ANA, LOOKUP, REFUND, codes, get_order, outputs, refunder
 from pydantic import BaseModel
 from temporalio.client import Client, WorkflowFailureError, WorkflowHistory
+from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer
 
@@ -168,6 +171,18 @@ async def test_scopes_withdrawn_during_the_pause_count(make, sqlite):
         assert (codes(await agent.resume(run.id, caller=ANA)), paid) == (["FORBIDDEN"], [])
 
 
+async def test_the_application_sees_a_writes_data_once_the_run_has_ended_as_it_cannot_ask_authorize(make, sqlite):
+    refund = refunder([], approval=lambda ctx, args: args["cents"] > 900)
+    runtime = Runtime([refund], ledger=sqlite, authorize=lambda ctx, args: ctx.deps == "shop")
+    agent, _ = make(runtime, REFUND, [("create_refund", {"order_id": "O-2", "cents": 901})], "Done.")
+    async with agent.worker(deps=lambda caller: "shop", poll=NEVER):
+        paused = await agent.run("Refund.", caller=ANA)
+        await agent.approve(paused.pending[0].id, tenant="acme", by="lead")
+        ended = await agent.resume(paused.id, caller=ANA)
+    seen = [(run.results[0].status, json.loads(run.results[0].output)["data"]) for run in (paused, ended)]
+    assert seen == [("succeeded", None), ("succeeded", {"refunded": 900})]
+
+
 async def test_erasing_a_user_ends_their_waiting_workflow(make, sqlite):
     runtime = Runtime([refunder([], approval=True)], ledger=sqlite)
     agent, _ = make(runtime, REFUND)
@@ -248,6 +263,17 @@ async def test_a_passing_model_error_is_retried_a_bounded_number_of_times(make, 
     assert len(model.requests) == 3
 
 
+async def test_a_worker_without_a_key_fails_the_run_at_once(make, sqlite, monkeypatch, caplog):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    agent, model = make(Runtime([get_order], ledger=sqlite), client=None)
+    monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
+    async with agent.worker(retry=Retry(attempts=3, wait=0.01)):
+        with pytest.raises(ModelError):
+            await agent.run("Hi.")
+    assert caplog.text.count("set OPENAI_API_KEY") == 1
+
+
 async def test_deps_are_made_on_the_worker_and_their_errors_stay_there(make, sqlite):
     class Answer(BaseModel):
         owner: str
@@ -279,6 +305,55 @@ async def test_the_runs_of_a_conversation_take_turns_in_order(make, sqlite):
     async with agent.worker():
         assert (await agent.resume("second", caller=ANA)).text == "Yes."
     assert [envelope["ok"] for envelope in outputs(model.requests[-1]["input"])] == [True, True]
+
+
+async def test_an_answer_does_not_wait_for_the_next_run_of_its_conversation(make, sqlite):
+    runtime = Runtime([refunder([], approval=True)], ledger=sqlite)
+    agent, _ = make(runtime, "Hello.", REFUND)
+    async with agent.worker(poll=NEVER):
+        await agent.run("Hi.", caller=ANA, run_id="first", conversation_id="c")
+        paused = await agent.run("Refund.", caller=ANA, run_id="second", conversation_id="c")
+    async with runtime._journal(ANA, "second"):  # as a worker holds it during a turn
+        assert (await agent.resume("first", caller=ANA)).text == "Hello."
+    assert paused.status == "awaiting_approval" and "Hello." in str(paused.history)
+
+
+async def test_a_wait_that_is_cancelled_raises_as_asyncio_expects_and_the_run_goes_on(make, sqlite, caplog):
+    agent, _ = make(Runtime([get_order], ledger=sqlite), "Hello.")
+
+    async def begun():
+        with contextlib.suppress(RPCError):
+            return await agent._handle(ANA, "r").describe()
+
+    waiting = asyncio.create_task(agent.run("Hi.", caller=ANA, run_id="r"))
+    await until(begun)
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled()
+    del waiting
+    async with agent.worker():
+        assert await agent._handle(ANA, "r").result() == "completed"
+    gc.collect()
+    assert "never retrieved" not in caplog.text
+
+
+async def test_more_waiters_than_a_workflow_takes_all_get_the_answer(make, sqlite, monkeypatch):
+    refused = threading.Event()
+    agent, _ = make(Runtime([get_order], ledger=sqlite), lambda request: refused.wait(90) and "Hello.")
+    send = agent._client.execute_update_with_start_workflow
+
+    async def watched(*arguments, **options):
+        try:
+            return await send(*arguments, **options)
+        except RPCError:
+            refused.set()
+            raise
+
+    monkeypatch.setattr(agent._client, "execute_update_with_start_workflow", watched)
+    await agent.start("Hi.", run_id="r")
+    async with agent.worker():
+        runs = await asyncio.gather(*(agent.resume("r") for _ in range(11)))
+    assert refused.is_set() and [run.text for run in runs] == ["Hello."] * 11
 
 
 async def test_a_long_run_goes_on_in_a_new_history(make, sqlite):

@@ -73,7 +73,17 @@ class Activities:
         except Exception as error:
             if not isinstance(error, LedgerError):  # an outage of the ledger is waited out, however long
                 activity.heartbeat(failures := failures + 1)
+            if isinstance(error, ModelError) and not await self._has_client():
+                failures = self.retry.attempts
             raise self._failure(error, failures) from None
+
+    async def _has_client(self) -> bool:
+        """A missing key has no code or status, just like a lost connection, but no wait mends it."""
+        try:
+            await self.agent._setup.endpoint.clients.get()
+        except ModelError:
+            return False
+        return True
 
     async def _turn(self, ticket: Ticket, only: Container[StepName]) -> Standing:
         tenant, run_id = ticket["tenant"], ticket["run_id"]

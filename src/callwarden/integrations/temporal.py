@@ -6,6 +6,8 @@ from callwarden.integrations._extras import require
 
 require("temporal", "temporalio")
 
+import asyncio
+import contextlib
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, Generic
@@ -16,19 +18,19 @@ from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowHandle,
     WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from callwarden.agent._agent import Agent
-from callwarden.agent._engine import go_on
 from callwarden.agent._entries import Entry
-from callwarden.agent._loading import load
 from callwarden.agent._options import Prompt
 from callwarden.agent._run import ModelError, Output, Run
 from callwarden.agent._steps import Steps
 from callwarden.integrations._temporal_activities import HEARTBEAT, Activities
+from callwarden.integrations._temporal_runs import admit, glance, take
 from callwarden.integrations._temporal_workflow import SILENCE, RunWorkflow, Standing, Ticket
 from callwarden.ledger._marks import run_mark
 from callwarden.ledger._operation import Operation
@@ -126,7 +128,7 @@ class TemporalAgent(Generic[Output]):
     ) -> WorkflowHandle[Any, str]:
         """`run`, without the wait. The workflow's result is the run's last status, and `resume` gives the run."""
         steps = self._reader._steps(caller, None, run_id or "", conversation_id)
-        await self._admit(steps, self._reader._start(prompt, tool_choice, allowed))
+        await admit(steps, self._reader._start(prompt, tool_choice, allowed))
         return await self._client.start_workflow(RunWorkflow.run, _ticket(steps), **self._starting(steps))
 
     async def approve(self, id: str, *, tenant: str, by: str) -> Operation:
@@ -145,30 +147,16 @@ class TemporalAgent(Generic[Output]):
                 logger.warning("Temporal could not be told of the decision on %s: %s", operation.id, error.status.name)
         return operation
 
-    async def _admit(self, steps: Steps, start: Entry | None) -> bool:
-        """Store the prompt, or check it against the stored one, and say whether the run has ended."""
-        tenant, user = steps.caller.tenant, steps.caller.user
-        # Without the lease, which a worker may hold for as long as a model takes.
-        stored = await self._agent.runtime._books.read(lambda tx: tx.runs.read(tenant, user, steps.run_id))
-        if stored and stored.entries and steps.conversation_id in (None, stored.conversation_id):
-            return (await load(steps, [], stored.entries, start)).end is not None
-        await self._open(steps, start)
-        return False
-
-    async def _open(self, steps: Steps, start: Entry | None = None) -> Run[Output]:
-        """The run as it stands. No step is taken."""
-        runtime = self._agent.runtime
-        async with runtime._journal(steps.caller, steps.run_id, steps.conversation_id, start is not None) as journal:
-            return await go_on(steps, journal, start, lambda *_: None, only=())
-
     async def _follow(self, steps: Steps, start: Entry | None) -> Run[Output]:
-        if await self._admit(steps, start):
-            return await self._open(steps)
+        if await admit(steps, start):
+            return await glance(steps)
         while True:
             standing = await self._next_rest(steps)
-            if standing["status"] == "moved":
+            if standing is None or standing["status"] == "moved":
                 continue
-            run = await self._open(steps)
+            # A stopped workflow may have left a tool turn at work, whose results are worth the wait for its lease.
+            stopped = standing["status"] == "interrupted" and "failure" not in standing
+            run = await (take(steps) if stopped else glance(steps))
             if "failure" in standing:
                 raise _error(standing["failure"], run)
             # A decision may have ended the pause before the run could be read.
@@ -176,16 +164,27 @@ class TemporalAgent(Generic[Output]):
             if not (moving and standing["status"] == "awaiting_approval"):
                 return run
 
-    async def _next_rest(self, steps: Steps) -> Standing:
+    async def _next_rest(self, steps: Steps) -> Standing | None:
+        """None when the workflow must be asked again."""
         ticket = _ticket(steps)
         starting = WithStartWorkflowOperation(RunWorkflow.run, ticket, **self._starting(steps))
         try:
             standing: Standing = await self._client.execute_update_with_start_workflow(
                 "resume", ticket["scopes"], start_workflow_operation=starting
             )
+            return standing
         except WorkflowUpdateFailedError:  # the workflow was terminated
             return Standing(status="interrupted")
-        return standing
+        except (WorkflowUpdateRPCTimeoutOrCancelledError, RPCError) as error:
+            with contextlib.suppress(Exception, asyncio.CancelledError):  # it holds the error too, and would log it
+                await starting.workflow_handle()
+            if isinstance(cancelled := error.__cause__, asyncio.CancelledError):
+                raise cancelled from None  # in any other shape, `asyncio.timeout` and task groups would not know it
+            # A workflow takes ten waiters, and one that gave up keeps its place until the run rests.
+            if isinstance(error, RPCError) and error.status != RPCStatusCode.RESOURCE_EXHAUSTED:
+                raise
+        await asyncio.sleep(1)
+        return None
 
     def _starting(self, steps: Steps) -> dict[str, Any]:
         return {
