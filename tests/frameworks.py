@@ -13,8 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from callwarden import Caller, Context, Read, Runtime, Write, tool
+from callwarden.testing import ScriptedModel
 
 CALLER = Caller(tenant="acme", user="u1")
+SMALL = ("refund", {"order_id": "A", "cents": 900})
+LARGE = ("refund", {"order_id": "A", "cents": 5000})
+OTHER = ("refund", {"order_id": "B", "cents": 7000})
 
 
 @dataclass
@@ -73,7 +77,7 @@ class Decision:
     reason: str | None = None
 
 
-NAMELESS = Decision(True, None)
+YES, NO, NAMELESS = Decision(True), Decision(False, "auditor", "Too much."), Decision(True, None)
 
 
 class OpenAIAgents:
@@ -217,6 +221,15 @@ class ToolNodeGraph(CreateAgent):
 
 
 DRIVERS = {driver.__name__: driver for driver in (OpenAIAgents, PydanticAI, CreateAgent, ToolNodeGraph)}
+GRAPHS = [CreateAgent, ToolNodeGraph]
+
+
+def scripted(*turns):
+    return ScriptedModel(*turns, always=lambda request: "End.")
+
+
+async def decisions(runtime):
+    return [[(d.action, d.by) for d in each.decisions] for each in await runtime.operations(tenant="acme")]
 
 
 def heard(model):

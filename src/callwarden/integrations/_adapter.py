@@ -96,6 +96,8 @@ class Proposal:
     """The replies so far that used this call's id. It tells a reused id from a retry, and outlives serialization."""
     cut: bool = False
     """Its reply was cut short or filtered."""
+    reply_id: str | None = None
+    """Tells a reused call id from a retry when earlier replies have been trimmed from the history."""
 
     async def execute(self, *, recall_only: bool = False, prepare_only: bool = False) -> Result:
         scope = self.scope
@@ -103,6 +105,7 @@ class Proposal:
             calls=[self.call],
             caller=scope.caller,
             key=digest("framework", self.call.id, max(self.uses, 1)),
+            reply=digest(self.reply_id) if self.reply_id else "",
             deps=scope.deps,
             run_id=scope.run_id,
             conversation_id=scope.conversation_id,

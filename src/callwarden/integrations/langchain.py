@@ -118,14 +118,15 @@ def _read(runtime: Runtime, call: Call, graph: ToolRuntime[Any, Any]) -> tuple[P
     thread = graph.config.get("configurable", {}).get("thread_id")
     conversation_id = str(thread) if thread else None
     scope = Scope.of(runtime, graph.context, given_as="the context= of invoke", conversation_id=conversation_id)
-    uses, cut, answered = 0, False, False
+    uses, cut, answered, reply_id = 0, False, False, None
     for message in graph.state if isinstance(graph.state, list) else read(graph.state, "messages", ()):
         if isinstance(message, AIMessage) and any(each["id"] == call.id for each in message.tool_calls):
             ending = message.response_metadata.get("finish_reason") or message.response_metadata.get("status")
             uses, cut, answered = uses + 1, ending in ("length", "content_filter", "incomplete", "failed"), False
+            reply_id = message.id
         elif isinstance(message, ToolMessage) and message.tool_call_id == call.id:
             answered = True
-    return Proposal(scope, call, uses, cut), answered
+    return Proposal(scope, call, uses, cut, reply_id), answered
 
 
 class _Node:

@@ -129,4 +129,4 @@ def _proposal(
     unread = arguments.get(_UNREAD) if len(arguments) == 1 else None
     call = Call(id=call_id, name=name, arguments=unread if isinstance(unread, str) else arguments)
     cut = bool(replies) and replies[-1].finish_reason in ("length", "content_filter", "error")
-    return Proposal(scope, call, len(replies), cut)
+    return Proposal(scope, call, len(replies), cut, replies[-1].provider_response_id if replies else None)

@@ -1,0 +1,160 @@
+"""What every adapter promises of a pause and its resumes, with the scripted model."""
+
+import asyncio
+import pickle
+import sys
+from dataclasses import replace
+
+import frameworks
+import pytest
+from command import execute
+from frameworks import (
+    GRAPHS,
+    LARGE,
+    NO,
+    OTHER,
+    YES,
+    CreateAgent,
+    Decision,
+    OpenAIAgents,
+    PydanticAI,
+    codes,
+    decisions,
+    heard,
+    scripted,
+)
+
+from callwarden import Call
+
+
+async def test_an_approval_pauses_is_recorded_and_pays_once_when_sent_twice(driver, runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        [made] = await runtime.operations(tenant="acme", state="awaiting_approval")
+        assert [(each["operation_id"], each["preview"]) for each in stop.pending] == [(made.id, "Refund 5000 on A")]
+        assert bank.paid == []
+        for _ in range(2):
+            assert (await agent.resume(stop, asked, YES)).text == "End."
+    assert bank.paid == [["A", 5000]] and heard(model)[0]["replayed"]
+    assert await decisions(runtime) == [[("approved", "lead")]]
+
+
+async def test_a_rejection_is_recorded_and_outlasts_a_later_approval(driver, runtime, asked, bank):
+    with scripted([LARGE], [LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        assert (await agent.resume(stop, asked, NO)).text == "End."
+        assert "Too much." in str(heard(model)[0]) and heard(model)[1]["error"]["code"] == "APPROVAL_DENIED"
+        await agent.resume(stop, asked, YES)
+    assert codes(model) == ["APPROVAL_DENIED"] and bank.paid == []
+    assert await decisions(runtime) == [[("denied", "auditor")]]
+
+
+@pytest.mark.parametrize(("decide", "code", "payments"), [("approve", None, 1), ("deny", "APPROVAL_DENIED", 0)])
+async def test_a_decision_made_in_the_ledger_counts(driver, runtime, asked, bank, decide, code, payments):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        await getattr(runtime, decide)(stop.pending[0]["operation_id"], tenant="acme", by="console")
+        assert (await agent.resume(stop, asked)).text == "End."
+    assert (codes(model), len(bank.paid)) == ([code], payments)
+
+
+async def test_a_rejection_withdraws_an_approval_made_in_the_ledger(driver, runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        await runtime.approve(stop.pending[0]["operation_id"], tenant="acme", by="console")
+        await agent.resume(stop, asked, NO)
+    assert bank.paid == [] and await decisions(runtime) == [[("approved", "console"), ("denied", "auditor")]]
+
+
+async def test_a_rejection_after_the_payment_never_tells_the_model_that_nothing_was_paid(driver, runtime, asked):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        await agent.resume(stop, asked, YES)
+        if driver in GRAPHS:
+            await agent.resume(stop, asked, NO)
+        else:
+            with pytest.raises(ValueError, match="succeeded"):
+                await agent.resume(stop, asked, NO)
+    assert heard(model)[0]["ok"]
+
+
+async def test_an_approval_without_a_name_runs_nothing(driver, runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        if driver in GRAPHS:
+            stop = await agent.resume(stop, asked, Decision(True, None))
+            assert '"by"' in stop.pending[0]["error"]
+        else:
+            with pytest.raises(Exception, match="Say who decided"):
+                await agent.resume(stop, asked, Decision(True, None))
+        assert bank.paid == []
+        await agent.resume(stop, asked, YES)
+    assert len(bank.paid) == 1
+
+
+async def test_an_approval_resumed_under_another_run_id_pays_nothing_more(driver, runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        await agent.resume(stop, asked, YES)
+        again = agent.resume(stop, replace(asked, run_id="mistake"), YES)
+        if driver is OpenAIAgents:
+            with pytest.raises(Exception, match="never shown for approval"):
+                await again
+        else:
+            assert (await again).pending[0]["operation_id"] != stop.pending[0]["operation_id"]
+    assert len(bank.paid) == 1
+
+
+async def test_each_decision_of_a_turn_reaches_its_own_operation(driver, runtime, asked, bank):
+    verdicts = {"Refund 5000 on A": NO, "Refund 7000 on B": YES}
+    with scripted([LARGE, ("refund", {"order_id": "C", "cents": 1}), OTHER]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        while stop.pending:
+            stop = await agent.resume(stop, asked, *(verdicts.pop(each["preview"]) for each in stop.pending))
+    assert not verdicts and sorted(bank.paid) == [["B", 7000], ["C", 1]]
+    assert sorted(each.state for each in await runtime.operations(tenant="acme")) == ["denied", *["succeeded"] * 2]
+
+
+@pytest.mark.parametrize("second", [YES, NO], ids=["both approved", "twin rejected"])
+async def test_the_same_write_twice_in_a_turn_is_one_operation(driver, runtime, asked, bank, second):
+    with scripted([LARGE, LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        assert (await agent.resume(stop, asked, YES, second)).text == "End."
+    [made] = await runtime.operations(tenant="acme")
+    # A graph's two answers race, and a rejection that comes first stands.
+    raced = driver is CreateAgent and second is NO
+    assert (made.state, len(bank.paid)) in [("succeeded", 1), *[("denied", 0)] * raced]
+
+
+async def test_a_state_resumed_in_another_process_and_then_here_pays_once(
+    driver, runtime, sqlite, asked, bank, tmp_path
+):
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        (tmp_path / "stop").write_bytes(pickle.dumps(vars(stop)))
+        command = [sys.executable, frameworks.__file__, driver.__name__, model.base_url, sqlite, tmp_path]
+        done = await asyncio.to_thread(execute, command)
+        assert (done.stdout, len(bank.paid)) == ("End.\n", 1), done.stderr
+        await agent.resume(stop, asked, YES)
+    assert len(bank.paid) == 1
+
+
+@pytest.mark.parametrize("driver", [PydanticAI, *GRAPHS])
+async def test_an_approval_does_not_pass_to_a_later_call_with_the_same_id(driver, runtime, asked, bank):
+    with scripted(*([Call(id="call_0", name=name, arguments=sent)] for name, sent in (LARGE, OTHER))) as model:
+        agent = driver(runtime, model.base_url)
+        second = await agent.resume(await agent.run(asked), asked, YES)
+        assert [each["preview"] for each in second.pending] == ["Refund 7000 on B"]
+        await agent.resume(second, asked, NO)
+    assert bank.paid == [["A", 5000]]
+    assert await decisions(runtime) == [[("approved", "lead")], [("denied", "auditor")]]
