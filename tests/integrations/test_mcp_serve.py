@@ -213,6 +213,7 @@ async def test_an_unknown_write_holds_its_retries_and_a_failed_one_does_not(insi
         assert code(await send(client, "refund", order_id="O-1", cents=99_999)) == "TOO_MUCH"
         unknown = await send(client, "refund", order_id="O-1", reason="bank lost")
         assert code(unknown) == "OUTCOME_UNKNOWN" and "secret" not in str(unknown)
+        assert "can be sent later" in unknown["next"] and "Do not send" not in unknown["error"]["message"]
         await asyncio.sleep(0.05)
         assert code(await send(client, "refund", order_id="O-1", after_operation=unknown["operation_id"])) == "HELD"
         await client.desk.resolve(unknown["operation_id"], tenant="acme", by="lead", happened=False)

@@ -11,33 +11,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
+from callwarden.ledger import _precedents
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, marks, owner_mark, tenant_mark
+from callwarden.ledger._marks import digest, marks, owner_mark
 from callwarden.ledger._record import Record
-from callwarden.ledger._states import IN_FLIGHT, UNSTARTED
-from callwarden.ledger._tables import Now, operations
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
 
 CONVERSATION = "mcp"
-
-_c = operations.c
-_LAST_SUCCESS = (
-    sa.select(_c.id)
-    .where(_c.subject == sa.bindparam("subject"), _c.rank.is_not(None), _c.owner == sa.bindparam("owner"))
-    # Setters, which are harmless to repeat, and released operations have no identity.
-    .where(_c.state.concat("") == "succeeded", _c.identity.is_not(None))
-    .order_by(_c.rank.desc())
-    .limit(1)
-)
-_UNFINISHED = sa.select(_c.seq, _c.id).where(
-    _c.tenant == sa.bindparam("tenant"),
-    _c.state.in_((*UNSTARTED, *IN_FLIGHT, "denied")),
-    _c.equal == sa.bindparam("equal"),
-)
 
 
 def with_resource(tool: Tool, caller: Caller) -> Tool:
@@ -87,14 +69,13 @@ class Retries:
         """The turn of an equal call that is pending, in flight or lately denied; else a new one."""
         tenant = self.caller.tenant
         equal = digest("equal", owner_mark(tenant, self.caller.user), self.tool.name, fingerprint)
-        rows = tx.connection.execute(_UNFINISHED, {"tenant": tenant_mark(tenant), "equal": equal}).all()
-        for row in sorted(rows, reverse=True):
-            record, now = tx.operations.get(row.id, tenant=tenant)
+        for id in _precedents.unfinished(tx, tenant, equal):
+            record, now = tx.operations.get(id, tenant=tenant)
             lapsed = record.state == "expired" or (record.state == "denied" and now - _ended(record) > self.window)
             if record.conversation_id == CONVERSATION and not lapsed:
                 return Place(record.run_id, record.call_ids[0], record.sent)
         # Equal calls that arrive together share a run, and so one request for approval. A run ends with its window.
-        period = int(tx.connection.execute(sa.select(Now())).scalar_one() // self.window)
+        period = int(_precedents.clock(tx) // self.window)
         return Place(f"mcp_{digest(equal, self.receipt, period)}", new_call_id())
 
     def precedent(self, tx: Transaction, draft: Record) -> Record | None:
@@ -102,7 +83,7 @@ class Retries:
         of, self.unacknowledged = marks(draft), None
         if draft.identity is None or of.subject is None:
             return None
-        found = tx.connection.execute(_LAST_SUCCESS, {"subject": of.subject, "owner": of.owner}).scalar()
+        found = _precedents.last_success(tx, of)
         if found is None or found == self.receipt:
             return None
         last, now = tx.operations.get(found, tenant=draft.tenant)

@@ -34,8 +34,16 @@ _RECEIPT_SCHEMA = {
 }
 _BAD_RECEIPT = refusal("INVALID_ARGUMENTS", f"{RECEIPT}: expected the operation_id of an earlier result, as text")
 _NO_LEDGER = refusal("BUSY", "The ledger cannot be read. This call did nothing, but an earlier one may have.")
-_PENDING = "Not done yet: a person must approve it first."
-_CHECKING = "Tell the user that it is being checked, and try no other way. The same call, later, gives the outcome."
+# The usual messages forbid the call, which here, unlike in a run, is the client's only way to learn more.
+_MESSAGES = {
+    "APPROVAL_REQUIRED": "Not done yet: a person must approve it first.",
+    "OUTCOME_UNKNOWN": "It may or may not have happened, and must be checked.",
+    "IN_PROGRESS": "This very operation is still running.",
+}
+_CHECKING = (
+    "Tell the user neither that it succeeded nor that it failed, and try no other way. The same call, unchanged, "
+    "can be sent later: it gives the outcome, or runs the write if that is then known not to have happened."
+)
 _NEXT = {
     "APPROVAL_REQUIRED": "Tell the user that it awaits approval, which no tool can give. Once it is approved, "
     "send the same call again, unchanged: it then runs once.",
@@ -158,8 +166,8 @@ def _advised(result: Result, *, wants_receipt: bool = False) -> dict[str, Any]:
     envelope = result._envelope
     if result.operation_id is not None:
         envelope["operation_id"] = result.operation_id
-    if result.status == "awaiting_approval":
-        envelope["error"]["message"] = _PENDING  # here, unlike in a run, the client must call again
+    if result.status in ("awaiting_approval", "unknown") and result.code in _MESSAGES:
+        envelope["error"]["message"] = _MESSAGES[result.code]
     if wants_receipt:
         envelope["next"] = (
             "Tell the user what was already done; this call did nothing more. Only if the user wants a further "
