@@ -17,10 +17,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from callwarden import Agent, Caller, LedgerError, ModelError, Operation, StreamEvent
+from callwarden import Agent, Caller, LedgerError, ModelError, Operation, Run, StreamEvent
 
 ID = r"^[A-Za-z0-9_-]{1,200}$"
 running: set[asyncio.Task] = set()  # the event loop alone would not keep these tasks alive
+
+
+class AsciiJSON(JSONResponse):
+    def render(self, content: object) -> bytes:  # as UTF-8, half an emoji in one preview would fail the whole list
+        return json.dumps(content).encode()
 
 
 def create_app(agent: Agent, deps: object, identify: Callable[[str], Caller | None]) -> FastAPI:
@@ -43,7 +48,7 @@ def create_app(agent: Agent, deps: object, identify: Callable[[str], Caller | No
             return caller
         raise HTTPException(403, "Only an approver may do this.")
 
-    app = FastAPI(lifespan=lifespan)
+    app = FastAPI(lifespan=lifespan, default_response_class=AsciiJSON)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request, error):  # the default quotes the input, and fails on half an emoji
@@ -102,8 +107,7 @@ async def respond(events: AsyncIterator[StreamEvent]) -> StreamingResponse:
             if event.type == "text":
                 yield sse("text", text=event.text)
             elif event.type == "done":
-                pending = [describe(operation) for operation in event.run.pending]
-                yield sse("done", id=event.run.id, status=event.run.status, text=event.run.text, pending=pending)
+                yield sse("done", **summarize(event.run))
                 return
             event = await queue.get()
         yield sse("error", detail="Interrupted. Send the same request again.")
@@ -119,6 +123,17 @@ async def respond(events: AsyncIterator[StreamEvent]) -> StreamingResponse:
 def sse(event: str, **data: object) -> str:
     """As JSON the data is one line, so no text of the model's can start an event of its own."""
     return f"event: {event}\ndata: {json.dumps(data)}\n\n"
+
+
+def summarize(run: Run) -> dict:
+    """A run can be completed while a write has failed or is unknown, so its status alone would mislead."""
+    return {
+        "id": run.id,
+        "status": run.status,
+        "text": run.text,
+        "pending": [describe(operation) for operation in run.pending],
+        "unsettled": [{"tool": r.tool, "status": r.status, "operation_id": r.operation_id} for r in run.unsettled],
+    }
 
 
 def describe(operation: Operation) -> dict:

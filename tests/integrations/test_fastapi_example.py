@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 
 from callwarden import Caller, Context, Runtime, Write, tool
-from callwarden.testing import ScriptedModel, Step
+from callwarden.testing import Fault, ScriptedModel, Step, inject
 
 create_app = runpy.run_path(str(Path(__file__).parents[2] / "examples/fastapi_app.py"))["create_app"]
 
@@ -76,9 +76,10 @@ def bank():
 @pytest.fixture
 def serve(sqlite, bank):
     @asynccontextmanager
-    async def serving(*turns):
+    async def serving(*turns, tool=refund, faults=None):
         with ScriptedModel(*turns) as model, socket.create_server(("127.0.0.1", 0)) as listener:
-            app = create_app(model.agent(Runtime([refund], ledger=sqlite)), bank, ACCOUNTS.get)
+            runtime = Runtime([tool], ledger=sqlite)
+            app = create_app(model.agent(inject(runtime, faults) if faults else runtime), bank, ACCOUNTS.get)
             server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             task = asyncio.create_task(server.serve([listener]))
@@ -162,6 +163,20 @@ async def test_a_denial_reaches_the_model_with_its_reason(serve, bank):
         await site.post(f"/approvals/{pending['id']}", "lead", approved=False, reason="Hors délai.")
         assert done(await site.post("/runs/key-1/resume", "ana"))["status"] == "completed"
     assert "Hors délai." in site.model.requests[-1]["input"][-1]["output"] and bank.paid == []
+
+
+async def test_half_an_emoji_in_a_preview_does_not_hide_the_approvals(serve):
+    async with serve(LARGE, tool=refund._replace(preview=lambda ctx, args: "Pour Zoé \ud83d")) as site:
+        [pending] = done(await site.ask())["pending"]
+        assert (await site.approvals("lead")).json() == [pending]
+        assert (await site.post(f"/approvals/{pending['id']}", "lead", approved=True)).status_code == 200
+
+
+async def test_a_completed_run_names_its_unknown_write(serve, bank):
+    async with serve(SMALL, "Il faut le vérifier.", faults={refund: Fault.lose_reply()}) as site:
+        first, again = done(await site.ask()), done(await site.ask())
+    assert (first["status"], [each["status"] for each in first["unsettled"]]) == ("completed", ["unknown"])
+    assert again == first and len(bank.paid) == 1
 
 
 async def test_a_client_that_leaves_in_mid_payment_gets_the_answer_on_its_retry(serve, bank):
