@@ -191,6 +191,17 @@ def test_a_form_with_a_mistake_changes_nothing_and_keeps_what_was_typed(books, w
     assert books.get(id).state == "failed"
 
 
+def test_a_form_whose_sender_leaves_changes_nothing_and_prints_no_traceback(books):
+    id = books.pending()
+    with serving(books.ledger) as console, (web := Visitor(console.link)).http:
+        head = f"POST /operations/{id}/approve?token={web.token} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 99"
+        with socket.create_connection(("127.0.0.1", httpx.URL(web.origin).port)) as leaving:
+            leaving.sendall(f"{head}\r\n\r\nseen={web.seen(id)}".encode())
+        assert "Nothing has run yet" in words(web.get(f"/operations/{id}"))
+    assert books.runtime.operation_sync(id, tenant="acme").state == "awaiting_approval"
+    assert "Traceback" not in console.rest
+
+
 def test_a_mangled_address_gets_a_plain_page(books, web):
     id = books.refund()
     assert web.get("/operations", state="nope").status_code == 400

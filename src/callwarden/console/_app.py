@@ -15,7 +15,7 @@ import jinja2
 from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -179,9 +179,12 @@ class _Pages:
 
 async def _read_form(request: Request) -> dict[str, str]:
     body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_FORM:
-            raise HTTPException(413, "What was typed is too long. Nothing was changed.")
+    try:
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_FORM:
+                raise HTTPException(413, "What was typed is too long. Nothing was changed.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The form did not arrive whole. Nothing was changed.") from None
     return dict(parse_qsl(body.decode(errors="replace")))
 
 
