@@ -187,4 +187,6 @@ def _model_error(client: openai.AsyncOpenAI, failure: Failure, attempts: int) ->
     ]
     noted = f" ({', '.join(filter(None, facts))})" if any(facts) else ""
     message = f"The model at {url.scheme}://{url.netloc.decode()}{url.path} failed{noted}: {reason[:_QUOTED]}"
-    return ModelError(message, code=failure.code, status=failure.status, request_id=failure.request_id)
+    error = ModelError(message, code=failure.code, status=failure.status, request_id=failure.request_id)
+    error._passing = failure.passing
+    return error

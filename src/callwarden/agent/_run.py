@@ -52,6 +52,7 @@ class ModelError(Exception):
     """
 
     run: Run[Any]
+    _passing = False  # whether a later try may succeed
 
     def __init__(
         self, message: str, *, code: str | None = None, status: int | None = None, request_id: str | None = None

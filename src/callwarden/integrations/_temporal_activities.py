@@ -22,7 +22,6 @@ from callwarden.runtime._events import logger
 from callwarden.runtime._journal import Journal
 from callwarden.tools._context import NOBODY, Caller
 from callwarden.tools._effects import Retry
-from callwarden.wire._failures import read_failure
 
 T = TypeVar("T")
 
@@ -73,17 +72,7 @@ class Activities:
         except Exception as error:
             if not isinstance(error, LedgerError):  # an outage of the ledger is waited out, however long
                 activity.heartbeat(failures := failures + 1)
-            if isinstance(error, ModelError) and not await self._has_client():
-                failures = self.retry.attempts
             raise self._failure(error, failures) from None
-
-    async def _has_client(self) -> bool:
-        """A missing key has no code or status, just like a lost connection, but no wait mends it."""
-        try:
-            await self.agent._setup.endpoint.clients.get()
-        except ModelError:
-            return False
-        return True
 
     async def _turn(self, ticket: Ticket, only: Container[StepName]) -> Standing:
         tenant, run_id = ticket["tenant"], ticket["run_id"]
@@ -117,7 +106,7 @@ class Activities:
         passing = not isinstance(error, LookupError | ValueError | TypeError)
         if isinstance(error, ModelError):
             facts |= {"code": error.code, "status": error.status, "request_id": error.request_id}
-            passing = read_failure({"code": error.code}, status=error.status, headers={}, now=0).passing
+            passing = error._passing
         if isinstance(error, ModelError | LedgerError):
             logger.error("%r", error)
         else:

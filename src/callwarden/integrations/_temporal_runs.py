@@ -8,7 +8,6 @@ from callwarden.agent._loading import load
 from callwarden.agent._run import Run
 from callwarden.agent._steps import Steps
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, owner_mark
 from callwarden.ledger._run_store import StoredRun
 from callwarden.runtime._journal import Journal
 
@@ -36,12 +35,9 @@ async def glance(steps: Steps) -> Run[Any]:
     tenant, user = steps.caller.tenant, steps.caller.user
 
     def read(tx: Transaction) -> StoredRun:
-        if (stored := tx.runs.read(tenant, user, steps.run_id)) is None:
+        if (stored := tx.runs.read(tenant, user, steps.run_id, earlier=True)) is None:
             raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
-        if stored.conversation_id is None:
-            return stored
-        conversation = digest("conversation", owner_mark(tenant, user), stored.conversation_id)
-        return stored._replace(earlier=tx.runs._earlier(conversation, stored.seq))
+        return stored
 
     return await go_on(steps, _Copy(await steps.setup.runtime._books.read(read)), None, lambda *_: None, only=())
 

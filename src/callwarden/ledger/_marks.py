@@ -31,6 +31,10 @@ def run_mark(tenant: str, user: str | None, run_id: str) -> str:
     return digest("run", tenant, user, run_id)
 
 
+def conversation_mark(tenant: str, user: str | None, conversation_id: str | None) -> str | None:
+    return None if conversation_id is None else digest("conversation", owner_mark(tenant, user), conversation_id)
+
+
 class Marks(NamedTuple):
     """Who an operation belongs to and, from `subject` on, what it keeps to itself while in flight."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
-from callwarden.ledger._marks import digest, owner_mark, run_mark, tenant_mark
+from callwarden.ledger._marks import conversation_mark, owner_mark, run_mark, tenant_mark
 from callwarden.ledger._operation_store import Contended
 from callwarden.ledger._statement import Statement
 from callwarden.ledger._tables import HELD, Now, entries, runs
@@ -47,12 +47,14 @@ class RunStore:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def read(self, tenant: str, user: str | None, run_id: str) -> StoredRun | None:
-        """A run as it stands, without its lease and without the rest of its conversation."""
+    def read(self, tenant: str, user: str | None, run_id: str, *, earlier: bool = False) -> StoredRun | None:
+        """A run as it stands, without its lease. `earlier` adds the runs before it in its conversation."""
         row = _FIND.first(self._connection, {"mark": run_mark(tenant, user, run_id)})
         if row is None:
             return None
-        return StoredRun(row.seq, json.loads(row.body)["conversation_id"], row.status, self._entries(row.seq), [])
+        conversation_id = json.loads(row.body)["conversation_id"]
+        before = self._earlier(conversation_mark(tenant, user, conversation_id), row.seq) if earlier else []
+        return StoredRun(row.seq, conversation_id, row.status, self._entries(row.seq), before)
 
     def take(
         self,
@@ -77,7 +79,7 @@ class RunStore:
             if row.holder is not None and row.leased:
                 return None
             conversation_id = stored
-        conversation = None if conversation_id is None else digest("conversation", owner, conversation_id)
+        conversation = conversation_mark(tenant, user, conversation_id)
         if conversation is not None and not self._clear(conversation):
             return None
         if row is None:
