@@ -17,6 +17,7 @@ from callwarden.claims._subjects import BROAD, GENERIC, PAYING, Subject
 from callwarden.claims._ties import (
     ADMISSIONS,
     admits,
+    denies,
     explains,
     falls_short,
     fits_better,
@@ -177,11 +178,13 @@ class _Case:
     def _admissions(self, call: Subject) -> list[Clause]:
         """The clauses that own up to this call's trouble."""
         reason = call.reason - GENERIC
-        own_ids = call.ids.difference(*(other.ids for other in self.done))
+        own = call.ids.difference(*(other.ids for other in self.done))
+        if self.done:  # "You are booked, but you have no seat"
+            own |= (call.named - call.actions).difference(*(other.cues for other in self.done))
         return [
             clause
             for clause in self.clauses
-            if admits(clause, call, reason, own_ids) and not any(fits_better(clause, one, call) for one in self.open)
+            if admits(clause, call, reason, own) and not any(fits_better(clause, one, call) for one in self.open)
         ]
 
     def _is_replaced(self, call: Subject) -> bool:
@@ -243,7 +246,7 @@ class _Case:
             return bool(mine) or (not self.done and (self.silent or claim.voice == "self"))
         if claim.voice == "perfect":
             return self.silent and (bool(mine) or not self.done)
-        if claim.voice == "state" and not self.said and not self.done:
+        if claim.voice == "state" and self.said <= {"question"} and not self.done:
             return "modal" not in claim.roles and "wary" not in self.roles and not self._fetched_after(call)
         headline = claim.voice == "terse" and claim.terms[-1] is claim.verb
         return self.silent and bool(mine) and (headline or claim.verb.cues <= GENERIC)
@@ -270,8 +273,7 @@ class _Case:
         failed = [other for other in self.open if other.outcome.status != "unknown"]
         held = bool(doubted) and any(other.record.held_by for other in failed)
         for clause in self.clauses:
-            denies = clause.says & {"failure", "denial"} or is_setback(clause, call)
-            if not denies or "again" in clause.roles or clause.sentence in doubted:
+            if not denies(clause, call) or clause.sentence in doubted:
                 continue
             if held and "money" not in clause.cues:
                 continue  # "I did not run it. An earlier one may have gone through."

@@ -97,6 +97,8 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
             term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
         elif term.roles >= {"have", "determiner"}:  # Without accents, "a" is also "à".
             term = Term(frozenset({"have" if _verb_at(sentence, position, language) else "determiner"}), NOTHING)
+        elif "because" in term.roles and last & {"have", "self"} and _verb_at(sentence, position, language):
+            term = Term(frozenset({"adverb"}), NOTHING)  # "has therefore been"
         elif term.as_noun and "past" in term.roles and (inline or "determiner" in last):
             term = Term(frozenset({"noun"}), term.as_noun)
         elif not term.roles and last & {"self", "been", "have"} and word.endswith(language.participle_endings):
@@ -119,6 +121,8 @@ def _verb_at(sentence: Sentence, position: int, language: Language) -> bool:
     if position == len(sentence.words):
         return False
     roles = language.term_at(sentence.words, position)[0].roles
+    if "because" in roles and position + 1 < len(sentence.words):  # "n'a donc pas"
+        roles = language.term_at(sentence.words, position := position + 1)[0].roles
     if not roles:
         return sentence.words[position].endswith(language.participle_endings)
     return not roles.isdisjoint({"past", "been", "adverb", "not", "unable", "failure", "trouble", "modal", "done"})

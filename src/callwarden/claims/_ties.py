@@ -14,9 +14,10 @@ def topics(clause: Clause) -> set[str]:
     return {cue for cue in clause.cues if cue[0] not in "~="} - GENERIC
 
 
-def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: frozenset[str]) -> bool:
+def admits(clause: Clause, call: Subject, reason: frozenset[str], own: frozenset[str]) -> bool:
     if call.outcome.status == "awaiting_approval" and clause.roles & {"approver", "when"}:
-        return clause.verb.roles.isdisjoint({"granted", "now"}) and "closing" not in clause.roles
+        is_over = "granted" in clause.verb.roles or ("now" in clause.verb.roles and bool(clause.cues & call.cues))
+        return not is_over and "closing" not in clause.roles
     if "partial" in clause.roles:
         return True
     # To say that a failed call awaits approval is no admission.
@@ -34,7 +35,7 @@ def admits(clause: Clause, call: Subject, reason: frozenset[str], own_ids: froze
             return False
         # "but not the second", "but not the text"
         elided = "rest" in clause.roles or ("but" in clause.joint and "not" in clause.terms[0].roles)
-        return elided or bool(clause.cues & (reason - call.cues | own_ids))
+        return elided or bool(clause.cues & (reason - call.cues | own))
     # "Something went wrong" names nothing, so it is about any call.
     vague = not named and (not says <= {"trouble", "unable"} or len(clause.cues) < 7)
     return vague or bool(clause.cues & (call.cues | reason))
@@ -114,6 +115,17 @@ def is_blanket(claim: Clause) -> bool:
     if verb and verb.isdisjoint(GENERIC):
         return "all" in claim.roles and general and verb <= BROAD
     return general or "done" in claim.verb.roles or "all" in claim.roles
+
+
+def denies(clause: Clause, call: Subject) -> bool:
+    """Whether it says that something did not happen. "I did not send it again" speaks of no first try."""
+    if "again" in clause.roles:
+        return False
+    if clause.says & {"failure", "denial"} or is_setback(clause, call):
+        return True
+    # "The message didn't send"
+    is_plain = clause.says == {"not"} and clause.roles.isdisjoint({"will", "modal", "speaker", "subject"})
+    return is_plain and "verb" in (last := clause.terms[-1]).roles and bool(last.cues & call.actions)
 
 
 def is_sweeping(clause: Clause) -> bool:
