@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from agent_support import refunder
 from runtime_support import ANA, LEAD
 
 from callwarden import ModelError, Runtime
@@ -49,3 +50,14 @@ async def test_a_resume_by_a_caller_who_lost_the_right_hides_the_data_and_keeps_
         rights.clear()
         [result] = (await model.agent(runtime).resume("r", caller=ANA)).results
     assert result.status == "succeeded" and "refunded" not in result.output + json.dumps(model.requests[-1])
+
+
+async def test_a_request_that_comes_again_after_its_run_was_pruned_is_replayed(ledger):
+    paid = []
+    async with Runtime([refunder(paid)], ledger=ledger) as runtime:
+        with ScriptedModel(REFUND, "Refunded.", REFUND, "Refunded.") as model:
+            await model.agent(runtime).run("Refund me.", caller=ANA, run_id="r")
+            await runtime.prune(tenant="acme", older_than=0)
+            again = await model.agent(runtime).run("Refund me.", caller=ANA, run_id="r")
+    model.assert_finished()
+    assert json.loads(again.results[0].output)["replayed"] and len(paid) == 1

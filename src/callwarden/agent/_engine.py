@@ -106,6 +106,7 @@ class _Loop:
             # Only a stored reply can be executed again after a crash. Reads lose nothing by being asked for anew.
             tools = (registry.get(call.name) for call in turn.calls)
             if self._unsaved and any(tool and isinstance(tool.effect, Write) for tool in tools):
+                turn.fresh = self._unsaved[-1]["type"] == "reply"
                 await self._save()
             entry = await self._steps.execute(state, turn)
         except asyncio.CancelledError:

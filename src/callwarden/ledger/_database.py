@@ -216,6 +216,8 @@ class Sqlite(Database):
         try:
             # FULL: an intent that a power cut could take back would let a write run twice.
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+            # A log of 16 MB rather than 4: pages that every write touches are copied to the file less often.
+            connection.execute("PRAGMA wal_autocheckpoint = 4000").close()
         except sqlite3.Error:
             connection.close()
             raise

@@ -84,6 +84,8 @@ class Pipeline:
         for step in steps:
             call = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
             step.name = call + turn.reply
+        if turn.fresh:
+            return
 
         def work(tx: Transaction) -> None:
             for step in steps:

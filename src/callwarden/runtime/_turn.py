@@ -40,6 +40,8 @@ class Turn:
     versions: Mapping[str, int] | None = None
     refused: Mapping[int, ToolError] = field(default_factory=dict)
     """Positions that get this failure and do not run."""
+    fresh: bool = False
+    """Its reply was stored a moment ago under the run's lease, so nobody can have executed it before."""
     recall_only: bool = False
     """Answer from the ledger alone: run nothing and emit nothing."""
     prepare_only: bool = False
