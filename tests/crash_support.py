@@ -141,9 +141,9 @@ class _WatchedLedger(Ledger):
     def __init__(self, ledger, reach):
         super().__init__(parse(ledger), lease=LEASE)
         self.between_transactions, self._reach, self._stored = threading.RLock(), reach, None
-        sa.event.listen(sa.Engine, "after_cursor_execute", self._watch)
+        sa.event.listen(sa.Engine, "after_cursor_execute", lambda *event: self._watch(*event[2:4]))
 
-    def _watch(self, connection, cursor, statement, parameters, context, many):
+    def _watch(self, statement, parameters):
         if statement.startswith("INSERT INTO callwarden_operations"):
             self._stored = "intent"
         elif statement.startswith("UPDATE callwarden_operations") and "'succeeded'" in str(parameters):
@@ -154,6 +154,8 @@ class _WatchedLedger(Ledger):
     def _run(self, work, write):
         def watched(tx):
             self._stored = None
+            if tx.connection.dialect.name == "sqlite":  # its usual statements go straight to the driver
+                tx.connection.connection.driver_connection.set_trace_callback(lambda sql: self._watch(sql, sql))
             value = work(tx)
             self._reach(f"before the {self._stored}")
             return value
