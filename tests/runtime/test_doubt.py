@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from dataclasses import dataclass, replace
 
 import pytest
 from runtime_support import BEN, LEAD, QUICK, becomes, call, envelope, eventually, execute, refund, state_of
 
-from callwarden import Retry, Runtime, ToolError, Write, tool
+from callwarden import BusyError, Retry, Runtime, ToolError, Write, tool
+from callwarden.agent._state import _outcome, _with_doubts_lifted
 
 ON_ORDER = {"resource": "order:{order_id}"}
 
@@ -220,3 +222,71 @@ async def test_a_success_reported_just_past_its_deadline_holds_nothing(ledger):
 
     runtime = Runtime([pay], ledger=ledger)
     assert [(await execute(runtime, call("pay", cents=n))).code for n in (1, 2)] == [None, None]
+
+
+async def test_none_is_not_believed_from_another_users_session(bank, ledger):
+    def in_this_session(ctx, args):
+        return bank.find(ctx, args) if ctx.deps == "ana's session" else None
+
+    effect = Write(reconcile=in_this_session, settle=0, retry=Retry(attempts=1))
+    lost = await execute(Runtime([bank.tool(None, "reply lost", **ON_ORDER)], ledger=ledger), refund())
+    runtime = Runtime([bank.tool(effect, **ON_ORDER)], ledger=ledger)
+    other = await execute(runtime, refund(), caller=BEN, deps="ben's session")
+    assert (other.code, await state_of(runtime, lost), bank.paid) == ("HELD", "unknown", [("O-1", 900)])
+
+
+async def test_a_conflict_that_ends_a_hold_gives_the_status_even_without_the_data(bank, ledger):
+    limit = [1000]
+    tools = [bank.tool(None, "reply lost", **ON_ORDER)]
+    runtime = Runtime(tools, ledger=ledger, authorize=lambda ctx, args: args["cents"] <= limit[0])
+    lost = await execute(runtime, refund(900))
+    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
+    limit[0] = 500
+    retry = await execute(runtime, refund(450))
+    assert retry.code == "CONFLICT" and "has already been done" in retry.output and "900" not in retry.output
+    assert bank.paid == [("O-1", 900)]
+
+
+async def test_a_ledger_error_does_not_show_a_result_that_the_caller_may_not_see(bank, ledger, monkeypatch):
+    allowed, first = [True], refund()
+    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger, authorize=lambda ctx, args: allowed[0])
+    lost = await execute(runtime, first)
+    await runtime.resolve(lost.operation_id, **LEAD, happened=True, result={"iban": "CANARY"})
+
+    async def locked(work):
+        raise BusyError("locked")
+
+    allowed[0] = False
+    monkeypatch.setattr(runtime._ledger, "write", locked)
+    again = await execute(runtime, first)
+    assert again.status == "succeeded" and "CANARY" not in again.output
+
+
+async def test_a_handlers_own_conflict_code_does_not_turn_a_doubt_into_a_success(ledger):
+    @tool(Write())
+    def create_refund(order_id: str, cents: int) -> dict:
+        """Refund an order."""
+        raise ToolError("CONFLICT", "The order is being edited.")
+
+    refused = await execute(Runtime([create_refund], ledger=ledger), refund())
+    results = [replace(refused, status="unknown", code="IN_PROGRESS"), refused]
+    assert [outcome.status for outcome in _with_doubts_lifted(results, list(map(_outcome, results)))] == ["failed"] * 2
+
+
+async def test_a_result_whose_attributes_cannot_be_read_is_still_a_recorded_success(ledger):
+    @dataclass
+    class DetachedRow:
+        id: int = 7
+
+        @property
+        def message(self):
+            raise RuntimeError("its session has closed")
+
+    @tool(Write())
+    def create_refund(order_id: str, cents: int) -> DetachedRow:
+        """Refund an order."""
+        return DetachedRow()
+
+    runtime = Runtime([create_refund], ledger=ledger)
+    result = await execute(runtime, refund())
+    assert (result.status, await state_of(runtime, result)) == ("succeeded", "succeeded")

@@ -53,10 +53,12 @@ async def change(ledger: Ledger, record: Record, how: Callable[[Record, float], 
 
 
 async def inquire(
-    services: Services, record: Record, deps: Any, *, pause: float | None = None
+    services: Services, record: Record, deps: Any, *, pause: float | None = None, believe_none: bool = True
 ) -> tuple[Record, float | None]:
     """Reconcile once. Gives the operation as it then stands and, if the service had no trace of it but it was too
     early to believe that, the seconds still to wait. With `pause`, one that is ruled out is kept for a new attempt.
+
+    `believe_none` is off when `deps` are another user's: their session at the service may not show this operation.
     """
     ledger = services.ledger
     assert ledger is not None
@@ -82,7 +84,7 @@ async def inquire(
         attempt=len(seen.attempts),
     )
     answer = await services.ask("reconcile", effect.reconcile, tool, ctx, stored_arguments(tool, seen))
-    if answer.error is None and answer.value is None and effect.settle is not None:
+    if answer.error is None and answer.value is None and effect.settle is not None and believe_none:
         if (left := seen.quiet_since + effect.settle - asked_at) > 0:
             return seen, left
         if not alive:

@@ -52,28 +52,28 @@ class Writer:
         self._queue: Gate | None = None
 
     async def run(self) -> Result:
-        step = self._step
+        step, visible = self._step, True
         try:
             if step.record is None or step.record.state in UNSTARTED:
                 if result := await self._admit():
                     return result
-            elif not await self._may_see(step.record):
+            elif not (visible := await self._may_see(step.record)):
                 return _answers.of_own(step, await self._tell(step.record), visible=False)
             return _answers.of_own(step, await self._tell(await self._follow()))
         except LedgerError as error:
             logger.error("%s", error)
-            return self._without_ledger(error)
+            return self._without_ledger(error, visible=visible)
         finally:
             await self._tidy()
 
-    def _without_ledger(self, error: LedgerError) -> Result:
+    def _without_ledger(self, error: LedgerError, *, visible: bool) -> Result:
         step = self._step
         if step.record is None or step.record.state in UNSTARTED:
             busy = refusal("BUSY", _answers.NO_LEDGER.message)
             return step.fail(busy if isinstance(error, BusyError) else _answers.NO_LEDGER)
         if step.record.state == "running":
             return step.fail(_answers.UNKNOWN, "unknown")
-        return _answers.of_own(step, step.record)
+        return _answers.of_own(step, step.record, visible=visible)
 
     async def _tidy(self) -> None:
         """After a cancellation or an error, give back what this call holds and will not use."""
@@ -111,10 +111,11 @@ class Writer:
                     return step.fail(_answers.TAKEN)
             elif other.state == "unknown" and other.id not in asked:
                 asked.add(other.id)
-                await inquire(self._services, other, step.turn.deps)
+                await inquire(self._services, other, step.turn.deps, believe_none=other.same_user(claim.draft))
             else:
-                visible = other.same_user(claim.draft) and await self._may_see(other)
-                return _answers.of_other(step, verdict, visible=visible)
+                same_user = other.same_user(claim.draft)
+                visible = same_user and await self._may_see(other)
+                return _answers.of_other(step, verdict, same_user=same_user, visible=visible)
 
     async def _draft(self, args: dict[str, Any]) -> Claim:
         step, tool, caller = self._step, self._tool, self._step.turn.caller

@@ -58,7 +58,12 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
         return value
     names = getattr(type(value), "__pydantic_fields__", None) or getattr(type(value), "__dataclass_fields__", None)
     return (
-        {name: getattr(value, name, None) for name in ("ok", "error", "code", "message", "retryable")}
-        if names
-        else None
+        {name: _attribute(value, name) for name in ("ok", "error", "code", "message", "retryable")} if names else None
     )
+
+
+def _attribute(value: Any, name: str) -> Any:
+    try:
+        return getattr(value, name, None)
+    except Exception:  # such as an ORM's row whose session has closed; the write's outcome must still be recorded
+        return None
