@@ -1,5 +1,7 @@
 """What a new process pays before it can serve: callwarden made ready, beside the frameworks merely imported."""
 
+import compileall
+import importlib.util
 import resource
 import subprocess
 import sys
@@ -62,6 +64,8 @@ def _start(program):
 
 
 def section(page, *, quick):
+    # pip compiles the peers but not an editable install, and PYTHONDONTWRITEBYTECODE would keep it that way.
+    compileall.compile_dir(importlib.util.find_spec("callwarden").submodule_search_locations[0], quiet=1)
     measures = {name: partial(_start, program) for name, program in PROGRAMS.items()}
     costs = interleaved(measures, 1 if quick else ROUNDS)
     share = ratio(cpu(costs[OURS]), *(cpu(costs[name]) for name in FRAMEWORKS))
