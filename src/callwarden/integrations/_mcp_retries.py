@@ -13,8 +13,9 @@ from typing import Any
 
 from callwarden.ledger import _precedents
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, marks, owner_mark
+from callwarden.ledger._marks import digest, equal_mark, marks, owner_mark
 from callwarden.ledger._record import Record
+from callwarden.ledger._tables import clock
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
@@ -68,14 +69,14 @@ class Retries:
     def place(self, fingerprint: str, tx: Transaction) -> Place:
         """The turn of an equal call that is pending, in flight or lately denied; else a new one."""
         tenant = self.caller.tenant
-        equal = digest("equal", owner_mark(tenant, self.caller.user), self.tool.name, fingerprint)
+        equal = equal_mark(owner_mark(tenant, self.caller.user), self.tool.name, fingerprint)
         for id in _precedents.unfinished(tx, tenant, equal):
             record, now = tx.operations.get(id, tenant=tenant)
             lapsed = record.state == "expired" or (record.state == "denied" and now - _ended(record) > self.window)
             if record.conversation_id == CONVERSATION and not lapsed:
                 return Place(record.run_id, record.call_ids[0], record.sent)
         # Equal calls that arrive together share a run, and so one request for approval. A run ends with its window.
-        period = int(_precedents.clock(tx) // self.window)
+        period = int(clock(tx.connection) // self.window)
         return Place(f"mcp_{digest(equal, self.receipt, period)}", new_call_id())
 
     def precedent(self, tx: Transaction, draft: Record) -> Record | None:

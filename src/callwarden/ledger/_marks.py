@@ -31,6 +31,10 @@ def run_mark(tenant: str, user: str | None, run_id: str) -> str:
     return digest("run", tenant, user, run_id)
 
 
+def equal_mark(owner: str, tool: str, fingerprint: str) -> str:
+    return digest("equal", owner, tool, fingerprint)
+
+
 def conversation_mark(tenant: str, user: str | None, conversation_id: str | None) -> str | None:
     return None if conversation_id is None else digest("conversation", owner_mark(tenant, user), conversation_id)
 
@@ -58,7 +62,7 @@ def marks(record: Record) -> Marks:
         subject = digest("tool in run", run, record.tool)
         if record.conversation_id is not None:
             thread = digest("tool in conversation", owner, record.conversation_id, record.tool)
-    equal = digest("equal", owner, record.tool, record.fingerprint)
+    equal = equal_mark(owner, record.tool, record.fingerprint)
     return Marks(tenant_mark(record.tenant), owner, run, subject, equal, thread)
 
 

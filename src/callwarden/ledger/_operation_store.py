@@ -12,7 +12,7 @@ from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
 from callwarden.ledger._statement import Statement
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
-from callwarden.ledger._tables import FLYING, LIVE, UNTOLD, Now, links, operations
+from callwarden.ledger._tables import FLYING, LIVE, UNTOLD, Now, clock, links, operations
 
 
 class Contended(Exception):
@@ -180,7 +180,7 @@ class OperationStore:
         self, *, tenant: str | None, state: State | None, after: str | None, limit: int | None, newest_first: bool
     ) -> list[Record]:
         """Operations in the order of their creation; `tenant=None` means all."""
-        now = self._connection.execute(sa.select(Now())).scalar_one()
+        now = clock(self._connection)
         query = sa.select(*_STORED).order_by(_c.seq.desc() if newest_first else _c.seq).limit(limit)
         if tenant is not None:
             query = query.where(_c.tenant == tenant_mark(tenant))

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from callwarden.ledger._database import Transaction
 from callwarden.ledger._marks import Marks, tenant_mark
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED
-from callwarden.ledger._tables import Now, operations
+from callwarden.ledger._tables import operations
 
 _c = operations.c
 _LAST_SUCCESS = (
@@ -33,8 +33,3 @@ def unfinished(tx: Transaction, tenant: str, equal: str) -> list[str]:
     """The ids of the equal calls that are stored as pending, in flight or denied, newest first."""
     rows = tx.connection.execute(_UNFINISHED, {"tenant": tenant_mark(tenant), "equal": equal})
     return [row.id for row in sorted(rows, reverse=True)]
-
-
-def clock(tx: Transaction) -> float:
-    now: float = tx.connection.execute(sa.select(Now())).scalar_one()
-    return now

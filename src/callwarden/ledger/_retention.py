@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from callwarden.ledger._marks import owner_mark, tenant_mark
 from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
-from callwarden.ledger._tables import FLYING, Now, operations, runs
+from callwarden.ledger._tables import FLYING, clock, operations, runs
 
 BATCH = 500
 _FINISHED = ("completed", "refused", "incomplete")
@@ -37,7 +37,7 @@ class Retention:
         self, tenant: str | None, older_than: float, *, live_keys: bool, unfinished_runs: bool
     ) -> list[Selection]:
         """Old runs, then old operations: a run must never outlive the operations that it would recall."""
-        now = self._connection.execute(sa.select(Now())).scalar_one()
+        now = clock(self._connection)
         cutoff, op = now - older_than, operations.c
 
         def needed(run: sa.FromClause) -> sa.ColumnElement[bool]:

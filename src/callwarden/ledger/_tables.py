@@ -121,3 +121,8 @@ entries = sa.Table(
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("body", sa.Text, nullable=False),
 )
+
+
+def clock(connection: sa.Connection) -> float:
+    now: float = connection.execute(sa.select(Now())).scalar_one()
+    return now
