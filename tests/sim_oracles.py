@@ -29,7 +29,7 @@ def _doubled(world):
 
 
 def _doubled_intents(world):
-    """While a user has only heard "unknown" or "held", asking again in other words must not pay again."""
+    """Until a user hears that an unknown write was done, asking again in other words must not pay again."""
     for intent in world.intents:
         doubts = set()
         for turn in intent.turns:
@@ -38,7 +38,7 @@ def _doubled_intents(world):
                     again = second.call_id == turn.calls[0].id and second.operation != first.operation
                     if again and _guarded(world, first, second) and not _could_know(world, intent, first, second):
                         yield "doubled", f"one wish was paid by {first.operation}, then by {second.operation}"
-            if any(answer.status != "unknown" and answer.code != "HELD" for answer in turn.answers):
+            if any(answer.status == "succeeded" or answer.code == "CONFLICT" for answer in turn.answers):
                 break
             doubts |= {answer.operation_id for answer in turn.answers if answer.status == "unknown"}
 
@@ -61,7 +61,7 @@ def _could_know(world, intent, first, second):
         elsewhere = execution.turn.intent is not intent or execution.unread
         meanwhile = execution.began < second.sent and (execution.ended or world.now) > first.applied
         if elsewhere and meanwhile and execution.turn.intent.caller == intent.caller:
-            if execution.results is None or execution.unseen_commit:
+            if execution.results is None:
                 return True
             if any(_says_done(result, first.operation) for result in execution.results):
                 return True
@@ -69,8 +69,8 @@ def _could_know(world, intent, first, second):
 
 
 def _says_done(result, operation):
-    if result.code == "CONFLICT":  # it names no operation when the caller may not see it
-        return result.operation_id == operation or "another operation" in result.output
+    if result.code == "CONFLICT":  # one that speaks of a later write names no operation
+        return result.operation_id == operation or "was done earlier" in result.output
     return (result.status, result.operation_id) == ("succeeded", operation)
 
 

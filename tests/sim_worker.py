@@ -5,7 +5,6 @@ import functools
 import types
 from concurrent.futures import Future
 
-from sim_bank import EXECUTION
 from sim_loop import WORKER
 
 from callwarden import LedgerError, Runtime
@@ -95,8 +94,6 @@ class FaultyLedger(InstantLedger):
 
     def _fail(self, when):
         self._worker.out_of_touch = self._world.now
-        if when == "after" and (execution := EXECUTION.get()):
-            execution.unseen_commit = True
         self._world.log(f"ledger error {when} the commit")
         raise LedgerError("The simulated ledger cannot be used.")
 

@@ -48,8 +48,6 @@ class Execution:
     results: list | None = None
     ended: float | None = None
     """When it returned, raised or died."""
-    unseen_commit: bool = False
-    """One of its transactions was committed and reported as an error."""
     unread: bool = False
     """The user does not wait for it: a second delivery of the turn, or one that took too long."""
 

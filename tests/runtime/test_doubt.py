@@ -214,6 +214,68 @@ async def test_a_reworded_retry_sent_twice_in_one_reply_is_refused_twice(bank, l
     assert [r.code for r in await execute(runtime, refund(reason="b"), refund(reason="b"))] == ["CONFLICT"] * 2
 
 
+async def test_a_conflict_does_not_free_the_calls_written_beside_it(bank, ledger):
+    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
+    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
+    other, reworded = await execute(runtime, refund(5, "O-2"), refund(reason="again"))
+    assert (other.code, reworded.code, bank.paid) == ("CONFLICT", "CONFLICT", [("O-1", 900)])
+    assert (await execute(runtime, refund(5, "O-2"))).status == "succeeded"
+
+
+async def test_an_equal_retry_behind_a_conflict_is_replayed(bank, ledger):
+    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
+    lost = await execute(runtime, refund(), conversation_id="c")
+    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
+    other, equal = await execute(runtime, refund(5, "O-2"), refund(), run_id="run-2", conversation_id="c")
+    assert (other.code, envelope(equal)["replayed"], bank.paid) == ("CONFLICT", True, [("O-1", 900)])
+
+
+async def test_a_turn_that_calls_its_write_unknown_does_not_end_the_hold(bank, ledger):
+    answers = [False]  # the first inquiry settles nothing
+
+    def find(ctx, args):
+        return answers.pop() if answers else bank.find(ctx, args)
+
+    runtime = Runtime([bank.tool(bank.reconciled(reconcile=find), "reply lost")], ledger=ledger)
+    assert [r.code for r in await execute(runtime, refund(), refund(5, "O-2"))] == ["OUTCOME_UNKNOWN", "CONFLICT"]
+    assert ((await execute(runtime, refund(reason="again"))).code, bank.paid) == ("CONFLICT", [("O-1", 900)])
+
+
+@pytest.mark.parametrize(("committed", "then"), [(True, None), (False, "CONFLICT")])
+async def test_a_conflict_is_reported_even_if_the_ledger_fails_as_the_hold_ends(
+    bank, ledger, monkeypatch, committed, then
+):
+    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
+    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
+
+    async def failing(work, write=runtime._ledger.write):
+        if committed:
+            await write(work)
+        raise BusyError("locked")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime._ledger, "write", failing)
+        assert "has already been done" in (await execute(runtime, refund(reason="again"))).output
+    assert (await execute(runtime, refund(5, "O-2"))).code == then
+
+
+async def test_a_held_setter_is_not_replayed_over_a_later_write(bank, ledger):
+    runtime = Runtime([bank.tool(Write(dedupe=False), "reply lost", **ON_ORDER)], ledger=ledger)
+    await runtime.resolve((await execute(runtime, refund(1))).operation_id, **LEAD, happened=True)
+    await execute(runtime, refund(2), caller=BEN)
+    assert "a later write has changed" in (await execute(runtime, refund(1))).output
+    assert (await execute(runtime, refund(1))).status == "succeeded"
+    assert [cents for _, cents in bank.paid] == [1, 2, 1]
+
+
+async def test_a_held_turn_of_setters_does_not_report_a_value_that_it_replaced(bank, ledger):
+    runtime = Runtime([bank.tool(Write(dedupe=False), "reply lost", **ON_ORDER)], ledger=ledger)
+    lost, turn = await execute(runtime, refund(1)), [refund(1), refund(2), refund(1)]
+    assert (await execute(runtime, *turn))[0].code == "HELD"
+    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
+    assert [result.code for result in await execute(runtime, *turn)] == [None, None, "CONFLICT"]
+
+
 async def test_a_success_reported_just_past_its_deadline_holds_nothing(ledger):
     @tool(Write(), timeout=0.5)
     async def pay(cents: int) -> None:

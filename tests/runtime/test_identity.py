@@ -183,3 +183,10 @@ async def test_a_reply_is_recalled_when_only_its_calls_come_back(bank, ledger):
     runtime, same = Runtime([bank.tool(Write(dedupe=False))], ledger=ledger), refund()
     [first] = await runtime.execute(reply("reply-1", same), caller=ANA, run_id="run-1")
     assert ((await execute(runtime, same)).operation_id, len(bank.paid)) == (first.operation_id, 1)
+
+
+async def test_calls_are_recalled_when_their_whole_reply_comes_back(bank, ledger):
+    runtime, same = Runtime([bank.tool(Write(dedupe=False))], ledger=ledger), refund()
+    first = await execute(runtime, same)
+    [again] = await runtime.execute(reply("reply-1", same), caller=ANA, run_id="run-1")
+    assert (again.operation_id, len(bank.paid)) == (first.operation_id, 1)

@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeAlias
 from callwarden.agent._entries import Entry, read_results, read_stored_reply
 from callwarden.claims import Outcome
 from callwarden.claims._check import unsettled
+from callwarden.claims._outcomes import Record
 from callwarden.ledger._errors import LedgerError
-from callwarden.runtime._answers import names_a_success
 from callwarden.tools._calls import Api, Result
 from callwarden.wire._history import assistant_message, long_ids, turn_items, user_message
 from callwarden.wire._reply import Item, Reply, Usage, is_message
@@ -199,7 +199,7 @@ def _with_doubts_lifted(results: list[Result], outcomes: list[Outcome]) -> list[
     last = {result.operation_id: result for result in results if result.operation_id}
     for index, result in enumerate(results):
         if result.status == "unknown" and (later := last.get(result.operation_id or "", result)) is not result:
-            status = "succeeded" if names_a_success(later) else later.status
+            status = "succeeded" if Record(_outcome(later)).was_done else later.status
             outcomes[index] = replace(outcomes[index], status=status, detail=later.output)
     return outcomes
 

@@ -43,20 +43,18 @@ def admit(draft: Record, near: Surroundings) -> Verdict:
     own = near.own
     if own is None or not own.attempts:
         if near.held is not None and near.held.state == "succeeded":
-            return _already_done(draft, near.held)
+            return _already_done(draft, near.held, near)
         if own is None and near.asked is not None and near.asked.state == "denied":
             return Verdict("own", near.asked)
     if own is None and (own := near.same or _replayed_here(draft, near.asked)) is not None:
         if not own.same_call(draft):
             return _key_taken(draft, own)
         if own.state == "succeeded" and not own.keyed:
-            if obstacle := _obstacle(draft, [other for other in near.in_way if other.id != own.id]):
-                return obstacle
-            comparable = own.resource is not None or own.run_id == draft.run_id  # ranks count within one subject
-            return Verdict("stale" if near.last_success > ((own.rank or 0) if comparable else 0) else "own", own)
+            others = [other for other in near.in_way if other.id != own.id]
+            return _obstacle(draft, others, near) or _repeat(draft, own, near)
     if own is not None and own.state != "approved":
         return Verdict("own", own)
-    return _obstacle(draft, near.in_way) or (Verdict("new", draft) if own is None else Verdict("start", own))
+    return _obstacle(draft, near.in_way, near) or (Verdict("new", draft) if own is None else Verdict("start", own))
 
 
 def _replayed_here(draft: Record, asked: Record | None) -> Record | None:
@@ -74,14 +72,23 @@ def _key_taken(draft: Record, holder: Record) -> Verdict:
     return Verdict("clash", holder)
 
 
-def _obstacle(draft: Record, in_way: list[Record]) -> Verdict | None:
+def _obstacle(draft: Record, in_way: list[Record], near: Surroundings) -> Verdict | None:
     # A running operation is waited for wherever an unknown one would hold: its worker may be dead already.
     for other in in_way:
         if other.state != "succeeded":
             return Verdict("wait" if other.state == "running" else "held", other)
     equal_first = sorted(in_way, key=lambda other: not other.same_call(draft))
-    return _already_done(draft, equal_first[0]) if equal_first else None
+    return _already_done(draft, equal_first[0], near) if equal_first else None
 
 
-def _already_done(draft: Record, other: Record) -> Verdict:
-    return Verdict("own" if other.same_call(draft) else "done", other)
+def _already_done(draft: Record, other: Record, near: Surroundings) -> Verdict:
+    if not other.same_call(draft):
+        return Verdict("done", other)
+    if not other.keyed and other.identity == draft.identity:  # two setters, or two calls of one run
+        return _repeat(draft, other, near)
+    return Verdict("own", other)
+
+
+def _repeat(draft: Record, success: Record, near: Surroundings) -> Verdict:
+    comparable = success.resource is not None or success.run_id == draft.run_id  # ranks count within one subject
+    return Verdict("stale" if near.last_success > ((success.rank or 0) if comparable else 0) else "own", success)

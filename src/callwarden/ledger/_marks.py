@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from callwarden.ledger._record import Record
 
+DIGEST = 32  # hexadecimal characters
+
 
 def digest(*parts: str | int | None) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:DIGEST]
 
 
 @lru_cache(maxsize=256)

@@ -129,10 +129,11 @@ class OperationStore:
             after = after.but(identity=None)  # its key went to another operation while it counted as failed
         return before, self.save(after, now, same_rank=after.rank == before.rank)
 
-    def recall(self, name: str) -> tuple[str, Record] | None:
-        """The latest link whose name starts so: calls that come back without their reply's id still find theirs."""
-        rows = _BY_LINK.rows(self._connection, {"name": name, "past": name + "g"})  # names are hexadecimal
-        row = max(rows, key=lambda row: (row.name == name, row.seq), default=None)
+    def recall(self, call: str, reply: str) -> tuple[str, Record] | None:
+        """A call's link and operation. Its reply tells it from its like only if both times it came with one."""
+        rows = _BY_LINK.rows(self._connection, {"name": call, "past": call + "g"})  # names are hexadecimal
+        fitting = (row for row in rows if not reply or row.name in (call, call + reply))
+        row = max(fitting, key=lambda row: (row.name == call + reply, row.seq), default=None)
         return None if row is None else (row.name, as_of(_decode(row), row.now))
 
     def surroundings(self, draft: Record, of: Marks, names: Links) -> Surroundings:

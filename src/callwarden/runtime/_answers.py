@@ -52,25 +52,20 @@ def of_own(step: Step, record: Record, *, visible: bool = True) -> Result:
     return step.fail(_EXPIRED if record.state == "expired" else _NOT_APPLIED)
 
 
-def names_a_success(result: Result) -> bool:
-    """Whether it is our conflict with an operation that succeeded. A handler may raise that code too, for a failure."""
-    return result.code == "CONFLICT" and '"Not run: ' in result.output and _DONE in result.output
-
-
 def of_other(step: Step, verdict: Verdict, *, same_user: bool, visible: bool) -> Result:
     """The answer to a call that another operation keeps from running. Another user's is never described."""
     kind, other = verdict
     call = f"{other.tool} {json.dumps(other.arguments, ensure_ascii=False)[:_SHOWN]}" if visible else "an earlier call"
     if kind == "held":
         return step.fail(refusal("HELD", f"Not run: {call} may or may not have happened. {_NO_GUESS}"))
-    if not visible and same_user and kind != "stale" and other.state == "succeeded":
+    if kind == "stale":
+        message = f"Not run: {call} was done earlier, and a later write has changed that record since."
+        return step.fail(refusal("CONFLICT", message))
+    if not visible and same_user and other.state == "succeeded":
         # This result ends the hold on its user, so it must give the status even when it hides the data.
         return step.fail(refusal("CONFLICT", f"Not run: {call} {_DONE}"), "failed", other.id)
     if not visible:
         return step.fail(refusal("CONFLICT", "Not run: it conflicts with another operation."))
-    if kind == "stale":
-        message = f"Not run: {call} was done earlier in this run, and a later write has changed that record since."
-        return step.fail(refusal("CONFLICT", message))
     if other.state == "succeeded":
         data = json.dumps(json.loads(other.output or "{}").get("data"), ensure_ascii=False)[:_SHOWN]
         return step.fail(refusal("CONFLICT", f"Not run: {call} {_DONE} Its result: {data}"), "failed", other.id)

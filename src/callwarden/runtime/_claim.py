@@ -43,11 +43,11 @@ class Claim:
         kind, record = verdict = admit(self.draft, near)
         if kind == "new" and self.precedent and (earlier := self.precedent(tx, self.draft)):
             kind, record = verdict = Verdict("own" if earlier.same_call(self.draft) else "done", earlier)
-        if kind in ("held", "done", "clash") and record.same_user(self.draft):
+        if kind in ("held", "done", "clash", "stale") and record.same_user(self.draft):
             # If this turn is executed again, after another result has told the user, the call must still not run.
             if record.state == "unknown" or record.untold:
                 store.link(self.links.held, record, instead_of=near.held)
-            return Verdict(kind, store.save(_record.tell(record, near.now), near.now)) if record.untold else verdict
+            return verdict
         if kind == "new" and self.approval is not None and self.approval.needed:
             kind, record = "own", _record.prepare(record, near.now, self.approval.preview)
         elif kind == "start" or (kind == "new" and self.approval is not None):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
-from callwarden.ledger._marks import digest, run_mark
+from callwarden.ledger._marks import DIGEST, digest, run_mark
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._threads import outlast
 from callwarden.runtime import _answers
@@ -19,7 +19,7 @@ from callwarden.runtime._order import Place, Plan, plan
 from callwarden.runtime._read import read
 from callwarden.runtime._services import FORBIDDEN, INTERNAL, Services
 from callwarden.runtime._turn import MAX_CALLS, Step, Turn
-from callwarden.runtime._write import Writer, may_see
+from callwarden.runtime._write import Writer, end_holds, may_see
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError, refusal
@@ -74,6 +74,8 @@ class Pipeline:
         else:
             plans = [Plan(step.position, [], []) for step in steps]
         await self._schedule(plans)
+        if not self._turn.prepare_only:
+            await end_holds(self._services, steps)
 
     async def _recall(self, steps: Sequence[Step]) -> None:
         """Find the operations of a turn that was executed before. If the ledger cannot say, nothing may be said."""
@@ -89,7 +91,8 @@ class Pipeline:
 
         def work(tx: Transaction) -> None:
             for step in steps:
-                step.name, step.record = tx.operations.recall(step.name) or (step.name, None)
+                found = tx.operations.recall(step.name[:DIGEST], turn.reply)
+                step.name, step.record = found or (step.name, None)
 
         await outlast(lookup := ledger.submit(work, write=False))  # even a cancelled call must not deny its past
         lookup.result()

@@ -63,6 +63,8 @@ class Step:
     """The name under which the ledger recalls this call."""
     record: Record | None = None
     """Its own operation, as last seen."""
+    reported: Record | None = None
+    """Another operation, whose success its result is the first to report."""
     args: dict[str, Any] | None = None
     refusal: ToolError | None = None
     resource: str | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -115,6 +115,7 @@ class Writer:
             else:
                 same_user = other.same_user(claim.draft)
                 visible = same_user and await self._may_see(other)
+                step.reported = other if same_user and other.untold else None
                 return _answers.of_other(step, verdict, same_user=same_user, visible=visible)
 
     async def _draft(self, args: dict[str, Any]) -> Claim:
@@ -307,6 +308,22 @@ class Writer:
         if not record.untold or self._late or self._step.turn.prepare_only:
             return record
         return await change(self._ledger, record, _record.tell)
+
+
+async def end_holds(services: Services, steps: Sequence[Step]) -> None:
+    """Let the user write again after a conflict has reported a success.
+
+    This comes once the turn has all its results: its other calls were written before the model could read that one,
+    and a failure of the ledger here takes no result back. A turn that also calls the operation unknown ends nothing.
+    """
+    doubted = {step.result.operation_id for step in steps if step.result and step.result.status == "unknown"}
+    for record in {step.reported.id: step.reported for step in steps if step.reported}.values():
+        assert services.ledger is not None
+        try:
+            if record.id not in doubted:
+                await change(services.ledger, record, _record.tell)
+        except (LedgerError, LookupError) as error:
+            logger.error("%s", error)
 
 
 async def may_see(services: Services, step: Step, record: Record) -> bool:
