@@ -104,21 +104,20 @@ class Ledger:
 
     def deliver(self, key: Hashable, work: Callable[[Transaction], T], then: Callable[[T], None]) -> Future[T]:
         """Commit `work` in place of the renewals of `key`: now if possible, else as soon as the database is back."""
+        return self._start(partial(self._try_delivery, key, self._group.join(work), then))
 
-        def attempt(member: Member[T]) -> T:
-            try:
-                value = self._group.commit(member, self._run)
-            except LedgerError:
-                self._schedule(key, lambda: attempt(Member(work)))
-                raise
-            except BaseException:
-                self.drop(key)
-                raise
+    def _try_delivery(self, key: Hashable, member: Member[T], then: Callable[[T], None]) -> T:
+        try:
+            value = self._group.commit(member, self._run)
+        except LedgerError:
+            self._schedule(key, partial(self._try_delivery, key, Member(member.work), then))
+            raise
+        except BaseException:
             self.drop(key)
-            then(value)
-            return value
-
-        return self._start(partial(attempt, self._group.join(work)))
+            raise
+        self.drop(key)
+        then(value)
+        return value
 
     def _schedule(self, key: Hashable, chore: Callable[[], object]) -> None:
         with self._lock:

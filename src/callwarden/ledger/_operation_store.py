@@ -107,10 +107,14 @@ class OperationStore:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def get(self, id: str, *, tenant: str, lock: bool = False) -> tuple[Record, float]:
-        """An operation as it reads now, and the time. Another tenant's is as missing as one that never was."""
+    def get(self, id: str, *, tenant: str, lock: bool = False, known: Record | None = None) -> tuple[Record, float]:
+        """An operation as it reads now, and the time. Another tenant's is as missing as one that never was.
+
+        `known` is the operation as it was committed earlier, which spares decoding it if it has not changed since.
+        """
         row = self._row(_LOCK_BY_ID if lock else _BY_ID, id)
-        if row is None or (record := _decode(row)).tenant != tenant:
+        record = row and (known if known and known.revision == row.revision else _decode(row))
+        if record is None or record.tenant != tenant:
             raise LookupError(f"There is no operation {id!r} for this tenant.")
         return as_of(record, row.now), row.now
 
@@ -118,9 +122,11 @@ class OperationStore:
         is_id = isinstance(id, str) and id.isascii() and id.isprintable()  # a driver would choke on anything else
         return query.first(self._connection, {"id": id}) if is_id else None
 
-    def change(self, id: str, tenant: str, how: Callable[[Record, float], Record]) -> tuple[Record, Record]:
+    def change(
+        self, id: str, tenant: str, how: Callable[[Record, float], Record], *, known: Record | None = None
+    ) -> tuple[Record, Record]:
         """Apply one of the pure changes; gives the operation before and after."""
-        before, now = self.get(id, tenant=tenant, lock=True)
+        before, now = self.get(id, tenant=tenant, lock=True, known=known)
         after = how(before, now)
         if after is before:
             return before, before

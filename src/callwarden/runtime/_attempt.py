@@ -108,7 +108,7 @@ class Attempt:
             # Another worker may have told the user "unknown" by now, and this one's result may reach nobody.
             ending = ending._replace(told=False)
         end = partial(_record.end, number=self._number, ending=ending)
-        return tx.operations.change(self._record.id, self._record.tenant, end)
+        return tx.operations.change(self._record.id, self._record.tenant, end, known=self._record)
 
     def _deliver(self, ending: Ending) -> Future[tuple[Record, Record]]:
         return self._ledger.deliver(self._key, partial(self._end, ending), self._report_contradiction)

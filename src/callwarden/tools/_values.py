@@ -82,6 +82,8 @@ def _canonical(value: Any) -> str:
     """Ledgers store digests of this text: what it gives for a value can never change."""
     if type(value) is str:
         return encode_basestring_ascii(value)
+    if type(value) is int and value.bit_length() < 64:
+        return str(value)
     if isinstance(value, Enum):
         return _canonical(value.value)
     if value is None or isinstance(value, str | bool):
