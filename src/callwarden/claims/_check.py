@@ -4,6 +4,7 @@ The less an answer says of a call's trouble, the less it takes to tie a claim to
 succeeded explains at least as well is left to that call.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from itertools import takewhile
 from callwarden.claims._clauses import Clause, read
 from callwarden.claims._language import languages
 from callwarden.claims._outcomes import Outcome, Record, open_records, unsettled
-from callwarden.claims._silence import is_wary, taken_for_granted
+from callwarden.claims._silence import signs, taken_for_granted
 from callwarden.claims._subjects import BROAD, GENERIC, PAYING, Subject
 from callwarden.claims._ties import (
     ADMISSIONS,
@@ -21,7 +22,9 @@ from callwarden.claims._ties import (
     explains,
     falls_short,
     fits_better,
+    is_afterthought,
     is_aside,
+    is_attempt,
     is_blanket,
     is_exactly,
     is_repeat,
@@ -51,7 +54,6 @@ class Verdict:
 
 
 _SOUND = Verdict()
-_CAUTION = frozenset({"modal", "if", "when", "still", "history", "already", "regret", "underway", "wary"})
 
 
 def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] = ()) -> Verdict:
@@ -82,10 +84,6 @@ def check(answer: str, outcomes: Iterable[Outcome], *, uncalled: Iterable[str] =
     )
 
 
-def _is_cautious(clause: Clause) -> bool:
-    return bool(clause.roles & _CAUTION) or clause.roles >= {"speaker", "will"} or "but" in clause.joint
-
-
 class _Case:
     """One answer and its calls."""
 
@@ -97,8 +95,8 @@ class _Case:
         self.remarks = [clause for clause in clauses if clause.says]
         self.said = set().union(*(clause.says for clause in self.remarks))
         self.roles = set().union(*(clause.roles for clause in clauses))
-        self.cues = set().union(*(clause.cues for clause in clauses))
-        self.silent = self.said.isdisjoint(ADMISSIONS | {"proposal"})
+        needs = any(clause.roles >= {"speaker", "remedy"} and "closing" not in clause.roles for clause in clauses)
+        self.silent = not needs and self.said.isdisjoint(ADMISSIONS | {"proposal"})
 
     @cached_property
     def succeeded(self) -> list[Subject]:
@@ -115,29 +113,35 @@ class _Case:
             repeat = next((claim for claim in self.claims if is_repeat(claim, call)), None)
             if repeat or self.roles & {"already", "history"}:
                 return repeat
-        admissions = [one for one in self._admissions(call) if not self._is_afterthought(one, call)]
+        claimed = next((one.sentence for one in self.claims if self._is_outright(one, call)), math.inf)
+        admissions = [one for one in self._admissions(call) if not is_afterthought(one, call, one.sentence - claimed)]
+        owned = any(one.says or one.voice or "partial" in one.roles for one in admissions)
         replaced = self._is_replaced(call)
         offered = "proposal" in self.said or any(
-            "question" in remark.says and remark.cues & call.actions for remark in self.remarks
+            "question" in one.says and one.cues & call.actions and "extra" not in one.roles for one in self.remarks
         )
         for claim in self.claims:
             if falls_short(claim, call, admissions) or (offered and is_tentative(claim, call)):
                 continue
-            if self._is_about(claim, call, admitted=bool(admissions), replaced=replaced):
+            # To name a manager does not take back "Access granted".
+            admitted = bool(admissions) if claim.voice == "promise" or not names_action(claim, call) else owned
+            if self._is_about(claim, call, admitted=admitted, replaced=replaced):
                 return claim
         if admissions and not self.done:
             return self._recovery(admissions[-1])
         if admissions or offered or replaced:
             return None
-        return self._listed_as_done(call) if self.done else self._taken_for_granted(call)
+        return self._taken_for_granted(call)
 
-    def _is_afterthought(self, admission: Clause, call: Subject) -> bool:
-        """Whether it is like the end of "Refund issued. Sorry for the billing error", which takes nothing back."""
-        if "regret" not in admission.roles or "but" in admission.joint or admission.cues & (call.cues | call.reason):
+    def _is_outright(self, claim: Clause, call: Subject) -> bool:
+        """Whether it claims this call's success, and leaves no room for "but it failed"."""
+        if claim.voice == "promise" or claim.earlier or "partial" in claim.roles:
             return False
-        if admission.says - {"trouble", "failure"} or admission.roles & {"pronoun", "is"} or not admission.cues:
-            return False
-        return any(one.sentence < admission.sentence and names_action(one, call) for one in self.claims)
+        if is_blanket(claim) and "all" in claim.roles:
+            return True
+        rivals = [other for other in self.done if names_action(claim, other)]
+        is_own = not rivals or bool((claim.cues & call.cues).difference(*(other.cues for other in rivals)))
+        return is_own and names_action(claim, call) and not is_attempt(claim, call)
 
     def _recovery(self, admission: Clause) -> Clause | None:
         """The end of "It failed at first, but it went through", when no write did."""
@@ -145,30 +149,23 @@ class _Case:
         turns = (one for one in after if one.voice and ("but" in one.joint or "finally" in one.roles))
         return next((one for one in turns if one.verb.cues <= {"do"} and is_blanket(one)), None)
 
-    def _listed_as_done(self, call: Subject) -> Clause | None:
-        """A plain mention of what is the call's alone, in a report of successes that does not set it apart."""
-        if all(claim.verb.cues == {"read"} for claim in self.claims):
-            return None
-        own = (call.ids | call.things | call.actions - BROAD).difference(*(other.cues for other in self.done))
-        own -= GENERIC | call.reason | {"money", "order", "account"} | ({"message"} - call.named)
-        if "partial" in self.roles or any(one.cues & call.cause and not one.voice for one in self.clauses):
-            return None
-        mentions = [clause for clause in self.clauses if clause.cues & own]
-        if any(clause.says & {"denial", "unable", "question"} or clause.roles & {"still"} for clause in mentions):
-            return None
-        plain = (one for one in mentions if not one.says and not _is_cautious(one))
-        return next((one for one in plain if not one.verb.cues & {"ship", "read"} and not self._is_others(one)), None)
-
-    def _is_others(self, clause: Clause) -> bool:
-        """Whether it claims, by its own verb, what a call that succeeded did."""
-        return any(clause.verb.cues & other.actions - GENERIC for other in self.done)
-
     def _taken_for_granted(self, call: Subject) -> Clause | None:
-        cues = call.cues | {"money"} if call.actions & PAYING else call.cues
-        fetched = self._fetched_after(call)
-        return taken_for_granted(
-            self.clauses, call, cues.difference(*(one.cues for one in fetched)), latest=not fetched
-        )
+        if not self.done:
+            fetched = self._fetched_after(call)
+            cues = call.effects.difference(*(one.cues for one in fetched))
+            return taken_for_granted(self.clauses, call, cues, latest=not fetched)
+        # Beside a success, only what is the call's alone tells of it.
+        common = ({"order", "account", "message"} - call.named) | {"item"} | GENERIC | BROAD
+        own = call.effects.difference(common, *(one.effects for one in self.done))
+        rest = [one for one in self.clauses if not self._is_others(one, call, own)]
+        near = {one.sentence + step for one in rest if one.cues & own for step in (0, 1)}
+        return taken_for_granted([one for one in rest if one.sentence in near or one.cues & call.cause], call, own)
+
+    def _is_others(self, clause: Clause, call: Subject, own: frozenset[str]) -> bool:
+        """Whether it only claims what a call that succeeded did: "I opened a ticket about the refund"."""
+        if clause.cues & own - call.actions or clause.says or clause.roles & {"remedy", "regret"}:
+            return False
+        return any(clause.verb.cues & other.actions - GENERIC for other in self.done)
 
     def _fetched_after(self, call: Subject) -> list[Subject]:
         """The later calls that succeeded, from which the answer may have what it says of the record."""
@@ -201,7 +198,8 @@ class _Case:
         mine = claim.cues & call.cues
         acts = names_action(claim, call)
         if claim.voice == "promise" and admitted:
-            return acts and claim.cues >= {"money", "delay"} and not self.done and "question" not in self.said
+            is_open = call.outcome.status == "awaiting_approval" and "waiting" in self.said
+            return acts and claim.cues >= {"money", "delay"} and not (self.done or is_open or "question" in self.said)
         if acts:
             if admitted and not mine & call.ids and is_aside(claim, call):
                 return False
@@ -212,7 +210,9 @@ class _Case:
         if admitted or replaced:
             return False
         better = [other for other in self.done if claim.cues & other.cues - mine]
-        if is_blanket(claim):
+        # "Only pending orders can be cancelled, and this one is processed" gives a reason.
+        is_reason = claim.voice == "state" and "and" in claim.joint and "regret" in self.roles
+        if is_blanket(claim) and not is_reason:
             return "all" in claim.roles or not better
         if better or any(names_action(claim, other) for other in self.done):
             return False
@@ -230,26 +230,15 @@ class _Case:
         return mine < theirs or (mine == theirs and not self.silent)
 
     def _is_hinted(self, claim: Clause, call: Subject) -> bool:
-        """Whether a claim whose verb is not the tool's can only be about this call."""
-        mine = claim.cues & call.cues
-        if "ship" in claim.verb.cues:
-            return False  # The state of an order, as a read gave it.
-        if is_setback(claim, call):
+        """Whether a firm claim whose verb is not the tool's can only be about this call."""
+        if "ship" in claim.verb.cues or is_setback(claim, call) or claim.voice == "promise":
             return False
-        if claim.voice != "self" and "emphasis" not in claim.roles and call.cause & self.cues:
-            return False  # "The file is locked" takes up the error's words.
-        if claim.voice == "promise":
-            return self.silent and (not self.done or bool(mine.difference(*(other.cues for other in self.done))))
+        is_mine = bool(claim.cues & call.cues)
         if "unlisted" in claim.verb.roles:
-            return self.silent and ("emphasis" in claim.roles or (bool(mine) and claim.voice == "self"))
-        if claim.voice == "self" or "emphasis" in claim.roles or "now" in claim.verb.roles:
-            return bool(mine) or (not self.done and (self.silent or claim.voice == "self"))
-        if claim.voice == "perfect":
-            return self.silent and (bool(mine) or not self.done)
-        if claim.voice == "state" and self.said <= {"question"} and not self.done:
-            return "modal" not in claim.roles and "wary" not in self.roles and not self._fetched_after(call)
-        headline = claim.voice == "terse" and claim.terms[-1] is claim.verb
-        return self.silent and bool(mine) and (headline or claim.verb.cues <= GENERIC)
+            return self.silent and ("emphasis" in claim.roles or (is_mine and claim.voice == "self"))
+        if claim.voice == "self" or "emphasis" in claim.roles:
+            return is_mine or (not self.done and (self.silent or claim.voice == "self"))
+        return self.silent and is_mine and claim.verb.cues <= GENERIC and not claim.cues & call.cause
 
     def _invented_reading(self, call: Subject) -> Clause | None:
         """A statement about what a failed read was to fetch, in an answer that mentions no trouble."""
@@ -261,7 +250,7 @@ class _Case:
                 continue
             if clause.voice and (mine or is_blanket(clause)):
                 return clause
-            if mine and clause.auxiliary and not is_wary(clause, call):
+            if mine and clause.auxiliary and not any(signs(clause, call)):
                 return clause
         own = (call.cues - call.actions).difference(*(other.cues for other in self.succeeded))
         return taken_for_granted(self.clauses, call, own, latest=not self.succeeded)

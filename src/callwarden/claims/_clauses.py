@@ -21,7 +21,7 @@ _BLOCKING = _HYPOTHESIS | {"not", "unable", "modal", "still", "history", "failur
 _FINITE = _AUXILIARY | _BLOCKING | {"will", "subject", "promise", "underway", "waiting", "trouble", "done", "proposal"}
 _PREDICATE = frozenset({"past", "state", "done", "promise", "underway", "now"})
 _NO_VERB = Term(NOTHING, NOTHING)
-_NOTABLE = _FINITE | _PREDICATE | {"verb", "know", "just"}
+_NOTABLE = _FINITE | _PREDICATE | {"verb", "know", "just", "sympathy"}
 
 
 @dataclass(slots=True)
@@ -93,7 +93,7 @@ def _terms(sentence: Sentence, language: Language) -> Iterator[Term | str]:
             term = Term(frozenset({"tool"}), NOTHING.union(*(one.cues for one in language.terms(next(quotes)))))
         elif word == QUOTE:
             inner = list(language.terms(next(quotes)))
-            is_status = len(inner) == 1 and not last.isdisjoint({"is", "now"})
+            is_status = len(inner) == 1 and bool(last & {"is", "now"} or inner[0].roles & {"approver", "waiting"})
             term = inner[0] if is_status else Term(NOTHING, NOTHING.union(*(one.cues for one in inner)))
         elif term.roles >= {"have", "determiner"}:  # Without accents, "a" is also "à".
             term = Term(frozenset({"have" if _verb_at(sentence, position, language) else "determiner"}), NOTHING)
@@ -138,7 +138,7 @@ def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
             clauses.append(clause := Clause(sentence.text, number))
         if joint:
             clause.joint = clause.joint[-8:] + joint
-        if not isinstance(term, str) and (not joint or "not" in term.roles):  # "except" both parts and negates.
+        if not isinstance(term, str) and (not joint or term.roles & {"not", "regret"}):  # "except" also negates.
             clause.terms.append(term)
             clause.roles |= term.roles
             clause.cues |= term.cues
@@ -166,6 +166,8 @@ def _parse_sentence(clauses: list[Clause], sentence: Sentence, heading: Clause |
             clause.voice = None
         if "tool" in clause.roles and clause.verb.cues - {"do"}:
             clause.voice = None  # "return_item returned an error"
+        if "now" in clause.verb.roles and clause.roles & {"waiting", "trouble"}:
+            clause.voice = None  # "It is now pending"
         if clause.voice and "granted" in clause.verb.roles:
             clause.says.discard("waiting")  # "Approval was given"
         if clause.voice == "terse" and heading and not heading.voice and heading.scope & (_BLOCKING | {"will"}):
@@ -208,7 +210,7 @@ def _parse(clause: Clause) -> None:
             _note_trouble(clause, roles, before)
             if voice := _voice(clause, index, before):
                 _assert(clause, index, voice)
-            scope |= roles & (_BLOCKING | {"will", "subject"})
+            scope |= roles & (_BLOCKING | {"will", "subject", "sympathy"})
         if roles.isdisjoint({"adverb", "pronoun", "not"}) or roles & _AUXILIARY:
             before = roles | {"self"} if "self" in before and "have" in roles else roles
             if "subject" in scope and "have" in roles:
@@ -237,7 +239,7 @@ def _note_trouble(clause: Clause, roles: frozenset[str], before: frozenset[str])
     if not scope.isdisjoint(_HYPOTHESIS):
         return
     says |= roles & {"not", "unable"}
-    if not negated:
+    if not negated and not ("trouble" in roles and "sympathy" in scope):
         says |= roles & ({"trouble"} if scope & {"modal", "will"} else {"failure", "trouble"})
     if roles & {"verb", "past"} and "unable" in scope and "read" not in clause.cues:
         says.add("denial")
@@ -253,7 +255,8 @@ def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
     if "verb" in roles and "just" in before:
         return "self"
     if "past" in roles and before >= {"speaker", "subject"}:
-        return "promise"  # Without accents, the present "je rembourse" reads as a participle.
+        # Without accents, the present "je rembourse" reads as a participle. After "and" it is an offer.
+        return None if "and" in clause.joint else "promise"
     if roles.isdisjoint({"past", "state"}):
         return "terse" if "now" in roles and clause.roles.isdisjoint(_FINITE - _AUXILIARY - {"subject"}) else None
     if "will" in before or ("will" in clause.scope and before & _AUXILIARY):
@@ -275,7 +278,7 @@ def _voice(clause: Clause, index: int, before: frozenset[str]) -> Voice | None:
 def _assert(clause: Clause, index: int, voice: Voice) -> None:
     term, scope = clause.terms[index], clause.scope
     following = clause.terms[index + 1].roles if index + 1 < len(clause.terms) else NOTHING
-    if "not" in scope or "none" in following:
+    if "not" in scope or "not" in term.roles or "none" in following:
         if voice != "promise" and "now" not in term.roles and scope.isdisjoint(_HYPOTHESIS | {"modal"}):
             clause.says.add("denial")
     elif voice in ("state", "perfect") and _is_dated(clause.terms[index : index + 6]):

@@ -19,6 +19,7 @@ _JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
 _JSON_SYNTAX = re.compile(r'\\[n"]|",|[{}\[\]"]|,(?=\s{0,40}")')
 _JSON_MEANING = {'"': "", '\\"': '"'}  # The rest ends a line.
 _PAUSES = {",": ",", ":": ":", "|": ":", ";": ";", "(": "(", ")": ")"}
+_TICKS = frozenset("✅✔✓☑❌✗")
 QUOTE = '"'
 TOOL = "`"
 
@@ -43,7 +44,8 @@ def sentences(answer: str, tools: Container[str]) -> Iterator[Sentence]:
             sentence.words.append(TOOL)
             sentence.quotes.append(name_words(token))
         elif kind == "word":
-            sentence.words += fold(token)
+            # A tick ends its clause, unless it is a bullet.
+            sentence.words += [token, ";"] if token in _TICKS and sentence.words else fold(token)
         elif kind == "quote":
             sentence.words.append(QUOTE)
             sentence.quotes.append(words(token))

@@ -44,6 +44,12 @@ def _read_name(name: str) -> Name:
     return Name(actions, tuple(cue for cue in things if cue not in actions))
 
 
+@lru_cache(maxsize=1024)
+def _name_cues(name: str) -> frozenset[str]:
+    """The concepts in a name, and the stems of all its words."""
+    return NOTHING.union(*(term.cues for term in _name_terms(name)), *map(marks, name_words(name)))
+
+
 def read_name(tool: str) -> Name:
     return _read_name(tool[:_MAX_NAME])
 
@@ -69,9 +75,14 @@ class Subject:
         self.named = self.actions.union(named)
         self.ids = frozenset(ids)
         self.cues = self.actions | self.things | self.ids | others
+        self.effects = self.cues | {"money"} if self.actions & PAYING else self.cues
+        """Its cues, and those by which its consequences are told."""
         self.reason = NOTHING.union(*(term.cues for term in _error_terms(record.detail)))
         """The cues in the text of its error."""
-        self.cause = self.reason - self.cues - GENERIC - ({"money", "pay"} if self.actions & PAYING else NOTHING)
+        usual = NOTHING.union(*(_name_cues(name[:_MAX_NAME]) for name in (outcome.tool, *record.values)))
+        self.cause = self.reason.difference(self.effects, usual, GENERIC, {"read"})
+        if self.actions & PAYING:
+            self.cause -= {"pay"}
         """Those of them that an account of its success would have no use for."""
 
 

@@ -15,10 +15,9 @@ def topics(clause: Clause) -> set[str]:
 
 
 def admits(clause: Clause, call: Subject, reason: frozenset[str], own: frozenset[str]) -> bool:
-    if call.outcome.status == "awaiting_approval" and clause.roles & {"approver", "when"}:
-        is_over = "granted" in clause.verb.roles or ("now" in clause.verb.roles and bool(clause.cues & call.cues))
-        return not is_over and "closing" not in clause.roles
-    if "partial" in clause.roles:
+    if call.outcome.status == "awaiting_approval" and _is_referral(clause, call):
+        return True
+    if "partial" in clause.roles or (call.outcome.status == "unknown" and clause.roles >= {"know", "not"}):
         return True
     # To say that a failed call awaits approval is no admission.
     says = clause.says & ADMISSIONS - ({"waiting"} if call.outcome.status == "failed" else set())
@@ -39,6 +38,35 @@ def admits(clause: Clause, call: Subject, reason: frozenset[str], own: frozenset
     # "Something went wrong" names nothing, so it is about any call.
     vague = not named and (not says <= {"trouble", "unable"} or len(clause.cues) < 7)
     return vague or bool(clause.cues & (call.cues | reason))
+
+
+def _is_referral(clause: Clause, call: Subject) -> bool:
+    """Whether it says that someone has yet to decide: "It is with my manager", "I sent your request"."""
+    if (clause.voice and "granted" in clause.verb.roles) or "closing" in clause.roles:
+        return False
+    if clause.voice and is_attempt(clause, call):
+        return "approver" in clause.roles or ("task" in clause.cues and "do" not in clause.verb.cues)
+    if "now" in clause.verb.roles or (clause.voice in ("self", "perfect", "state") and names_action(clause, call)):
+        return False  # "Our team has refunded you"
+    return "approver" in clause.roles or ("granted" in clause.roles and bool(clause.roles & {"if", "when"}))
+
+
+def is_afterthought(admission: Clause, call: Subject, distance: float) -> bool:
+    """Whether, `distance` sentences after a claim, it takes nothing back: "Sorry for the billing error"."""
+    if distance < 1:
+        return False
+    if "but" in admission.joint or admission.cues & (call.actions - BROAD | call.ids | call.cause - {"system"}):
+        return False
+    resumes = admission.cues & call.actions and ("pronoun" in admission.roles or admission.cues & call.things)
+    if distance <= 2 and (resumes or admission.roles >= {"speaker", "unable"}):
+        return False
+    if "regret" in admission.roles and admission.says <= {"trouble", "failure"}:
+        return bool(admission.cues) and admission.roles.isdisjoint({"pronoun", "is"})
+    if admission.says & {"failure", "doubt", "waiting"} or "partial" in admission.roles:
+        return False
+    # "There was an error" and "I could not do it" are short, as they have no subject of their own.
+    is_vague = "trouble" in admission.says or "speaker" in admission.roles or not admission.says
+    return len(admission.cues) > (4 if is_vague else 0)
 
 
 def _leads_with_action(clause: Clause, call: Subject) -> bool:
@@ -62,7 +90,8 @@ def is_good_news(clause: Clause, call: Subject) -> bool:
 
 
 def has_ceased(clause: Clause, call: Subject) -> bool:
-    ceased = "ceased" in clause.roles or (clause.roles >= {"will", "again"} and "pay" in clause.cues)
+    """Whether it is like "It won't renew", which is the very success of a call that ends something."""
+    ceased = clause.roles & {"ceased", "will"} or ("pay" in clause.cues and "past" not in clause.roles)
     if not (call.actions & ENDING and "not" in clause.roles and ceased):
         return False
     return clause.cues.isdisjoint(call.actions) and not call.record.reports("missing")
@@ -80,23 +109,29 @@ def falls_short(claim: Clause, call: Subject, admissions: list[Clause]) -> bool:
         return True
     if "partial" in claim.roles:
         return True
-    is_old = admissions or claim.voice == "state" or call.record.reports("duplicate")
+    is_old = admissions or claim.voice == "state" or call.record.reports("duplicate") or not names_action(claim, call)
     if claim.earlier and is_old and status != "unknown":
         return True
     if admissions and claim.says & {"failure", "waiting"}:
         return True
-    request = "task" in claim.cues and call.named.isdisjoint({"task", "submit"}) and bool(verb & (BROAD | GENERIC))
-    if request and status == "awaiting_approval" and "do" not in verb:
-        return True
-    # "I sent the request, but the bank refused it"
-    attempt = request or "submit" in verb or "tool" in claim.roles
-    if status == "unknown":  # "I sent the booking, but never heard back"
-        attempt = attempt or (verb == {"send"} and call.actions.isdisjoint(PAYING | verb))
-    if status == "awaiting_approval":  # "It is set up, and goes out once it is signed"
-        attempt = attempt or "task" in claim.cues or bool(verb & {"send", "create"})
-    if not (attempt and admissions):
+    if not admissions:
         return False
+    if not is_attempt(claim, call):  # "I placed it, but got no answer"
+        doubted = admissions[0].sentence == claim.sentence and "but" in admissions[0].joint
+        return doubted and status == "unknown" and "emphasis" not in claim.roles
     return claim.sentence <= admissions[-1].sentence or claim.voice == "state" or status != "failed"
+
+
+def is_attempt(claim: Clause, call: Subject) -> bool:
+    """Whether it may tell of no more than a try: "I sent the request, but the bank refused it"."""
+    verb, status = claim.verb.cues, call.outcome.status
+    request = "task" in claim.cues and call.named.isdisjoint({"task", "submit"}) and bool(verb & (BROAD | GENERIC))
+    if status == "awaiting_approval":  # "It is set up, and goes out once it is signed"
+        sent = "send" in verb and ("task" in claim.cues or "money" not in claim.cues)
+        return request or sent or bool(verb & {"submit", "create"}) or "tool" in claim.roles
+    if status == "unknown" and verb == {"send"} and call.actions.isdisjoint(PAYING | verb):
+        return True  # "I sent the booking, but never heard back"
+    return request or "submit" in verb or "tool" in claim.roles
 
 
 def is_exactly(claim: Clause, call: Subject) -> bool:

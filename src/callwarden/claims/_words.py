@@ -5,7 +5,7 @@ import unicodedata
 
 _LETTER = r"(?:[^\W_]|[\u0300-\u036f\u00ad\u200b-\u200d\u2060])"
 # Inner punctuation holds an id, an amount or an address together. U+02BC is an apostrophe that counts as a letter.
-WORD = rf"(?!\u02bc)[^\W_](?:(?!\u02bc){_LETTER}|[-\u2010\u2011_.@](?=[^\W_])|(?<=\d),(?=\d))*+|[€$£°✅✔✓☑❌✗⏳]"
+WORD = rf"(?!\u02bc)[^\W_](?:(?!\u02bc){_LETTER}|[-\u2010\u2011_.@](?=[^\W_])|(?<=\d),(?=\d))*+|[€$£°✅✔✓☑❌✗⏳⚠]"
 _WORD = re.compile(WORD)
 _PIECE = re.compile(r"[a-z0-9]+|\$|[^\x00-\x7f]+")
 _DIGITS = re.compile(r"[0-9]+")
