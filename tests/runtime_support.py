@@ -23,6 +23,11 @@ def refund(cents=900, order_id="O-1", **more):
     return call("create_refund", order_id=order_id, cents=cents, **more)
 
 
+def reply(id, *calls, finish="tool_calls"):
+    made = [{"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}} for c in calls]
+    return {"id": id, "choices": [{"message": {"role": "assistant", "tool_calls": made}, "finish_reason": finish}]}
+
+
 async def execute(runtime, *calls, caller=ANA, run_id="run-1", **options):
     """One turn. A single call gives a single result."""
     results = await runtime.execute(calls, caller=caller, run_id=run_id, **options)

@@ -7,7 +7,7 @@ CREATE TABLE public.callwarden_format (
     version integer NOT NULL
 );
 CREATE TABLE public.callwarden_links (
-    name text NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
     operation bigint NOT NULL
 );
 CREATE TABLE public.callwarden_operations (

@@ -91,7 +91,7 @@ async def test_prune_spares_what_is_open_or_still_protects(bank, ledger):
     runtime = Runtime(tools, ledger=ledger)
     *_, unknown, untold = [await execute(runtime, refund(n), run_id=f"run-{n}") for n in range(4)]
     await runtime.resolve(untold.operation_id, **LEAD, happened=True)
-    keyed, pending = await execute(runtime, *(call(name, order_id="O", cents=1) for name in ("keyed", "asking")))
+    keyed, pending = [await execute(runtime, call(n, order_id="O", cents=1), run_id=n) for n in ("keyed", "asking")]
     await execute(runtime, refund(), caller=EVE)
 
     async def left():
@@ -103,6 +103,16 @@ async def test_prune_spares_what_is_open_or_still_protects(bank, ledger):
     assert await left() == [r.operation_id for r in (unknown, untold, keyed, pending)]
     assert (await runtime.prune(all_tenants=True, older_than=0, live_keys=True)).operations == 2
     assert await left() == [r.operation_id for r in (unknown, untold, pending)]
+
+
+async def test_prune_keeps_the_finished_writes_of_an_own_loops_paused_turn(bank, ledger):
+    runtime = Runtime([bank.tool(name="voucher"), bank.tool(approval=True)], ledger=ledger)
+    turn = [call("voucher", order_id="V", cents=5), refund()]
+    _, pending = await execute(runtime, *turn)
+    assert (await runtime.prune(tenant="acme", older_than=0)).operations == 0
+    await runtime.approve(pending.operation_id, **LEAD)
+    await execute(runtime, *turn)
+    assert bank.paid == [("V", 5), ("O-1", 900)]
 
 
 async def test_prune_keeps_the_writes_of_a_run_that_can_be_resumed_and_its_conversation(bank, ledger):

@@ -1,4 +1,4 @@
-"""Not knowing: reconciliation, resending, holds and late successes."""
+"""Not knowing: reconciliation, resending and late successes."""
 
 import asyncio
 import threading
@@ -156,136 +156,6 @@ async def test_a_write_cancelled_between_attempts_frees_its_key(bank, ledger):
     assert (await execute(runtime, refund())).status == "succeeded" and len(bank.paid) == 1
 
 
-@pytest.mark.parametrize(
-    ("declared", "retry", "where", "code"),
-    [
-        ({}, {"cents": 1}, {}, "HELD"),
-        ({}, {"cents": 1}, {"run_id": "run-2", "conversation_id": "c"}, "HELD"),
-        ({}, {}, {"run_id": "run-2"}, "HELD"),
-        ({}, {"cents": 1}, {"run_id": "run-2"}, None),
-        ({}, {}, {"caller": BEN, "conversation_id": "c"}, None),
-        (ON_ORDER, {"cents": 1}, {"caller": BEN}, "HELD"),
-        (ON_ORDER, {"order_id": "O-2"}, {}, None),
-        ({"effect": Write(dedupe=False)}, {}, {}, "HELD"),
-        ({"effect": Write(key=["order_id"])}, {"cents": 1}, {}, "CONFLICT"),
-        ({"effect": Write(key=["order_id"])}, {"order_id": "O-2"}, {}, None),
-        ({"effect": Write(key=["order_id"]), **ON_ORDER}, {"cents": 1}, {}, "HELD"),
-    ],
-)
-async def test_what_an_unknown_operation_holds(bank, ledger, declared, retry, where, code):
-    options = dict(declared)
-    runtime = Runtime([bank.tool(options.pop("effect", None), "reply lost", **options)], ledger=ledger)
-    await execute(runtime, refund(), conversation_id="c")
-    result = await execute(runtime, refund(**retry), **where)
-    assert (result.code, len(bank.paid)) == (code, 1 if code else 2)
-    assert "caller" not in where or code is None or "900" not in result.output
-
-
-async def test_the_hold_on_its_user_lasts_until_one_result_has_told_them(bank, ledger):
-    runtime = Runtime([bank.tool(None, "reply lost", **ON_ORDER), bank.tool(name="credit", **ON_ORDER)], ledger=ledger)
-    lost, fallback = await execute(runtime, refund()), call("credit", order_id="O-1", cents=900)
-    await runtime.resolve(lost.operation_id, **LEAD, happened=True, result={"id": "re_1"})
-    assert (await execute(runtime, refund(1), caller=BEN)).status == "succeeded"
-    for _ in range(2):  # the same turn, delivered again, is still not run
-        told = await execute(runtime, fallback, run_id="run-2")
-        assert told.code == "CONFLICT" and "re_1" in told.output
-    assert (await execute(runtime, refund(2), run_id="run-2")).status == "succeeded"
-    assert bank.paid == [("O-1", 900), ("O-1", 1), ("O-1", 2)]
-
-
-async def test_a_held_call_reconciles_first_and_is_replayed_if_equal(bank, ledger):
-    await execute(Runtime([bank.tool(None, "reply lost")], ledger=ledger), refund())
-    again = await execute(Runtime([bank.tool(bank.reconciled())], ledger=ledger), refund(), run_id="run-2")
-    assert (envelope(again), len(bank.paid)) == ({"ok": True, "data": {"refunded": 900}, "replayed": True}, 1)
-
-
-@pytest.mark.parametrize("declared", [{}, ON_ORDER])
-async def test_a_success_replayed_in_a_new_run_stands_for_the_rest_of_that_run(bank, ledger, declared):
-    runtime = Runtime([bank.tool(None, "reply lost", **declared)], ledger=ledger)
-    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
-    assert [envelope(await execute(runtime, refund(), run_id="run-2"))["replayed"] for _ in range(2)] == [True] * 2
-    await execute(runtime, refund(5), run_id="run-2")
-    assert ((await execute(runtime, refund(), run_id="run-2")).code, len(bank.paid)) == ("CONFLICT", 2)
-
-
-async def test_a_reworded_retry_sent_twice_in_one_reply_is_refused_twice(bank, ledger):
-    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
-    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
-    assert [r.code for r in await execute(runtime, refund(reason="b"), refund(reason="b"))] == ["CONFLICT"] * 2
-
-
-async def test_a_conflict_does_not_free_the_calls_written_beside_it(bank, ledger):
-    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
-    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
-    other, reworded = await execute(runtime, refund(5, "O-2"), refund(reason="again"))
-    assert (other.code, reworded.code, bank.paid) == ("CONFLICT", "CONFLICT", [("O-1", 900)])
-    assert (await execute(runtime, refund(5, "O-2"))).status == "succeeded"
-
-
-async def test_an_equal_retry_behind_a_conflict_is_replayed(bank, ledger):
-    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
-    lost = await execute(runtime, refund(), conversation_id="c")
-    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
-    other, equal = await execute(runtime, refund(5, "O-2"), refund(), run_id="run-2", conversation_id="c")
-    assert (other.code, envelope(equal)["replayed"], bank.paid) == ("CONFLICT", True, [("O-1", 900)])
-
-
-async def test_a_turn_that_calls_its_write_unknown_does_not_end_the_hold(bank, ledger):
-    answers = [False]  # the first inquiry settles nothing
-
-    def find(ctx, args):
-        return answers.pop() if answers else bank.find(ctx, args)
-
-    runtime = Runtime([bank.tool(bank.reconciled(reconcile=find), "reply lost")], ledger=ledger)
-    assert [r.code for r in await execute(runtime, refund(), refund(5, "O-2"))] == ["OUTCOME_UNKNOWN", "CONFLICT"]
-    assert ((await execute(runtime, refund(reason="again"))).code, bank.paid) == ("CONFLICT", [("O-1", 900)])
-
-
-@pytest.mark.parametrize(("committed", "then"), [(True, None), (False, "CONFLICT")])
-async def test_a_conflict_is_reported_even_if_the_ledger_fails_as_the_hold_ends(
-    bank, ledger, monkeypatch, committed, then
-):
-    runtime = Runtime([bank.tool(None, "reply lost")], ledger=ledger)
-    await runtime.resolve((await execute(runtime, refund())).operation_id, **LEAD, happened=True)
-
-    async def failing(work, write=runtime._ledger.write):
-        if committed:
-            await write(work)
-        raise BusyError("locked")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(runtime._ledger, "write", failing)
-        assert "has already been done" in (await execute(runtime, refund(reason="again"))).output
-    assert (await execute(runtime, refund(5, "O-2"))).code == then
-
-
-async def test_a_held_setter_is_not_replayed_over_a_later_write(bank, ledger):
-    runtime = Runtime([bank.tool(Write(dedupe=False), "reply lost", **ON_ORDER)], ledger=ledger)
-    await runtime.resolve((await execute(runtime, refund(1))).operation_id, **LEAD, happened=True)
-    await execute(runtime, refund(2), caller=BEN)
-    assert "a later write has changed" in (await execute(runtime, refund(1))).output
-    assert (await execute(runtime, refund(1))).status == "succeeded"
-    assert [cents for _, cents in bank.paid] == [1, 2, 1]
-
-
-async def test_a_held_turn_of_setters_does_not_report_a_value_that_it_replaced(bank, ledger):
-    runtime = Runtime([bank.tool(Write(dedupe=False), "reply lost", **ON_ORDER)], ledger=ledger)
-    lost, turn = await execute(runtime, refund(1)), [refund(1), refund(2), refund(1)]
-    assert (await execute(runtime, *turn))[0].code == "HELD"
-    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
-    assert [result.code for result in await execute(runtime, *turn)] == [None, None, "CONFLICT"]
-
-
-async def test_a_success_reported_just_past_its_deadline_holds_nothing(ledger):
-    @tool(Write(), timeout=0.5)
-    async def pay(cents: int) -> None:
-        """Pay through a client that blocks."""
-        threading.Event().wait(0.6 if cents == 1 else 0)
-
-    runtime = Runtime([pay], ledger=ledger)
-    assert [(await execute(runtime, call("pay", cents=n))).code for n in (1, 2)] == [None, None]
-
-
 async def test_none_is_not_believed_from_another_users_session(bank, ledger):
     def in_this_session(ctx, args):
         return bank.find(ctx, args) if ctx.deps == "ana's session" else None
@@ -295,18 +165,6 @@ async def test_none_is_not_believed_from_another_users_session(bank, ledger):
     runtime = Runtime([bank.tool(effect, **ON_ORDER)], ledger=ledger)
     other = await execute(runtime, refund(), caller=BEN, deps="ben's session")
     assert (other.code, await state_of(runtime, lost), bank.paid) == ("HELD", "unknown", [("O-1", 900)])
-
-
-async def test_a_conflict_that_ends_a_hold_gives_the_status_even_without_the_data(bank, ledger):
-    limit = [1000]
-    tools = [bank.tool(None, "reply lost", **ON_ORDER)]
-    runtime = Runtime(tools, ledger=ledger, authorize=lambda ctx, args: args["cents"] <= limit[0])
-    lost = await execute(runtime, refund(900))
-    await runtime.resolve(lost.operation_id, **LEAD, happened=True)
-    limit[0] = 500
-    retry = await execute(runtime, refund(450))
-    assert retry.code == "CONFLICT" and "has already been done" in retry.output and "900" not in retry.output
-    assert bank.paid == [("O-1", 900)]
 
 
 async def test_a_ledger_error_does_not_show_a_result_that_the_caller_may_not_see(bank, ledger, monkeypatch):

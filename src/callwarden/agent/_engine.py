@@ -113,7 +113,7 @@ class _Loop:
             if turn.results:
                 state.close_turn(turn.results)  # for the caller's history alone: a resume executes the turn again
             raise
-        if paused and [r.status for r in paused] == [r["status"] for r in entry["results"]]:
+        if paused and [(r.status, r.code) for r in paused] == [(r["status"], r.get("code")) for r in entry["results"]]:
             return  # nobody has decided yet, and asking must not grow the journal
         self._record(entry)
         if screen and turn.calls:

@@ -77,7 +77,9 @@ class Links(NamedTuple):
     """The operation that held it back, or its twin in the same turn."""
     asked: str
     """For an equal call in its run: the latest request for approval, or another run's success that was replayed."""
+    reply: str
+    """Stored after `own` and `held`. It tells two turns apart only if both came with their reply's id."""
 
 
-def links(call: str, turn: str, of: Marks) -> Links:
-    return Links(call, digest("held", of.run, turn, of.equal), digest("asked", of.run, of.equal))
+def links(call: str, turn: str, reply: str, of: Marks) -> Links:
+    return Links(call, digest("held", of.run, turn, of.equal), digest("asked", of.run, of.equal), reply)

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._admission import Surroundings
-from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
+from callwarden.ledger._marks import DIGEST, Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
 from callwarden.ledger._statement import Statement
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
@@ -24,6 +25,7 @@ class Damaged(Exception):
 
 
 _c = operations.c
+_SEQ = attrgetter("seq")
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _IN_COLUMNS = ("seq", "id", "revision", "state", "until", "updated", "identity", "keyed", "rank", "untold")
 _STORED = (*(_c[name] for name in _IN_COLUMNS), _c.body)
@@ -34,11 +36,23 @@ def _role(name: str) -> sa.Select[Any]:
     return sa.select(*_STORED, sa.literal_column(f"'{name}'").label("role"))
 
 
+def _named(link: str) -> sa.ColumnElement[bool]:
+    """The links of that name, unless they are known to come from another reply. Names are hexadecimal."""
+    name, reply, nothing = param(link, type_=sa.Text), param("reply", type_=sa.Text), sa.literal_column("''", sa.Text)
+    stored_reply = sa.func.substr(links.c.name, sa.literal_column(str(DIGEST + 1)))
+    return sa.and_(
+        links.c.name >= name,
+        links.c.name < name.concat(sa.literal_column("'g'")),
+        sa.or_(reply == nothing, stored_reply == nothing, stored_reply == reply),
+    )
+
+
 def _surroundings() -> sa.Select[Any]:
     """All that bears on one call, in one statement and so from one snapshot."""
     holds = ("subject", "equal", "thread")
     near = sa.union_all(
-        *(_role(role).join_from(links, operations).where(links.c.name == param(role)) for role in Links._fields),
+        *(_role(role).join_from(links, operations).where(_named(role)) for role in ("own", "held")),
+        _role("asked").join_from(links, operations).where(links.c.name == param("asked")),
         _role("same").where(_c.identity == param("identity"), LIVE),
         *(_role("in_way").where(_c[name] == param(name), FLYING) for name in holds),
         # `|| ''` keeps the planner on the short index of untold operations, off a resource's whole history.
@@ -61,16 +75,12 @@ def _plain(column: str) -> sa.ColumnElement[str]:
 _SURROUNDINGS = Statement(_surroundings())
 _BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")))
 _LOCK_BY_ID = Statement(_WITH_TIME.where(_c.id == param("id")).with_for_update(key_share=True))
-_BY_LINK = Statement(
-    _WITH_TIME.add_columns(links.c.name)
-    .join_from(links, operations)
-    .where(links.c.name >= param("name"), links.c.name < param("past"))
-)
+_BY_LINK = Statement(_WITH_TIME.join_from(links, operations).where(_named("call")))
 _KEY_TAKEN = sa.select(_c.seq).where(_c.identity == param("identity"), LIVE)
 _INSERT = Statement(operations.insert())
 _UPDATE = Statement(operations.update().where(_c.seq == param("which"), _c.revision == param("read")))
 _LINK = Statement(links.insert())
-_UNLINK = links.delete().where(links.c.name == param("which"))
+_UNLINK = links.delete().where(_named("which"))
 
 
 def _decode(row: Sequence[Any]) -> Record:
@@ -135,12 +145,10 @@ class OperationStore:
             after = after.but(identity=None)  # its key went to another operation while it counted as failed
         return before, self.save(after, now, same_rank=after.rank == before.rank)
 
-    def recall(self, call: str, reply: str) -> tuple[str, Record] | None:
-        """A call's link and operation. Its reply tells it from its like only if both times it came with one."""
-        rows = _BY_LINK.rows(self._connection, {"name": call, "past": call + "g"})  # names are hexadecimal
-        fitting = (row for row in rows if not reply or row.name in (call, call + reply))
-        row = max(fitting, key=lambda row: (row.name == call + reply, row.seq), default=None)
-        return None if row is None else (row.name, as_of(_decode(row), row.now))
+    def recall(self, call: str, reply: str) -> Record | None:
+        """A call's own operation; the latest, if it comes without the id that would tell several replies apart."""
+        row = max(_BY_LINK.rows(self._connection, {"call": call, "reply": reply}), key=_SEQ, default=None)
+        return None if row is None else as_of(_decode(row), row.now)
 
     def surroundings(self, draft: Record, of: Marks, names: Links) -> Surroundings:
         values = {**of._asdict(), **names._asdict(), "identity": draft.identity}
@@ -148,9 +156,7 @@ class OperationStore:
         head = rows[0]
         near = Surroundings(now=head.now, last_rank=head.last_rank or 0, last_success=head.last_success or 0)
         seen: dict[str, Record] = {}
-        for row in rows:
-            if row.id is None:
-                continue
+        for row in () if head.id is None else sorted(rows, key=_SEQ):  # of several links, the latest counts
             if (record := seen.get(row.id)) is None:
                 record = as_of(stored := _decode(row), near.now)
                 # A lapse is stored before anything is built on it: that frees a key, and fences a slow renewal.
@@ -160,6 +166,15 @@ class OperationStore:
             elif row.role != "same" or record.state not in WITHOUT_EFFECT:
                 setattr(near, row.role, record)
         return near
+
+    def written_since(self, record: Record) -> bool:
+        """Whether its user has had a later success of its tool, in any run."""
+        of = marks(record)
+        later = _c.tenant == of.tenant, _c.state == "succeeded", _c.seq > record.seq, _c.owner == of.owner
+        return any(
+            _decode(row).tool == record.tool
+            for row in self._connection.execute(sa.select(*_STORED).where(*later)).all()
+        )
 
     def add(self, record: Record, now: float, of: Marks | None = None) -> Record:
         record = record.but(created=now, updated=now)
@@ -176,12 +191,12 @@ class OperationStore:
             raise Contended
         return saved
 
-    def link(self, name: str, record: Record, *, instead_of: Record | None = None) -> None:
+    def link(self, name: str, record: Record, *, reply: str = "", instead_of: Record | None = None) -> None:
         if instead_of is not None:
             if instead_of.id == record.id:
                 return
-            self._connection.execute(_UNLINK, {"which": name})
-        _LINK.count(self._connection, {"name": name, "operation": record.seq})
+            self._connection.execute(_UNLINK, {"which": name, "reply": reply})
+        _LINK.count(self._connection, {"name": name + reply, "operation": record.seq})
 
     def page(
         self, *, tenant: str | None, state: State | None, after: str | None, limit: int | None, newest_first: bool

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from callwarden.ledger._marks import owner_mark, tenant_mark
-from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
+from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._tables import FLYING, clock, operations, runs
 
 BATCH = 500
@@ -40,10 +40,12 @@ class Retention:
         now = clock(self._connection)
         cutoff, op = now - older_than, operations.c
 
+        other = operations.alias().c
+        is_open = sa.or_(other.state.in_(IN_FLIGHT), sa.and_(other.state.in_(UNSTARTED), other.until > now))
+
         def needed(run: sa.FromClause) -> sa.ColumnElement[bool]:
-            is_open = sa.or_(sa.text(FLYING.text), sa.and_(op.state.in_(UNSTARTED), op.until > now))
             reasons = [run.c.updated > cutoff, sa.and_(run.c.holder.is_not(None), run.c.until > now)]
-            reasons.append(sa.exists().where(op.run == run.c.run, is_open).correlate(run))
+            reasons.append(sa.exists().where(other.run == run.c.run, is_open).correlate(run))
             if not unfinished_runs:
                 reasons.append(sa.func.coalesce(run.c.status, "").not_in(_FINISHED))
             return sa.or_(*reasons)
@@ -55,6 +57,8 @@ class Retention:
             op.state.in_(("succeeded", *WITHOUT_EFFECT)), sa.and_(op.state.in_(UNSTARTED), op.until <= cutoff)
         )
         old_operations = [settled, op.updated <= cutoff, op.untold == 0]
+        # An own loop stores no run, but executes an open operation's whole turn again.
+        old_operations.append(op.run.not_in(sa.select(other.run).where(is_open)))
         # Stated as "its run is not kept" rather than "its run is gone", so that a dry run counts the same rows.
         kept_run = sa.select(runs.c.run).where(sa.or_(*(~condition for condition in old_runs))).correlate(None)
         old_operations.append(op.run.not_in(kept_run))

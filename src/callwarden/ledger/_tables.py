@@ -91,7 +91,8 @@ operations = sa.Table(
 links = sa.Table(
     "callwarden_links",
     metadata,
-    sa.Column("name", sa.Text, primary_key=True),
+    # Names are looked up by their start, and some collations sort "aa" after "z".
+    sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True),
     sa.Column("operation", sa.ForeignKey(operations.c.seq, ondelete="CASCADE"), nullable=False),
     sa.Index("callwarden_links_by_operation", "operation"),
     sqlite_with_rowid=False,

@@ -17,6 +17,7 @@ BEHIND_FAILED = refusal("DEPENDENCY_FAILED", "Not run: an earlier call that it d
 TAKEN = refusal("BUSY", "Not run: another operation on this record is still running. Try again later.")
 NO_LEDGER = refusal("INTERNAL_ERROR", "Not run: it could not be recorded first.")
 OUTDATED = refusal("UNSUPPORTED_VERSION", "Not run: the tool has changed. Call it again, by its present definition.")
+NEEDLESS = refusal("CONFLICT", "Not run: an equal call has already been done.")
 
 _NO_GUESS = "Do not send it again, and say neither that it succeeded nor that it failed."
 UNKNOWN = refusal("OUTCOME_UNKNOWN", f"It may or may not have happened, and must be checked. {_NO_GUESS}")
@@ -27,6 +28,7 @@ _HIDDEN = _envelope.without_data("Done, but the caller may not see the result.")
 WITHHELD = _envelope.replayed(_HIDDEN)
 _DONE = "has already been done."
 _SHOWN = 2000  # characters of another operation's arguments, and of its result, that a conflict quotes
+_WORDS = 320  # characters for a conflict's envelope, its tool's name and its own words
 
 
 def of_own(step: Step, record: Record, *, visible: bool = True) -> Result:
@@ -55,7 +57,9 @@ def of_own(step: Step, record: Record, *, visible: bool = True) -> Result:
 def of_other(step: Step, verdict: Verdict, *, same_user: bool, visible: bool) -> Result:
     """The answer to a call that another operation keeps from running. Another user's is never described."""
     kind, other = verdict
-    call = f"{other.tool} {json.dumps(other.arguments, ensure_ascii=False)[:_SHOWN]}" if visible else "an earlier call"
+    # The verdict comes after the arguments, and must outlive `max_output`. Escaping can double their length.
+    room = min(max(((step.tool._max_output if step.tool else 0) - _WORDS) // 2, 1), _SHOWN)
+    call = f"{other.tool} {json.dumps(other.arguments, ensure_ascii=False)[:room]}" if visible else "an earlier call"
     if kind == "held":
         return step.fail(refusal("HELD", f"Not run: {call} may or may not have happened. {_NO_GUESS}"))
     if kind == "stale":

@@ -37,6 +37,8 @@ class Attempt:
         self._key = (record.id, self._number)
         self.refusal: ToolError | None = None
         """What the handler answered, if it said that it did nothing."""
+        self.lapsed = False
+        """Whether its lease had run out when its end was recorded."""
         self._now = asyncio.get_running_loop().time
         self._leased_at = claimed_at  # by this process's clock, and never later than by the database's
         self._ledger.keep(self._key, self._renew, self._renewed)
@@ -104,7 +106,8 @@ class Attempt:
         return Ending("unknown")
 
     def _end(self, ending: Ending, tx: Transaction) -> tuple[Record, Record]:
-        if self._now() - self._leased_at >= self._ledger.lease:
+        self.lapsed = self._now() - self._leased_at >= self._ledger.lease
+        if self.lapsed:
             # Another worker may have told the user "unknown" by now, and this one's result may reach nobody.
             ending = ending._replace(told=False)
         end = partial(_record.end, number=self._number, ending=ending)

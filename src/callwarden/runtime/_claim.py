@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,7 @@ from callwarden.ledger._admission import Surroundings, Verdict, admit
 from callwarden.ledger._marks import Links, Marks
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
-from callwarden.runtime._answers import OUTDATED
+from callwarden.runtime._answers import NEEDLESS, OUTDATED
 from callwarden.runtime._turn import Precedent
 from callwarden.tools import _envelope
 
@@ -28,6 +29,7 @@ class Claim:
     draft: Record
     marks: Marks
     links: Links
+    heard: Container[str]
     lease: float
     timeout: float
     precedent: Precedent | None
@@ -39,14 +41,17 @@ class Claim:
         """Gives `start` once the intent is written, and `new` only when it needs to know about approval first."""
         store = tx.operations
         near = store.surroundings(self.draft, self.marks, self.links)
+        near.in_way = [other for other in near.in_way if other.id not in self.heard]
         self._withdraw_outdated(tx, near)
         kind, record = verdict = admit(self.draft, near)
         if kind == "new" and self.precedent and (earlier := self.precedent(tx, self.draft)):
             kind, record = verdict = Verdict("own" if earlier.same_call(self.draft) else "done", earlier)
+        elif kind == "own" and self._is_from_afar(record, near) and store.written_since(record):
+            kind, record = verdict = Verdict("stale", record)
         if kind in ("held", "done", "clash", "stale") and record.same_user(self.draft):
             # If this turn is executed again, after another result has told the user, the call must still not run.
             if record.state == "unknown" or record.untold:
-                store.link(self.links.held, record, instead_of=near.held)
+                store.link(self.links.held, record, reply=self.links.reply, instead_of=near.held)
             return verdict
         if kind == "new" and self.approval is not None and self.approval.needed:
             kind, record = "own", _record.prepare(record, near.now, self.approval.preview)
@@ -58,6 +63,11 @@ class Claim:
         elif kind != "own":
             return verdict
         return Verdict(kind, self._adopt(tx, near, record, changed=record is not verdict.record))
+
+    def _is_from_afar(self, record: Record, near: Surroundings) -> bool:
+        """Whether a setter of another run would be replayed, with no resource whose ranks show the later writes."""
+        unranked = self.draft.identity is None and record.resource is None and record.run_id != self.draft.run_id
+        return unranked and record is not near.own
 
     def _withdraw_outdated(self, tx: Transaction, near: Surroundings) -> None:
         """An approval covers one version's exact arguments. One that cannot be used must not keep its key."""
@@ -78,8 +88,10 @@ class Claim:
             record = store.save(record.but(call_ids=record.call_ids + self.draft.call_ids), near.now)
         elif changed:
             record = store.save(record, near.now)
-        if near.own is None:
-            store.link(self.links.own, record)
+        if near.own is not None and near.own.id != record.id and near.own.state in UNSTARTED:
+            # An equal call's success answers for it, so its own approval must never be used.
+            store.save(_record.withdraw(near.own, _envelope.failure(NEEDLESS)), near.now)
+        store.link(self.links.own, record, reply=self.links.reply, instead_of=near.own)
         lifted = record.untold or (near.held is not None and near.held.id == record.id)
         if record.state in UNSTARTED or (lifted and record.state == "succeeded"):
             store.link(self.links.asked, record, instead_of=near.asked)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
-from callwarden.ledger._marks import DIGEST, digest, run_mark
+from callwarden.ledger._marks import digest, run_mark
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._threads import outlast
 from callwarden.runtime import _answers
@@ -84,15 +84,13 @@ class Pipeline:
             return
         run = run_mark(turn.caller.tenant, turn.caller.user, turn.run_id)
         for step in steps:
-            call = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
-            step.name = call + turn.reply
+            step.name = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
         if turn.fresh:
             return
 
         def work(tx: Transaction) -> None:
             for step in steps:
-                found = tx.operations.recall(step.name[:DIGEST], turn.reply)
-                step.name, step.record = found or (step.name, None)
+                step.record = tx.operations.recall(step.name, turn.reply)
 
         await outlast(lookup := ledger.submit(work, write=False))  # even a cancelled call must not deny its past
         lookup.result()

@@ -34,7 +34,7 @@ class Services:
     """Calls that wait for one resource line up here, so that only the first of them polls the ledger."""
 
     async def ask(self, what: str, callback: Callback, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Exit:
-        """Run a callback, on its own copy of the arguments."""
+        """Run a callback. It gets its own mapping of the arguments, but shares their values."""
         answer = await call_back(callback, ctx, dict(args), tool.timeout)
         if answer.error is not None and not isinstance(answer.error, ToolError):
             self.reporter.crashed(f"{what} of {tool.name}", answer.error)

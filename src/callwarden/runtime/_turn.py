@@ -47,6 +47,8 @@ class Turn:
     prepare_only: bool = False
     """For writes: store a request for approval where one is due, but start no attempt, and emit nothing else."""
     precedent: Precedent | None = None
+    heard: set[str] = field(default_factory=set)
+    """Successes that have answered one of its calls as its own. They hold back none of the later ones."""
     results: list[Result] = field(default_factory=list)
     """One for each call, even when the execution was cancelled."""
 
@@ -64,7 +66,7 @@ class Step:
     record: Record | None = None
     """Its own operation, as last seen."""
     reported: Record | None = None
-    """Another operation, whose success its result is the first to report."""
+    """The success that its result is the first to report, be it its own operation's or another's."""
     args: dict[str, Any] | None = None
     refusal: ToolError | None = None
     resource: str | None = None

@@ -58,8 +58,8 @@ class Writer:
                 if result := await self._admit():
                     return result
             elif not (visible := await self._may_see(step.record)):
-                return _answers.of_own(step, await self._tell(step.record), visible=False)
-            return _answers.of_own(step, await self._tell(await self._follow()))
+                return _answers.of_own(step, self._tell(step.record), visible=False)
+            return _answers.of_own(step, self._tell(await self._follow()))
         except LedgerError as error:
             logger.error("%s", error)
             return self._without_ledger(error, visible=visible)
@@ -155,7 +155,8 @@ class Writer:
         return Claim(
             draft=draft,
             marks=of,
-            links=links(step.name, step.turn.key + step.turn.reply, of),
+            links=links(step.name, step.turn.key, step.turn.reply, of),
+            heard=step.turn.heard,
             lease=self._ledger.lease,
             timeout=tool.timeout,
             approval=approval,
@@ -251,7 +252,7 @@ class Writer:
         await attempt.run(args or step.args or {}, pause=self._pause(step.attempts + 1))
         assert step.record is not None
         self._paused = step.record.state == "running" and len(step.record.attempts) == len(record.attempts)
-        self._late = step.record.untold
+        self._late = attempt.lapsed and step.record.untold
         if attempt.refusal is not None and not attempt.refusal.retryable:
             self._may_resend = False
 
@@ -303,18 +304,19 @@ class Writer:
     async def _may_see(self, record: Record) -> bool:
         return await may_see(self._services, self._step, record)
 
-    async def _tell(self, record: Record) -> Record:
+    def _tell(self, record: Record) -> Record:
         """End the hold on the user, unless this worker was away for so long that it may no longer have their ear."""
-        if not record.untold or self._late or self._step.turn.prepare_only:
-            return record
-        return await change(self._ledger, record, _record.tell)
+        if record.untold and not self._late:
+            self._step.reported = record
+            self._step.turn.heard.add(record.id)
+        return record
 
 
 async def end_holds(services: Services, steps: Sequence[Step]) -> None:
-    """Let the user write again after a conflict has reported a success.
+    """Let the user write again after a result has reported a success that they did not know of.
 
-    This comes once the turn has all its results: its other calls were written before the model could read that one,
-    and a failure of the ledger here takes no result back. A turn that also calls the operation unknown ends nothing.
+    This comes once the turn has all its results, so that neither a cancellation nor a failure of the ledger ends a
+    hold and loses the result. A turn that also calls the operation unknown ends nothing.
     """
     doubted = {step.result.operation_id for step in steps if step.result and step.result.status == "unknown"}
     for record in {step.reported.id: step.reported for step in steps if step.reported}.values():
