@@ -56,14 +56,18 @@ def _guarded(world, first, second):
 
 
 def _could_know(world, intent, first, second):
-    """Whether a result that this intent did not read told the user of `first`, or was lost on the way to doing so."""
+    """Whether a result that this intent did not read told the user of `first`, or was lost on the way to doing so.
+
+    An intent reads only the first result of its own turns.
+    """
     for execution in world.executions:
         elsewhere = execution.turn.intent is not intent or execution.unread
         meanwhile = execution.began < second.sent and (execution.ended or world.now) > first.applied
-        if elsewhere and meanwhile and execution.turn.intent.caller == intent.caller:
-            if execution.results is None:
+        if meanwhile and execution.turn.intent.caller == intent.caller:
+            if elsewhere and execution.results is None:
                 return True
-            if any(_says_done(result, first.operation) for result in execution.results):
+            unread = (execution.results or [])[0 if elsewhere else 1 :]
+            if any(_says_done(result, first.operation) for result in unread):
                 return True
     return False
 
