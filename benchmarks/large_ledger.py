@@ -70,7 +70,7 @@ async def filler(path):
                 with recursive numbers(n) as (select {last + 1} union all select n + 1 from numbers where n < {count})
                 insert into callwarden_operations select {", ".join(fresh.get(name, name) for name in names)}
                 from numbers cross join (select * from callwarden_operations where seq = {last} limit 1);
-                insert into callwarden_links select {RANDOM}, seq from callwarden_operations where seq > {last};
+                insert into callwarden_links select {RANDOM}, '', seq from callwarden_operations where seq > {last};
             """)
         with path.open("rb") as file:
             os.fsync(file)  # or the first write that is timed would flush it all

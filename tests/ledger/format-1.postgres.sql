@@ -7,7 +7,8 @@ CREATE TABLE public.callwarden_format (
     version integer NOT NULL
 );
 CREATE TABLE public.callwarden_links (
-    name text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL,
+    reply text NOT NULL,
     operation bigint NOT NULL
 );
 CREATE TABLE public.callwarden_operations (
@@ -71,24 +72,24 @@ INSERT INTO public.callwarden_entries VALUES (4, 0, '[{"type":"start","api":"cha
 INSERT INTO public.callwarden_entries VALUES (4, 1, '[{"type":"reply","items":[{"role":"assistant","tool_calls":[{"id":"call_2_1","type":"function","function":{"name":"setter","arguments":"{\"order_id\": \"V\", \"amount\": \"5\"}"}},{"id":"call_2_2","type":"function","function":{"name":"guarded","arguments":"{\"order_id\": \"chat\", \"amount\": \"9\"}"}}]}],"versions":{"keyed":1,"plain":1,"setter":1,"guarded":1},"usage":{"input_tokens":10,"output_tokens":5}}]');
 INSERT INTO public.callwarden_entries VALUES (4, 2, '[{"type":"results","results":[{"tool":"setter","status":"succeeded","output":"{\"ok\":true,\"data\":{\"paid\":\"5\"}}","operation_id":"op_daeb89de496deb6f526f60b68ea4bf03","write":true},{"tool":"guarded","status":"awaiting_approval","output":"{\"ok\":false,\"error\":{\"code\":\"APPROVAL_REQUIRED\",\"message\":\"Not done yet: a person must approve it first. Do not call it again.\",\"retryable\":false}}","code":"APPROVAL_REQUIRED","operation_id":"op_73cca298d3c605bd7ac9de059b196526","write":true}]}]');
 INSERT INTO public.callwarden_format VALUES (1);
-INSERT INTO public.callwarden_links VALUES ('3f51198c24e22456aa97da9c9b9653dd', 1);
-INSERT INTO public.callwarden_links VALUES ('093f47a7d81db88ae937f942bc0969d7', 2);
-INSERT INTO public.callwarden_links VALUES ('f157f10cc3a68a1f99f058c7c1f3bbb5', 3);
-INSERT INTO public.callwarden_links VALUES ('8bd967b4fc9b8bb55e8abc4d48b25376', 4);
-INSERT INTO public.callwarden_links VALUES ('017a87ed6184e616e58841e1f4ebb3c0', 5);
-INSERT INTO public.callwarden_links VALUES ('a579c40d8df988c17c7342d9b8b4cdfe', 6);
-INSERT INTO public.callwarden_links VALUES ('4aa6f80b0149884d438a50b2da998fdd', 7);
-INSERT INTO public.callwarden_links VALUES ('4fe6a90cf73ee318ffc9194c11b46e64', 8);
-INSERT INTO public.callwarden_links VALUES ('5adf358d1bef05b3597f986ef2f34bd8', 8);
-INSERT INTO public.callwarden_links VALUES ('1b1293be13869b3ed1604730c2780c87', 9);
-INSERT INTO public.callwarden_links VALUES ('b5152dd088a3234d01dbc4dca421bbd0', 9);
-INSERT INTO public.callwarden_links VALUES ('ca9786bc028f0c60858a1af0b69639cf', 10);
-INSERT INTO public.callwarden_links VALUES ('2d6baf08d07495051130752b9c0a22b7', 11);
-INSERT INTO public.callwarden_links VALUES ('e2e403f1d8589175f0d07fffbe58fcee', 12);
-INSERT INTO public.callwarden_links VALUES ('34861ddbadb09dd3ed748d858b044904', 12);
-INSERT INTO public.callwarden_links VALUES ('09a4e34ff6fadc651d5338313dcc6818', 13);
-INSERT INTO public.callwarden_links VALUES ('b7f46132b599a6a127959ff0a9b8ff1a', 14);
-INSERT INTO public.callwarden_links VALUES ('cfd2a9583abc9811d4e0411643d21a7d', 14);
+INSERT INTO public.callwarden_links VALUES ('3f51198c24e22456aa97da9c9b9653dd', '', 1);
+INSERT INTO public.callwarden_links VALUES ('093f47a7d81db88ae937f942bc0969d7', '', 2);
+INSERT INTO public.callwarden_links VALUES ('f157f10cc3a68a1f99f058c7c1f3bbb5', '', 3);
+INSERT INTO public.callwarden_links VALUES ('8bd967b4fc9b8bb55e8abc4d48b25376', '', 4);
+INSERT INTO public.callwarden_links VALUES ('017a87ed6184e616e58841e1f4ebb3c0', '', 5);
+INSERT INTO public.callwarden_links VALUES ('a579c40d8df988c17c7342d9b8b4cdfe', '', 6);
+INSERT INTO public.callwarden_links VALUES ('4aa6f80b0149884d438a50b2da998fdd', '', 7);
+INSERT INTO public.callwarden_links VALUES ('4fe6a90cf73ee318ffc9194c11b46e64', '', 8);
+INSERT INTO public.callwarden_links VALUES ('5adf358d1bef05b3597f986ef2f34bd8', '', 8);
+INSERT INTO public.callwarden_links VALUES ('1b1293be13869b3ed1604730c2780c87', '', 9);
+INSERT INTO public.callwarden_links VALUES ('b5152dd088a3234d01dbc4dca421bbd0', '', 9);
+INSERT INTO public.callwarden_links VALUES ('ca9786bc028f0c60858a1af0b69639cf', '', 10);
+INSERT INTO public.callwarden_links VALUES ('2d6baf08d07495051130752b9c0a22b7', '', 11);
+INSERT INTO public.callwarden_links VALUES ('e2e403f1d8589175f0d07fffbe58fcee', '', 12);
+INSERT INTO public.callwarden_links VALUES ('34861ddbadb09dd3ed748d858b044904', '', 12);
+INSERT INTO public.callwarden_links VALUES ('09a4e34ff6fadc651d5338313dcc6818', '', 13);
+INSERT INTO public.callwarden_links VALUES ('b7f46132b599a6a127959ff0a9b8ff1a', '', 14);
+INSERT INTO public.callwarden_links VALUES ('cfd2a9583abc9811d4e0411643d21a7d', '', 14);
 INSERT INTO public.callwarden_operations VALUES (1, 'op_9f0fe685ff3e6e7317b3151ed22ad751', 1, 'succeeded', NULL, 1798234315.089477, '3d696cf2653d7ce0cb6521b232c1a587', '8f13b0099e07d340c9a988f47ace36c0', '3d1c5db48be51ae509ad36b0f8b2b0b2', '8e1e012f022ce21916a7e06dc99a0211', 'cde8931b82bf37af4bb2479db71455e0', NULL, 'a78111ff194ab071acbdc123fb9a44c4', 1, 1, 0, '{"tenant":"acme","user":"ana\u00efs","scopes":["refunds"],"run_id":"own-loop","conversation_id":null,"tool":"keyed","version":1,"arguments":{"order_id":"O-1","amount":"19.90","tags":{"\u00e9":1}},"sent":"{\"order_id\": \"O-1\", \"amount\": \"19.90\", \"tags\": {\"\\u00e9\": 1}}","fingerprint":"037af1f2d56b6478bbbc11e3d864eab7d9d8ff7f4619ea36810e2317af3b4643","resource":"order:O-1","idempotent_for":null,"approval_ttl":3153600000,"call_ids":["call_1"],"preview":null,"output":"{\"ok\":true,\"data\":{\"paid\":\"19.90\"}}","attempts":[{"started":1798234315.075812,"deadline":1798234345.075812,"lease":1798234345.075812,"outcome":"succeeded","ended":1798234315.089477}],"rulings":[],"created":1798234315.075812}');
 INSERT INTO public.callwarden_operations VALUES (2, 'op_ce45f1554c95dbc12a8ad8bd4fef1301', 1, 'succeeded', NULL, 1798234315.128933, '3d696cf2653d7ce0cb6521b232c1a587', '8f13b0099e07d340c9a988f47ace36c0', '3d1c5db48be51ae509ad36b0f8b2b0b2', 'b71749ffa55467170792aa67eb14fd2d', 'ac582d300d26828f4055d046086312d9', NULL, NULL, 0, 1, 0, '{"tenant":"acme","user":"ana\u00efs","scopes":["refunds"],"run_id":"own-loop","conversation_id":null,"tool":"setter","version":1,"arguments":{"order_id":"O-2","amount":"19.90","tags":{"\u00e9":1}},"sent":"{\"order_id\": \"O-2\", \"amount\": \"19.90\", \"tags\": {\"\\u00e9\": 1}}","fingerprint":"706f967493766a01b8a8b9031d0e43eab12297c9bfd9ed796f1cc4f0202cd721","resource":null,"idempotent_for":null,"approval_ttl":3153600000,"call_ids":["call_1"],"preview":null,"output":"{\"ok\":true,\"data\":{\"paid\":\"19.90\"}}","attempts":[{"started":1798234315.112065,"deadline":1798234345.112065,"lease":1798234345.112065,"outcome":"succeeded","ended":1798234315.128933}],"rulings":[],"created":1798234315.112065}');
 INSERT INTO public.callwarden_operations VALUES (3, 'op_5d01bb3eb7f341d1f13b4abfe81767f6', 1, 'succeeded', NULL, 1798234315.170244, '3d696cf2653d7ce0cb6521b232c1a587', '8f13b0099e07d340c9a988f47ace36c0', '3d1c5db48be51ae509ad36b0f8b2b0b2', 'e69b551f2420a9442c73aade3543080b', 'd9ca4b273fd9037013cb50a24b205841', NULL, '2cc339d772a0ce949788d5bbb132f8d7', 0, 1, 0, '{"tenant":"acme","user":"ana\u00efs","scopes":["refunds"],"run_id":"own-loop","conversation_id":null,"tool":"plain","version":1,"arguments":{"order_id":"O-3","amount":"19.90","tags":{"\u00e9":1}},"sent":"{\"order_id\": \"O-3\", \"amount\": \"19.90\", \"tags\": {\"\\u00e9\": 1}}","fingerprint":"9c4024d4ff07c527453c6b4aaf49c20d6577dbd825508529dc35fbf75a7c3371","resource":null,"idempotent_for":null,"approval_ttl":3153600000,"call_ids":["call_1"],"preview":null,"output":"{\"ok\":true,\"data\":{\"paid\":\"19.90\"}}","attempts":[{"started":1798234315.152207,"deadline":1798234345.152207,"lease":1798234345.152207,"outcome":"succeeded","ended":1798234315.170244}],"rulings":[],"created":1798234315.152207}');
@@ -112,7 +113,7 @@ SELECT pg_catalog.setval('public.callwarden_runs_seq_seq', 4, true);
 ALTER TABLE ONLY public.callwarden_entries
     ADD CONSTRAINT callwarden_entries_pkey PRIMARY KEY (run, "position");
 ALTER TABLE ONLY public.callwarden_links
-    ADD CONSTRAINT callwarden_links_pkey PRIMARY KEY (name);
+    ADD CONSTRAINT callwarden_links_pkey PRIMARY KEY (name, reply);
 ALTER TABLE ONLY public.callwarden_operations
     ADD CONSTRAINT callwarden_operations_id_key UNIQUE (id);
 ALTER TABLE ONLY public.callwarden_operations

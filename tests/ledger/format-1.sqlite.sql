@@ -22,31 +22,32 @@ CREATE TABLE callwarden_format (
 INSERT INTO "callwarden_format" VALUES(1);
 CREATE TABLE callwarden_links (
 	name TEXT NOT NULL,
+	reply TEXT NOT NULL,
 	operation INTEGER NOT NULL,
-	PRIMARY KEY (name),
+	PRIMARY KEY (name, reply),
 	FOREIGN KEY(operation) REFERENCES callwarden_operations (seq) ON DELETE CASCADE
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "callwarden_links" VALUES('3f51198c24e22456aa97da9c9b9653dd',1);
-INSERT INTO "callwarden_links" VALUES('093f47a7d81db88ae937f942bc0969d7',2);
-INSERT INTO "callwarden_links" VALUES('f157f10cc3a68a1f99f058c7c1f3bbb5',3);
-INSERT INTO "callwarden_links" VALUES('8bd967b4fc9b8bb55e8abc4d48b25376',4);
-INSERT INTO "callwarden_links" VALUES('017a87ed6184e616e58841e1f4ebb3c0',5);
-INSERT INTO "callwarden_links" VALUES('a579c40d8df988c17c7342d9b8b4cdfe',6);
-INSERT INTO "callwarden_links" VALUES('4aa6f80b0149884d438a50b2da998fdd',7);
-INSERT INTO "callwarden_links" VALUES('4fe6a90cf73ee318ffc9194c11b46e64',8);
-INSERT INTO "callwarden_links" VALUES('5adf358d1bef05b3597f986ef2f34bd8',8);
-INSERT INTO "callwarden_links" VALUES('1b1293be13869b3ed1604730c2780c87',9);
-INSERT INTO "callwarden_links" VALUES('b5152dd088a3234d01dbc4dca421bbd0',9);
-INSERT INTO "callwarden_links" VALUES('ca9786bc028f0c60858a1af0b69639cf',10);
-INSERT INTO "callwarden_links" VALUES('2d6baf08d07495051130752b9c0a22b7',11);
-INSERT INTO "callwarden_links" VALUES('34861ddbadb09dd3ed748d858b044904',12);
-INSERT INTO "callwarden_links" VALUES('e2e403f1d8589175f0d07fffbe58fcee',12);
-INSERT INTO "callwarden_links" VALUES('09a4e34ff6fadc651d5338313dcc6818',13);
-INSERT INTO "callwarden_links" VALUES('b7f46132b599a6a127959ff0a9b8ff1a',14);
-INSERT INTO "callwarden_links" VALUES('cfd2a9583abc9811d4e0411643d21a7d',14);
+INSERT INTO "callwarden_links" VALUES('3f51198c24e22456aa97da9c9b9653dd','',1);
+INSERT INTO "callwarden_links" VALUES('093f47a7d81db88ae937f942bc0969d7','',2);
+INSERT INTO "callwarden_links" VALUES('f157f10cc3a68a1f99f058c7c1f3bbb5','',3);
+INSERT INTO "callwarden_links" VALUES('8bd967b4fc9b8bb55e8abc4d48b25376','',4);
+INSERT INTO "callwarden_links" VALUES('017a87ed6184e616e58841e1f4ebb3c0','',5);
+INSERT INTO "callwarden_links" VALUES('a579c40d8df988c17c7342d9b8b4cdfe','',6);
+INSERT INTO "callwarden_links" VALUES('4aa6f80b0149884d438a50b2da998fdd','',7);
+INSERT INTO "callwarden_links" VALUES('4fe6a90cf73ee318ffc9194c11b46e64','',8);
+INSERT INTO "callwarden_links" VALUES('5adf358d1bef05b3597f986ef2f34bd8','',8);
+INSERT INTO "callwarden_links" VALUES('1b1293be13869b3ed1604730c2780c87','',9);
+INSERT INTO "callwarden_links" VALUES('b5152dd088a3234d01dbc4dca421bbd0','',9);
+INSERT INTO "callwarden_links" VALUES('ca9786bc028f0c60858a1af0b69639cf','',10);
+INSERT INTO "callwarden_links" VALUES('2d6baf08d07495051130752b9c0a22b7','',11);
+INSERT INTO "callwarden_links" VALUES('34861ddbadb09dd3ed748d858b044904','',12);
+INSERT INTO "callwarden_links" VALUES('e2e403f1d8589175f0d07fffbe58fcee','',12);
+INSERT INTO "callwarden_links" VALUES('09a4e34ff6fadc651d5338313dcc6818','',13);
+INSERT INTO "callwarden_links" VALUES('b7f46132b599a6a127959ff0a9b8ff1a','',14);
+INSERT INTO "callwarden_links" VALUES('cfd2a9583abc9811d4e0411643d21a7d','',14);
 CREATE TABLE callwarden_operations (
 	seq INTEGER NOT NULL,
 	id TEXT NOT NULL,

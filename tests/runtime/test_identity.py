@@ -1,7 +1,6 @@
 """When two calls are one operation."""
 
 import asyncio
-import itertools
 import threading
 from dataclasses import replace
 from decimal import Decimal
@@ -10,7 +9,6 @@ import pytest
 from runtime_support import ANA, BEN, EVE, LEAD, call, envelope, eventually, execute, message, refund, reply
 
 from callwarden import Call, Caller, Runtime, Write, tool
-from callwarden.ledger._marks import digest
 
 KEYED = Write(key=["order_id"])
 
@@ -201,18 +199,3 @@ async def test_a_turn_delivered_at_once_as_a_reply_and_as_calls_runs_once(bank, 
     forms = [same], reply("reply-1", same)
     answers = await asyncio.gather(*(runtime.execute(form, caller=ANA, run_id="run-1") for form in forms))
     assert ([result.status for [result] in answers], len(bank.paid)) == (["succeeded"] * 2, 1)
-
-
-async def test_recall_does_not_depend_on_how_the_database_sorts_text(bank, postgres):
-    import psycopg
-
-    server, _, name = postgres.rpartition("/")
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:  # Danish puts "aa" after "z"
-        admin.execute(f"drop database {name}")
-        admin.execute(f"create database {name} template template0 encoding utf8 locale_provider icu icu_locale 'da'")
-    id = next(id for id in map(str, itertools.count()) if digest(id).startswith("aa"))
-    turn = reply(id, refund())
-    async with Runtime([bank.tool(Write(dedupe=False))], ledger=postgres) as runtime:
-        for _ in range(2):
-            await runtime.execute(turn, caller=ANA, run_id="run-1")
-    assert len(bank.paid) == 1

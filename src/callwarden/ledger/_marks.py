@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 from callwarden.ledger._record import Record
 
-DIGEST = 32  # hexadecimal characters
-
 
 def digest(*parts: str | int | None) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:DIGEST]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
 @lru_cache(maxsize=256)
@@ -78,7 +76,7 @@ class Links(NamedTuple):
     asked: str
     """For an equal call in its run: the latest request for approval, or another run's success that was replayed."""
     reply: str
-    """Stored after `own` and `held`. It tells two turns apart only if both came with their reply's id."""
+    """Stored with `own` and `held`. It tells two turns apart only if both came with their reply's id."""
 
 
 def links(call: str, turn: str, reply: str, of: Marks) -> Links:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._admission import Surroundings
-from callwarden.ledger._marks import DIGEST, Links, Marks, marks, run_mark, tenant_mark
+from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
 from callwarden.ledger._statement import Statement
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
@@ -37,22 +37,16 @@ def _role(name: str) -> sa.Select[Any]:
 
 
 def _named(link: str) -> sa.ColumnElement[bool]:
-    """The links of that name, unless they are known to come from another reply. Names are hexadecimal."""
-    name, reply, nothing = param(link, type_=sa.Text), param("reply", type_=sa.Text), sa.literal_column("''", sa.Text)
-    stored_reply = sa.func.substr(links.c.name, sa.literal_column(str(DIGEST + 1)))
-    return sa.and_(
-        links.c.name >= name,
-        links.c.name < name.concat(sa.literal_column("'g'")),
-        sa.or_(reply == nothing, stored_reply == nothing, stored_reply == reply),
-    )
+    """The links of that name, unless they are known to come from another reply."""
+    reply, nothing = param("reply", type_=sa.Text), sa.literal_column("''", sa.Text)
+    return sa.and_(links.c.name == param(link), sa.or_(reply == nothing, links.c.reply.in_((nothing, reply))))
 
 
 def _surroundings() -> sa.Select[Any]:
     """All that bears on one call, in one statement and so from one snapshot."""
     holds = ("subject", "equal", "thread")
     near = sa.union_all(
-        *(_role(role).join_from(links, operations).where(_named(role)) for role in ("own", "held")),
-        _role("asked").join_from(links, operations).where(links.c.name == param("asked")),
+        *(_role(role).join_from(links, operations).where(_named(role)) for role in ("own", "held", "asked")),
         _role("same").where(_c.identity == param("identity"), LIVE),
         *(_role("in_way").where(_c[name] == param(name), FLYING) for name in holds),
         # `|| ''` keeps the planner on the short index of untold operations, off a resource's whole history.
@@ -196,7 +190,7 @@ class OperationStore:
             if instead_of.id == record.id:
                 return
             self._connection.execute(_UNLINK, {"which": name, "reply": reply})
-        _LINK.count(self._connection, {"name": name + reply, "operation": record.seq})
+        _LINK.count(self._connection, {"name": name, "reply": reply, "operation": record.seq})
 
     def page(
         self, *, tenant: str | None, state: State | None, after: str | None, limit: int | None, newest_first: bool

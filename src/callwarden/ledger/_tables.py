@@ -91,8 +91,8 @@ operations = sa.Table(
 links = sa.Table(
     "callwarden_links",
     metadata,
-    # Names are looked up by their start, and some collations sort "aa" after "z".
-    sa.Column("name", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("reply", sa.Text, primary_key=True),  # a digest of the reply's id; empty if the call came without one
     sa.Column("operation", sa.ForeignKey(operations.c.seq, ondelete="CASCADE"), nullable=False),
     sa.Index("callwarden_links_by_operation", "operation"),
     sqlite_with_rowid=False,
