@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 from mcp_support import Git, until
 
-from callwarden import Caller, Read, Runtime
+from callwarden import Caller, Read, Runtime, Write, tool
 from callwarden.integrations._mcp_server import Service
 from callwarden.integrations.mcp import MCPTools
 
@@ -236,6 +236,30 @@ async def test_equal_calls_share_one_request_for_approval_and_its_decision(insid
     assert len(paid()) == 2
     async with inside(window=0.001) as client:
         assert code(await send(client, name, order_id="B")) == "APPROVAL_REQUIRED"
+
+
+@pytest.mark.parametrize("effect", [Write(), Write(key=["order_id"]), Write(dedupe=False)], ids=["plain", "key", "set"])
+async def test_an_approved_call_that_was_held_can_run_once_its_client_knows_of_the_holder(ledger, effect):
+    from mcp_shop import pay
+
+    order = {"resource": "order:{order_id}"}
+    tools = [tool(Write(), name="refund", **order)(pay), tool(effect, name="voucher", approval=True, **order)(pay)]
+    desk, lead = Runtime(tools, ledger=ledger), {"tenant": "acme", "by": "lead"}
+    service = Service(desk, caller=Caller(tenant="acme", user="u1"), deps=None, window=3600)
+    async with service.running(), Client(service.server) as client:
+        await desk.approve((await send(client, "voucher", order_id="O-1"))["operation_id"], **lead)
+        holder = (await send(client, "refund", order_id="O-1", reason="bank lost"))["operation_id"]
+        assert code(await send(client, "voucher", order_id="O-1")) == "HELD"
+        await desk.resolve(holder, happened=True, **lead)
+        assert code(await send(client, "voucher", order_id="O-1", after_operation=holder)) == "CONFLICT"
+        again = await send(client, "voucher", order_id="O-1")
+        if effect.dedupe:
+            assert code(again) == "CONFLICT" and f'after_operation="{holder}"' in again["next"]
+        else:
+            await desk.approve(again["operation_id"], **lead)
+        assert code(await send(client, "voucher", order_id="O-1", after_operation=holder)) == "done"
+        await send(client, "voucher", order_id="O-1", after_operation=holder)
+    assert [line.split()[0] for line in paid()] == ["refund", "voucher"]
 
 
 async def test_a_caller_who_lost_the_right_learns_nothing_from_a_retry(inside):

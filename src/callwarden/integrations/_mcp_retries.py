@@ -13,8 +13,9 @@ from typing import Any
 
 from callwarden.ledger import _precedents
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, equal_mark, marks, owner_mark
+from callwarden.ledger._marks import digest, equal_mark, links, marks, owner_mark
 from callwarden.ledger._record import Record
+from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._tables import clock
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Write
@@ -61,6 +62,8 @@ class Retries:
 
     caller: Caller
     tool: Tool
+    guarded: bool
+    """Its definition offers the client a place for a receipt."""
     receipt: str | None
     window: float
     unacknowledged: str | None = None
@@ -73,11 +76,27 @@ class Retries:
         for id in _precedents.unfinished(tx, tenant, equal):
             record, now = tx.operations.get(id, tenant=tenant)
             lapsed = record.state == "expired" or (record.state == "denied" and now - _ended(record) > self.window)
-            if record.conversation_id == CONVERSATION and not lapsed:
+            if record.conversation_id != CONVERSATION or lapsed:
+                continue
+            if not self._past_its_hold(tx, record):
                 return Place(record.run_id, record.call_ids[0], record.sent)
+            if record.identity is not None:  # by which a new turn finds it; a setter must be approved anew
+                return Place(record.run_id, new_call_id(), record.sent)
         # Equal calls that arrive together share a run, and so one request for approval. A run ends with its window.
         period = int(clock(tx.connection) // self.window)
         return Place(f"mcp_{digest(equal, self.receipt, period)}", new_call_id())
+
+    def _past_its_hold(self, tx: Transaction, record: Record) -> bool:
+        """Whether the client knows of the success that held this approved call. Its old turn stays refused for good."""
+        if record.state not in UNSTARTED:
+            return False
+        holder = tx.operations.recall(links("", record.call_ids[0], "", marks(record)).held, "")
+        if holder is None or holder.state != "succeeded":
+            return False
+        if not holder.untold and (holder.id == self.receipt or not self.guarded):
+            return True
+        self.unacknowledged = holder.id if self.guarded else None
+        return False
 
     def precedent(self, tx: Transaction, draft: Record) -> Record | None:
         """The success that this call may be a retry of. It runs inside the claim, so no write can slip in between."""

@@ -100,7 +100,8 @@ class Service:
         if not isinstance(receipt, str | None):
             return _refused(_BAD_RECEIPT)
         sent = self._for_wire(tool, arguments)
-        retries = Retries(caller=self._caller, tool=tool, receipt=receipt or None, window=self._window)
+        guarded = tool.name in self._guarded
+        retries = Retries(caller=self._caller, tool=tool, guarded=guarded, receipt=receipt or None, window=self._window)
         try:
             fingerprint = tool._fingerprint(tool._validate(sent))
         except Exception:  # the pipeline finds the same fault, and reports it
@@ -111,7 +112,7 @@ class Service:
         except LedgerError as error:
             logger.error("%s", error)
             return _refused(_NO_LEDGER)
-        repeatable = tool.name in self._guarded and isinstance(tool.effect, Write) and tool.effect.key is None
+        repeatable = guarded and isinstance(tool.effect, Write) and tool.effect.key is None
         replayed = result.status == "succeeded" and "replayed" in result._envelope
         stopped = result.operation_id is not None and result.operation_id == retries.unacknowledged
         return _advised(result, wants_receipt=stopped or (repeatable and replayed))
