@@ -1,16 +1,20 @@
 """What the framework adapters share: reading the application's context, and taking one call down the pipeline."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from callwarden.ledger._marks import digest
+from callwarden.ledger import _precedents
+from callwarden.ledger._database import Transaction
+from callwarden.ledger._marks import digest, equal_mark, links, marks
 from callwarden.ledger._operation import Operation, present
+from callwarden.ledger._record import Record
 from callwarden.runtime._runtime import Runtime, check_ids
-from callwarden.runtime._turn import CUT, Turn
+from callwarden.runtime._turn import CUT, Precedent, Turn
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
+from callwarden.tools._effects import Write
 
 
 def read(context: object, name: str, default: Any = None) -> Any:
@@ -86,6 +90,10 @@ def _named(by: str | None, operation: Operation, hint: str) -> str:
     return by
 
 
+def _turn_key(call: Call, uses: int) -> str:
+    return digest("framework", call.id, max(uses, 1))
+
+
 @dataclass(frozen=True)
 class Proposal:
     """One call. A framework hands them over one by one, so each is a turn of its own."""
@@ -98,22 +106,52 @@ class Proposal:
     """Its reply was cut short or filtered."""
     reply_id: str | None = None
     """Tells a reused call id from a retry when earlier replies have been trimmed from the history."""
+    beside: Sequence[tuple[Call, int]] = ()
+    """All the calls of its reply, each with its `uses`, where the framework shows them."""
 
     async def execute(self, *, recall_only: bool = False, prepare_only: bool = False) -> Result:
-        scope = self.scope
+        scope, reply = self.scope, digest(self.reply_id) if self.reply_id else ""
         turn = Turn(
             calls=[self.call],
             caller=scope.caller,
-            key=digest("framework", self.call.id, max(self.uses, 1)),
-            reply=digest(self.reply_id) if self.reply_id else "",
+            key=_turn_key(self.call, self.uses),
+            reply=reply,
             deps=scope.deps,
             run_id=scope.run_id,
             conversation_id=scope.conversation_id,
             refused={0: CUT} if self.cut else {},
             recall_only=recall_only,
             prepare_only=prepare_only,
+            precedent=None if recall_only else self._shared_hold(reply),
         )
         return (await scope.runtime._execute(turn))[0]
+
+    def _shared_hold(self, reply: str) -> Precedent | None:
+        """Finds the success that stopped another write of this reply.
+
+        That call's `CONFLICT` has ended the hold, but the model wrote this one before it could read it.
+        """
+        registry, writes = self.scope.runtime._registry, set[tuple[str, str, str]]()
+        if not ((own := registry.get(self.call.name)) and isinstance(own.effect, Write)):
+            return None
+        for call, uses in self.beside:
+            if (tool := registry.get(call.name)) and isinstance(tool.effect, Write):
+                with contextlib.suppress(Exception):  # a call that is not valid was never held
+                    writes.add((_turn_key(call, uses), tool.name, tool._fingerprint(tool._validate(call.arguments))))
+
+        def find(tx: Transaction, draft: Record) -> Record | None:
+            of = marks(draft)
+            if of.subject is None or (draft.resource is not None and _precedents.last_success(tx, of) is None):
+                return None
+            holds = {of.subject, of.equal, of.thread} - {None}
+            for key, name, fingerprint in writes:
+                held = links("", key, reply, of._replace(equal=equal_mark(of.owner, name, fingerprint))).held
+                holder = tx.operations.recall(held, reply)
+                if holder and holder.state == "succeeded" and not holds.isdisjoint(marks(holder)):
+                    return holder
+            return None
+
+        return find if len(writes) > 1 else None
 
     async def recall(self) -> Operation | None:
         """The operation that this very call made before. Only that one can have been shown to an approver."""

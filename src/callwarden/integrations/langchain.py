@@ -5,6 +5,7 @@
 import asyncio
 import contextlib
 import weakref
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 
@@ -118,15 +119,17 @@ def _read(runtime: Runtime, call: Call, graph: ToolRuntime[Any, Any]) -> tuple[P
     thread = graph.config.get("configurable", {}).get("thread_id")
     conversation_id = str(thread) if thread else None
     scope = Scope.of(runtime, graph.context, given_as="the context= of invoke", conversation_id=conversation_id)
-    uses, cut, answered, reply_id = 0, False, False, None
+    uses, cut, answered, reply_id, beside = Counter[str | None](), False, False, None, []
     for message in graph.state if isinstance(graph.state, list) else read(graph.state, "messages", ()):
-        if isinstance(message, AIMessage) and any(each["id"] == call.id for each in message.tool_calls):
+        calls = message.tool_calls if isinstance(message, AIMessage) else []
+        uses.update(ids := {each["id"] for each in calls})
+        if call.id in ids:
             ending = message.response_metadata.get("finish_reason") or message.response_metadata.get("status")
-            uses, cut, answered = uses + 1, ending in ("length", "content_filter", "incomplete", "failed"), False
-            reply_id = message.id
+            cut, answered, reply_id = ending in ("length", "content_filter", "incomplete", "failed"), False, message.id
+            beside = [(Call(id=c["id"] or "", name=c["name"], arguments=c["args"]), uses[c["id"]]) for c in calls]
         elif isinstance(message, ToolMessage) and message.tool_call_id == call.id:
             answered = True
-    return Proposal(scope, call, uses, cut, reply_id), answered
+    return Proposal(scope, call, uses[call.id], cut, reply_id, beside), answered
 
 
 class _Node:

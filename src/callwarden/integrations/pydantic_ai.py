@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from callwarden.integrations._extras import require
 require("pydantic-ai", "pydantic_ai")
 
 from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from callwarden.integrations._adapter import Proposal, Scope, shown
@@ -121,12 +122,20 @@ class _Toolset(AbstractToolset[Any]):
 def _proposal(
     scope: Scope, messages: Sequence[ModelMessage], call_id: str, name: str, arguments: Mapping[str, Any]
 ) -> Proposal:
-    replies = [
-        message
-        for message in messages
-        if isinstance(message, ModelResponse) and any(call.tool_call_id == call_id for call in message.tool_calls)
-    ]
     unread = arguments.get(_UNREAD) if len(arguments) == 1 else None
     call = Call(id=call_id, name=name, arguments=unread if isinstance(unread, str) else arguments)
-    cut = bool(replies) and replies[-1].finish_reason in ("length", "content_filter", "error")
-    return Proposal(scope, call, len(replies), cut, replies[-1].provider_response_id if replies else None)
+    uses, reply, beside = Counter[str](), None, []
+    for message in (each for each in messages if isinstance(each, ModelResponse)):
+        names = {part.tool_call_id: part.tool_name for part in message.tool_calls}
+        uses.update(names.keys())
+        if call_id in names:
+            prefix = names[call_id].removesuffix(name)  # that of a wrapping toolset
+            reply, beside = message, [(_call(part, prefix), uses[part.tool_call_id]) for part in message.tool_calls]
+    if reply is None:
+        return Proposal(scope, call)
+    cut = reply.finish_reason in ("length", "content_filter", "error")
+    return Proposal(scope, call, uses[call_id], cut, reply.provider_response_id, beside)
+
+
+def _call(part: ToolCallPart, prefix: str) -> Call:
+    return Call(id=part.tool_call_id, name=part.tool_name.removeprefix(prefix), arguments=part.args or {})

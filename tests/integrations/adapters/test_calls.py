@@ -102,6 +102,21 @@ async def test_an_unknown_write_reaches_the_model_and_is_not_repeated(driver, ru
     assert codes(model) == ["OUTCOME_UNKNOWN", "OUTCOME_UNKNOWN", "HELD"] and len(bank.paid) == 1
 
 
+@pytest.mark.parametrize("driver", [PydanticAI, *GRAPHS])  # the Agents SDK does not show a call's reply
+@pytest.mark.parametrize("second", [901, 902], ids=["twin", "reworded"])
+async def test_a_conflict_frees_the_next_reply_but_not_the_rest_of_its_own(driver, ledger, asked, bank, second):
+    calls = [("refund", {"order_id": order, "cents": cents}) for order, cents in [("A", 901), ("A", second), ("B", 1)]]
+    async with Runtime([refund], ledger=ledger) as runtime:
+        with scripted([SMALL], "End.", calls, [("refund", {"order_id": "A", "cents": 2}), calls[2]]) as model:
+            agent = driver(inject(runtime, {refund: Fault.lose_reply(times=1)}), model.base_url)
+            await agent.run(asked)
+            [unknown] = await runtime.operations(tenant="acme")
+            await runtime.resolve(unknown.id, tenant="acme", by="lead", happened=True)
+            await agent.run(replace(asked, run_id="message-2"))
+    assert codes(model) == ["CONFLICT", "CONFLICT", None, None, None]
+    assert bank.paid == [["A", 900], ["B", 1], ["A", 2]]
+
+
 async def test_failures_reach_the_model_as_envelopes_and_use_up_no_retries(driver, runtime, asked):
     wrong = ("refund", {"order_id": "A", "cents": "5000"})
     with scripted([wrong], [wrong], [wrong], [SMALL]) as model:
