@@ -148,6 +148,26 @@ def test_a_warning_in_a_docstring_reaches_the_model():
     assert close.description == "Close an account.\n\nWarning:\nThis is final."
 
 
+@pytest.mark.parametrize(
+    "docstring",
+    [
+        "Close it.\n\nArgs:\n    account: Its number.\n\nWarnings:\n    This is final.",
+        "Close it.\n\nExamples:\n    This is final.\n\nArgs:\n    account: Its number.",
+        "Close it.\n\nParameters\n----------\naccount\n    Its number.\n\nExamples\n--------\nThis is final.",
+        "Close it.\n\n:param account: Its number.\n\nThis is final.",
+        "Close it.\n:param account: Its\n    number.\n:returns: Nothing.\n\nThis is final.",
+    ],
+)
+def test_only_the_sections_on_parameters_and_results_are_left_out(docstring):
+    def close(account: str): ...
+
+    close.__doc__ = docstring
+    declared = tool(Read())(close)
+    words = [word for word in declared.description.split() if word not in ("Warnings:", "Examples:")]
+    assert " ".join(words) == "Close it. This is final."
+    assert properties(declared)["account"]["description"] == "Its number."
+
+
 def test_declaring_a_tool_imports_no_heavy_library():
     script = (
         "import sys\nfrom callwarden.tools._tool import Read, tool\nfrom callwarden.tools._registry import Registry\n"

@@ -1,6 +1,7 @@
 """The JSON that a model reads: a success or a failure, never longer than the tool allows."""
 
 import json
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 from callwarden.tools._errors import ToolError
@@ -20,9 +21,29 @@ def _serialize(data: Any) -> str:
     from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
     try:
-        return to_json(data, inf_nan_mode="null").decode()
-    except PydanticSerializationError:  # perhaps only a lone surrogate, or bytes that are no text
-        return _dumps(to_jsonable_python(data, bytes_mode="base64", inf_nan_mode="null"))
+        return to_json(data, inf_nan_mode="null", fallback=_contents).decode()
+    except PydanticSerializationError as error:
+        # A lone surrogate, or bytes that are no text, can be spelled otherwise. But an iterator is spent by now, and
+        # what is left of it would pass for the whole.
+        if "utf-8" not in str(error) or _holds_iterator(data):
+            raise
+        return _dumps(to_jsonable_python(data, bytes_mode="base64", inf_nan_mode="null", fallback=_contents))
+
+
+def _contents(value: Any) -> Any:
+    """The rows of database drivers and the collections that pydantic does not know. Other objects stay closed."""
+    if isinstance(value, ValuesView | Set | range):
+        return list(value)
+    if hasattr(type(value), "_asdict"):
+        return value._asdict()
+    if hasattr(type(value), "keys") and hasattr(type(value), "__getitem__"):
+        return dict(value)
+    raise TypeError(f"A {type(value).__name__} has no JSON form.")
+
+
+def _holds_iterator(value: Any) -> bool:
+    members = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return isinstance(value, Iterator) or any(map(_holds_iterator, members))
 
 
 def success(data: Any, limit: int = MAX_OUTPUT) -> str:

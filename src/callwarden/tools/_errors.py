@@ -30,6 +30,7 @@ class ToolError(Exception):
 _RETRYABLE = frozenset(
     {"UNKNOWN_TOOL", "UNSUPPORTED_VERSION", "INVALID_ARGUMENTS", "DEPENDENCY_FAILED", "BUSY", "TIMEOUT", "CANCELLED"}
 )
+_WORDS = ("message", "reason")
 
 
 def refusal(code: str, message: str) -> ToolError:
@@ -39,15 +40,17 @@ def refusal(code: str, message: str) -> ToolError:
 
 def returned_failure(value: Any) -> ToolError | None:
     """The failure that a handler reports by returning `{"ok": False, ...}`, if it does."""
-    if (value := _fields(value)) is None or value.get("ok") is not False:
+    ok = value.get("ok") if isinstance(value, Mapping) else _attribute(value, "ok")
+    if ok is not False or (value := _fields(value)) is None:
         return None
     error = value.get("error")
     fields = _fields(error) or value
-    message = error if isinstance(error, str) else fields.get("message")
+    texts = [error, *(source.get(name) for source in (fields, value) for name in _WORDS)]
+    message = ": ".join(dict.fromkeys(text for text in texts if text and isinstance(text, str)))
     code = fields.get("code")
     return ToolError(  # text alone is passed on: an exception in the place of a message stays here
         str(code) if code and isinstance(code, str | int) else "TOOL_FAILED",
-        message if message and isinstance(message, str) else "The tool reported a failure.",
+        message or "The tool reported a failure.",
         retryable=fields.get("retryable") is True,
     )
 
@@ -57,9 +60,7 @@ def _fields(value: Any) -> Mapping[str, Any] | None:
     if isinstance(value, Mapping):
         return value
     names = getattr(type(value), "__pydantic_fields__", None) or getattr(type(value), "__dataclass_fields__", None)
-    return (
-        {name: _attribute(value, name) for name in ("ok", "error", "code", "message", "retryable")} if names else None
-    )
+    return {name: _attribute(value, name) for name in ("error", "code", "retryable", *_WORDS)} if names else None
 
 
 def _attribute(value: Any, name: str) -> Any:
