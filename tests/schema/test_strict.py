@@ -45,6 +45,7 @@ FIELDS = {
     "mixed enum": ({"enum": ["a", 1, 2.5, False, None]}, ["a", 1, 2.5, False, None], [True, 0, "b"]),
     "enum of objects": ({"enum": [{"a": 1}, [2], "3"]}, [{"a": 1}, [2], "3"], [{"a": 2}, 3]),
     "nullable": ({"type": "string", "enum": ["a"], "nullable": True}, ["a", None], ["b"]),
+    "enum with null in its type alone": ({"type": ["string", "null"], "enum": ["F", "C"]}, ["F", None], ["K"]),
     "draft 4 bound": ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, [0.5], [0]),
     "draft 3 required": ({"properties": {"a": TEXT | {"required": True}}}, [{"a": ""}], [{}]),
     "tuple": ({"type": "array", "prefixItems": [TEXT, {}], "items": False}, [["5", 5]], [[5], ["a", 1, 2]]),

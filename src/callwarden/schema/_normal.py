@@ -194,6 +194,10 @@ def _modern(source: Schema, old: bool) -> Schema:
             schema.setdefault("$ref", schema[keyword])
     if isinstance(schema.get("type"), str):
         schema["type"] = [schema["type"]]
+    # OpenAI's guide makes an enum optional by naming null in its type alone.
+    kinds, values = schema.get("type"), schema.get("enum")
+    if isinstance(kinds, list) and "null" in kinds and isinstance(values, list) and None not in values:
+        schema["enum"] = [*values, None]
     if isinstance(schema.get("items"), list):
         schema["prefixItems"], schema["items"] = schema["items"], schema.get("additionalItems", True)
     if schema.get("prefixItems") == []:
