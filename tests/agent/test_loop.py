@@ -210,6 +210,13 @@ async def test_prose_in_the_place_of_a_forced_call_is_never_shown(api, stream):
     assert offered(model.requests[2]) == ["get_order", "list_orders"]
 
 
+async def test_a_server_that_calls_another_tool_is_then_offered_the_forced_one_alone(api):
+    with ScriptedModel(LIST, LOOKUP, "Shipped.") as model:
+        run = await model.agent(SHOP, api=api).run("?", tool_choice=get_order)
+    assert codes(run) == ["TOOL_NOT_ALLOWED", None]
+    assert [offered(request) for request in model.requests[1:]] == [["get_order"], ["get_order", "list_orders"]]
+
+
 @either_way
 async def test_a_model_that_will_not_call_leaves_the_run_incomplete(api, stream):
     with ScriptedModel("No.", "Still no.") as model:

@@ -142,6 +142,12 @@ def test_the_client_comes_from_the_environment_and_serves_any_event_loop(monkeyp
     assert [run.text for run in runs] == ["Voilà."] * 3 and len(model.requests) == 3
 
 
+def test_a_given_client_recovers_from_the_connection_of_a_closed_event_loop():
+    with ScriptedModel(always="Voilà.") as model:
+        agent = model.agent(SHOP)
+        assert [asyncio.run(agent.run("?")).text for _ in range(3)] == ["Voilà."] * 3
+
+
 async def test_runs_that_start_together_share_one_client(monkeypatch):
     with ScriptedModel(always="Voilà.") as model:
         client, made = model.client(), []

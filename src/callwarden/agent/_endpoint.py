@@ -149,7 +149,9 @@ class Endpoint:
             )
             raise _Failed(failure) from None
         except Exception as error:
-            passing = isinstance(error, openai.APIConnectionError) or self.retry._covers(error)
+            # After an earlier `asyncio.run`, the client fails on a connection of that loop, and then drops it.
+            stale = isinstance(error, RuntimeError) and str(error) == "Event loop is closed"
+            passing = stale or isinstance(error, openai.APIConnectionError) or self.retry._covers(error)
             raise _Failed(Failure(message=f"it cannot be reached ({_cause(error)})", passing=passing)) from None
         return response
 

@@ -87,7 +87,7 @@ class Steps:
         """The tools that the model sees on its next turn."""
         if "claim" in state.faults:
             return frozenset()
-        if isinstance(state.choice, dict) and "choice" in state.faults:
+        if isinstance(state.choice, dict) and state.turns:  # the server has ignored the choice
             return frozenset([state.choice["tool"]])
         if (search := self.setup.search) and search.applies(state):
             return search.offered(state)
