@@ -313,3 +313,8 @@ def test_a_password_appears_in_no_message(cli, monkeypatch, url):
         monkeypatch.setenv("CALLWARDEN_LEDGER", url.format(port=closed.getsockname()[1]))
         done, helped = cli("list", "--tenant", "acme"), cli("list", "--help")
     assert done.code == 2 and "hunter2" not in done.out + done.err + helped.out
+
+
+def test_the_help_gives_no_value_to_a_flag_and_cuts_no_summary(cli):
+    assert re.search(r"--did-not-happen +You checked", cli("resolve", "--help").out)
+    assert "Open operations always stay." in " ".join(cli("--help").out.split())

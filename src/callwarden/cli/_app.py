@@ -30,6 +30,7 @@ def _dispatch(arguments: list[str]) -> None:
         help="Run an LLM's function calls safely.",
         no_args_is_help=True,
         add_completion=False,
+        rich_markup_mode=None,  # its rich help prints `--json <bool>`, as if a flag took a value
         pretty_exceptions_enable=False,  # its tracebacks can show local values
     )
 
@@ -45,6 +46,8 @@ def _dispatch(arguments: list[str]) -> None:
 
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         command: typer.Typer = importlib.import_module(f"callwarden.cli._{name}").app
+        for one in command.registered_commands:  # or else a list of commands cuts it short
+            one.short_help = one.callback.__doc__
         if command.info.name == name:  # a group, such as `ops`
             app.add_typer(command)
         else:
