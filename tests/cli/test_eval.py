@@ -347,6 +347,11 @@ def test_an_empty_file_exits_2(write):
         ("Soit 12,50 €.", 12, False),
         ("It costs 12.50.", 50, False),
         ("Soit 1 990 centimes.", 990, False),
+        ("Soit 19,90\u00a0€.", "19,90€", True),
+        ("Une remise de 20%.", "20 %", True),
+        ("C'est fait\u202f!", "fait!", True),
+        ("Soit 1.990,50 €.", 1990.5, True),
+        ("Soit 1.990,50 €.", 1.99, False),
     ],
 )
 async def test_an_answer_is_read_through_its_markdown_and_the_spelling_of_its_numbers(judge, text, wanted, there):

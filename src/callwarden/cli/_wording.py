@@ -19,6 +19,8 @@ _NUMBER = re.compile(
     r"(?<![0-9])(?<![0-9][.,])(?P<whole>[1-9][0-9]{0,2}(?:[ ,][0-9]{3}){1,5}|[0-9]+)"
     r"(?:(?:\.|,(?=[0-9]{1,2}(?![0-9])))(?P<fraction>[0-9]+))?(?![.,]?[0-9])"
 )
+_DOTTED = re.compile(r"(?<![0-9])[1-9][0-9]{0,2}(?:\.[0-9]{3}){1,5}(?=,[0-9]{1,2}(?![0-9]))")  # as in 1.990,50
+_BEFORE_SIGN = re.compile(" (?=[€$£%!?:;])")  # French puts a space there, and many leave it out
 _POINT = "\u066b"  # stands for the decimal mark, which a full stop or the dot of a date is not
 
 
@@ -39,7 +41,8 @@ def misworded(answer: Answer, text: str) -> Iterator[str]:
 
 
 def _folded(text: str) -> str:
-    return _NUMBER.sub(_one_spelling, " ".join(text.translate(_QUOTES).translate(_PLAIN).split()))
+    plain = _BEFORE_SIGN.sub("", " ".join(text.translate(_QUOTES).translate(_PLAIN).split()))
+    return _NUMBER.sub(_one_spelling, _DOTTED.sub(lambda whole: whole[0].replace(".", ""), plain))
 
 
 def _one_spelling(number: re.Match[str]) -> str:
