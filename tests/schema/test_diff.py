@@ -1,11 +1,11 @@
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 import jsonschema_rs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from callwarden.schema._contract import Contract, read_contracts
 from callwarden.schema._diff import diff
@@ -125,6 +125,20 @@ def test_the_limits_of_a_decimal_are_compared_although_they_travel_in_words(wide
 
     assert ("amount", True) in changes(schema(wide), schema(narrow))
     assert changes(schema(narrow), schema(wide)) == [("amount", False)]
+
+
+@pytest.mark.parametrize("free", [dict[str, Any], dict[str, str]])
+def test_a_map_that_becomes_a_model_of_optional_fields_is_a_break(free):
+    class Filters(BaseModel):
+        city: str | None = None
+
+    def schema(kind):
+        @tool(Read())
+        def search(filters: kind): ...
+
+        return search._declared
+
+    assert changes(schema(free), schema(Filters), policy={}) == [("filters.city", False), ("filters", True)]
 
 
 def test_the_branches_of_a_union_are_told_apart_by_their_tag():

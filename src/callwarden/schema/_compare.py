@@ -20,6 +20,7 @@ _WORDED_BOUND = re.compile(
     r"(?:(?P<lower>at least|more than)|at most|less than) "
     r"(?P<at>(?P<number>-?\d+(?:\.\d+)?)|(?P<date>\d{4}-\d\d-\d\d)|\S+)(?P<unit>(?: [a-z]+?)*?)s?"
 )
+_OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 # Keywords for which only "same or not" is decided, with the type that each applies to (None for all).
 _OPAQUE = {
@@ -37,10 +38,13 @@ class Note(NamedTuple):
     origin: object = None  # the same for one change, by whichever path it is reached
 
 
-def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool) -> list[Note]:
-    """Each difference between two schemas. On a strict side, a nullable field counts as optional."""
+def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool, declared: bool) -> list[Note]:
+    """Each difference between two schemas. On a strict side, a nullable field counts as optional.
+
+    `declared` says that callwarden validates the new one, and so refuses the keys that an object is silent about.
+    """
     before, after = Alternatives(old), Alternatives(new)
-    notes = _Comparison(before, after, old_strict, new_strict).schemas(before.root, after.root)
+    notes = _Comparison(before, after, old_strict, new_strict, declared).schemas(before.root, after.root)
     return list(dict.fromkeys(Note(note.breaking, note.message, note.path.removeprefix(".")) for note in notes))
 
 
@@ -51,8 +55,10 @@ def reworded(old: str, new: str) -> str | None:
 
 
 class _Comparison:
-    def __init__(self, old: Alternatives, new: Alternatives, old_strict: bool, new_strict: bool) -> None:
-        self._old, self._new = old, new
+    def __init__(
+        self, old: Alternatives, new: Alternatives, old_strict: bool, new_strict: bool, declared: bool
+    ) -> None:
+        self._old, self._new, self._declared = old, new, declared
         self._old_strict, self._new_strict = old_strict, new_strict
         self._done: dict[tuple[int, int], list[Note]] = {}
         self._open: dict[tuple[int, int], bool] = {}  # pairs under way, and whether recursion came back to them
@@ -165,6 +171,9 @@ class _Comparison:
 
     def _map(self, old: Schema, new: Schema) -> Iterator[Note]:
         was, now = old.get("additionalProperties", ANY), new.get("additionalProperties", ANY)
+        is_closed = self._declared and new.get("properties") and new.keys().isdisjoint(_OPENERS)
+        if is_closed and was is not ANY and was is not False:
+            now = False
         if now is False and was is not False:
             # Beside named fields, keys that the schema was merely silent about were never offered to the model.
             yield Note(was is not ANY or "properties" not in old, "no longer accepts other keys")

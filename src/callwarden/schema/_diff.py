@@ -77,7 +77,9 @@ def _notes(old: Contract, new: Contract) -> Iterator[Note]:
     if old_strict == new_strict and quote(old.parameters) == quote(new.parameters):
         return
     try:
-        yield from compare(old.parameters, new.parameters, old_strict=old_strict, new_strict=new_strict)
+        yield from compare(
+            old.parameters, new.parameters, old_strict=old_strict, new_strict=new_strict, declared=new.declared
+        )
     except SchemaError as error:
         yield Note(True, f"changed, and cannot be compared: {error}")
 
