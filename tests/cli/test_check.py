@@ -85,6 +85,20 @@ def test_samples_that_never_work_are_no_pass(tmp_path):
     assert done.returncode == 2 and "no sample of lookup_order worked: the call got ORDER_NOT_VISIBLE" in done.stderr
 
 
+def test_a_key_that_crashes_on_every_call_is_no_pass(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from callwarden import *\n"
+        "@tool(Write(key=lambda ctx, args: args['centimes']), description='x')\n"
+        "def pay(cents: int): ...\n"
+        "alone = Runtime([pay], ledger=':memory:')\n"
+        "both = Runtime([pay, tool(Read(), name='ping', description='x')(lambda: 1)], ledger=':memory:')\n"
+    )
+    (tmp_path / "samples.yaml").write_text("tools: {pay: {arguments: {cents: 5}}}")
+    for words in (["app.py:alone"], ["app.py:both", "--samples", "samples.yaml"]):
+        done = callwarden("check", *words, cwd=tmp_path)
+        assert done.returncode == 2 and "key or resource callback raised" in done.stderr
+
+
 def test_a_table_is_printed_on_an_output_that_lacks_its_letters(tmp_path):
     source = "from callwarden import *\nruntime = Runtime([tool(Read(), name='cœur', description='x')(lambda: 1)])"
     (tmp_path / "app.py").write_text(source, encoding="utf-8")

@@ -227,6 +227,13 @@ def refuses(ctx, args):
         ("timeouts", orders(pay, Write()), None, "never given made-up arguments"),
         ("large_outputs", orders(lambda ctx, args: {}[args["order_id"]]), None, "with generated arguments"),
         ("duplicate_submissions", orders(lambda ctx, args: "done", IDEMPOTENT), ONE, "count the effects"),
+        *[
+            ("duplicate_submissions", orders(receipt, IDEMPOTENT), {"arguments": {"order_id": "ORD-7"}}, "holds no id")
+            for receipt in (
+                lambda ctx, args: {"refund_id": f"RF-{args['order_id']}"},
+                lambda ctx, args: {"refund_id": f"RF-{ctx.operation_id}"},
+            )
+        ],
     ],
 )
 def test_what_could_not_be_tried_is_skipped_with_its_reason(category, declared, sample, says):

@@ -55,6 +55,8 @@ def check(
         raise typer.Exit(1)
     if problems := [f"no sample of {tool} worked: {problem}" for tool, problem in untried(checks).items()]:
         raise InputError(f"{'; '.join(problems)}. Look at the caller, the arguments and --deps.")
+    if all(finding.status == "skipped" for finding in findings):
+        raise InputError(f"no check could be tried: {findings[-1].reason}")
 
 
 def _cell(finding: Finding) -> str:

@@ -205,8 +205,17 @@ class Bench:
         """A call that must reach the stand-in, or else the experiment cannot go on."""
         result = await rig.call(arguments, **options)
         if not rig.watch.runs:
-            raise Skipped(f"a valid call got {outcome(result)} before any handler; give a sample and dependencies")
+            raise self.unreached(result)
         return result
+
+    def unreached(self, result: Result) -> Skipped:
+        """For a valid call that stopped short of the stand-in."""
+        if result.code != "INTERNAL_ERROR":
+            return Skipped(f"a valid call got {outcome(result)} before any handler; give a sample and dependencies")
+        problem = "a validator, key or resource callback raised on a valid call"
+        if self.samples.arguments:
+            self.refusal = self.refusal or problem
+        return Skipped(f"{problem}; mend it, or give the sample and the dependencies that it needs")
 
     async def survives(self, variants: list[tuple[str, Arguments]], ordinary: Arguments, **options: Any) -> None:
         """The real handler answers or refuses each variant. Only an ordinary call that works makes a crash its own."""

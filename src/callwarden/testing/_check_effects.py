@@ -37,7 +37,7 @@ async def timeouts(bench: Bench) -> None:
         if hung and result.code in ("TIMEOUT", "OUTCOME_UNKNOWN", "NOT_APPLIED"):
             break
     if not hung:
-        raise Skipped(f"a valid call got {outcome(result)} before any handler; give a sample and dependencies")
+        raise bench.unreached(result)
     write = bench.write
     if write and (write.settle is None or write.settle >= max(seconds, bench.tool.timeout)):
         expect(result.status == "unknown", f"a write that hung got {outcome(result)}, although nobody can know")
@@ -136,7 +136,10 @@ def _same_receipt(rig: Rig, known: list[Any], fix: str) -> None:
         if first[name] != second[name] and re.search("[0-9]", str(first[name])):
             change = f"{name or 'the result'} went from {shown(first[name], 60)} to {shown(second[name], 60)}"
             raise Failed(f"sent again under the same operation id, {change}; {fix}")
-    receipts = [name for name, value in first.items() if value not in known and second.get(name) == value]
+    # An id that is built from what was sent, as RF-ORD-1042 is, would be the same after a second effect.
+    parts = [text for value in known if len(text := str(value)) > 2]
+    own = {name for name, value in first.items() if value not in known and not any(p in str(value) for p in parts)}
+    receipts = [name for name in own if second.get(name) == first[name]]
     if not any(_RECEIPTS.intersection(name_words(name)) for name in receipts):
         raise Skipped("its answer holds no id that would show a second effect; count the effects")
 
@@ -201,7 +204,7 @@ async def multiple_calls(bench: Bench) -> None:
         turn = rig.calls(first, second)
         results = await rig.execute(turn)
         if results[0].status != "succeeded":
-            raise Skipped(f"a valid call got {outcome(results[0])}; give a sample and dependencies")
+            raise bench.unreached(results[0])
         expect([r.call_id for r in results] == [call.id for call in turn], "the results are not in the calls' order")
         for call, result in zip(turn, results, strict=True):
             if result.status == "succeeded" and not result._envelope.get("truncated"):
