@@ -82,6 +82,10 @@ def test_a_fault_that_could_never_fire_is_refused(shop):
         inject(shop[0], {"refnud": Fault.fail()})
     with pytest.raises(DefinitionError, match="times"):
         Fault.fail(times=0)
+    with pytest.raises(TypeError, match="takes an exception"):
+        Fault.fail("CARD_EXPIRED")
+    with pytest.raises(TypeError, match="fault for refund"):
+        inject(shop[0], {"refund": Fault.hang})
 
 
 async def test_assertions_pass_on_what_happened_and_list_the_calls_otherwise(shop):
@@ -94,6 +98,8 @@ async def test_assertions_pass_on_what_happened_and_list_the_calls_otherwise(sho
     assert_called(run, "lookup", arguments={"order_id": "O-1"}, status="succeeded", times=1)
     assert_called(run, runtime.tools[1], code="SERVICE_FAILED")
     assert_called(run, "refund", status="succeeded", times=0)
+    with pytest.raises(ValueError, match="succeeded"):
+        assert_called(run, "lookup", status="success", times=0)
     assert_order(run, "lookup", "refund")
     for untrue in (
         lambda: assert_called(run, "refund", status="succeeded"),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
+
+from callwarden.tools._calls import Status
 
 if TYPE_CHECKING:
     from callwarden import Result, Run, Tool
@@ -24,6 +26,8 @@ def assert_called(
     `arguments` need only be among those that the model sent. A call counts even if it was refused or replayed.
     """
     __tracebackhide__ = True
+    if status not in (None, *get_args(Status)):  # with times=0, a misspelling would always pass
+        raise ValueError(f"status is {status!r}; give one of {', '.join(get_args(Status))}.")
     wanted = {"tool": _name(tool), "status": status, "code": code}
     wanted = {field: value for field, value in wanted.items() if value is not None}
     found = sum(

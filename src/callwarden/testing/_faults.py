@@ -31,6 +31,8 @@ class Fault:
     @classmethod
     def fail(cls, error: Exception | None = None, *, times: int | None = None) -> Fault:
         """Raise `error` in place of the handler; by default a `ToolError`, which says that nothing was done."""
+        if error is not None and not issubclass(error if isinstance(error, type) else type(error), BaseException):
+            raise TypeError(f'Fault.fail takes an exception, such as ToolError("DECLINED", "No."), not {error!r}.')
 
         def act(_: object) -> NoReturn:
             raise ToolError("SERVICE_FAILED", "The service refused the request.") if error is None else error
@@ -74,6 +76,8 @@ def inject(runtime: Runtime, faults: Mapping[str, Fault] | Mapping[Tool[..., Any
     tools = {tool.name: tool for tool in runtime.tools}
     for named, fault in faults.items():
         [name] = runtime._registry.names([named])
+        if not isinstance(fault, Fault):
+            raise TypeError(f"The fault for {name} is {fault!r}; give one such as Fault.hang() or Fault.fail(error).")
         tools[name] = fault._apply(tools[name])
     return runtime._replace(tools=list(tools.values()))
 
