@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from callwarden.ledger import _precedents
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, equal_mark, links, marks
+from callwarden.ledger._marks import digest, equal_mark, links, marks, run_mark
 from callwarden.ledger._operation import Operation, present
 from callwarden.ledger._record import Record
+from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._turn import CUT, Precedent, Turn
 from callwarden.tools._calls import Call, Result
@@ -69,6 +70,22 @@ class Scope:
         caller, run_id = self.caller, self.run_id or ""
         records = await self.runtime._books.read(lambda tx: tx.operations.of_run(caller.tenant, caller.user, run_id))
         return [present(record) for record in records]
+
+    async def shared_requests(self) -> list[Operation]:
+        """Those that another run proposed under a key, that this run has proposed too, and that have not started."""
+        tenant, user = self.caller.tenant, self.caller.user
+        run = run_mark(tenant, user, self.run_id or "")
+
+        def find(tx: Transaction) -> list[Operation]:
+            store, found = tx.operations, []
+            for state in UNSTARTED:
+                for record in store.page(tenant=tenant, state=state, after=None, limit=None, newest_first=False):
+                    if record.keyed and record.user == user and record.run_id != self.run_id:
+                        asked = store.recall(links("", "", "", marks(record)._replace(run=run)).asked, "")
+                        found += [present(record)] if asked and asked.id == record.id else []
+            return found
+
+        return await self.runtime._books.read(find)
 
     async def approve(self, operation: Operation, *, by: str | None, hint: str) -> None:
         """Record a framework's approval. If the ledger has decided already, that stands, and the model reads it."""

@@ -15,6 +15,7 @@ from callwarden.integrations._adapter import Proposal, Scope, read
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._calls import Call
+from callwarden.tools._effects import Write
 
 __all__ = ["operation", "tools"]
 
@@ -94,7 +95,8 @@ class _Edge:
         if read(ctx.context, "run_id") is None or not getattr(ctx, "_approvals", True):
             return True
         scope, tool = _scope(self._runtime, ctx.context), self._runtime._registry.get(self._name)
-        for each in await scope.operations():
+        keyed = tool and isinstance(tool.effect, Write) and tool.effect.key is not None
+        for each in await scope.operations() + (await scope.shared_requests() if keyed else []):
             decisions = {ctx.is_tool_approved(self._name, call_id): call_id for call_id in each.call_ids}
             # To approve one call and reject its twin is to want the write once.
             if tool and each.tool == tool.name and each.preview and False in decisions and True not in decisions:

@@ -21,10 +21,11 @@ from frameworks import (
     codes,
     decisions,
     heard,
+    refund,
     scripted,
 )
 
-from callwarden import Call
+from callwarden import Call, Runtime, Write
 
 
 async def test_an_approval_pauses_is_recorded_and_pays_once_when_sent_twice(driver, runtime, asked, bank):
@@ -68,6 +69,22 @@ async def test_a_rejection_withdraws_an_approval_made_in_the_ledger(driver, runt
         await runtime.approve(stop.pending[0]["operation_id"], tenant="acme", by="console")
         await agent.resume(stop, asked, NO)
     assert bank.paid == [] and await decisions(runtime) == [[("approved", "console"), ("denied", "auditor")]]
+
+
+@pytest.mark.parametrize("approved", [False, True], ids=["pending", "approved"])
+async def test_a_rejection_reaches_a_keyed_operation_that_an_earlier_message_proposed(
+    driver, sqlite, asked, bank, approved
+):
+    later = replace(asked, run_id="message-2")
+    async with Runtime([refund._replace(effect=Write(key=["order_id"]))], ledger=sqlite) as runtime:
+        with scripted([LARGE], [LARGE]) as model:
+            agent = driver(runtime, model.base_url)
+            first, second = await agent.run(asked), await agent.run(later)
+            if approved:
+                await runtime.approve(first.pending[0]["operation_id"], tenant="acme", by="console")
+            await agent.resume(second, later, NO)
+            await agent.resume(first, asked, YES)
+        assert bank.paid == [] and (await decisions(runtime))[0][-1] == ("denied", "auditor")
 
 
 async def test_a_rejection_after_the_payment_never_tells_the_model_that_nothing_was_paid(driver, runtime, asked):
