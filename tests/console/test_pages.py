@@ -264,6 +264,17 @@ def test_a_huge_value_is_cut_and_cannot_be_approved_from_the_first_page(books, w
     assert web.get(f"/operations/{id}/whole").json()["arguments"]["reason"].endswith("the end")
 
 
+def test_a_request_withdrawn_by_a_new_version_is_not_said_to_have_run_out_of_time(books, web):
+    def close_account() -> None:
+        """Close the account."""
+
+    call, caller = Call(id="1", name="close_account", arguments={}), Caller(tenant="acme")
+    for version in (1, 2):
+        with Runtime([tool(Write(), approval=True, version=version)(close_account)], ledger=books.ledger) as runtime:
+            [result] = runtime.execute_sync([call], caller=caller, run_id="run-1")
+    assert "It was withdrawn, and never ran." in words(web.get(f"/operations/{result.operation_id}"))
+
+
 def test_a_ledger_that_fails_gets_a_page_that_says_so(postgres):
     import psycopg
 
