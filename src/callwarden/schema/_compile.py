@@ -113,9 +113,8 @@ class Compiler:
         declared = [part["type"] for part in parts if "type" in part]
         if not declared:
             return [kind for kind, signs in _IMPLIED.items() if any(signs & part.keys() for part in parts)] or default
-        allowed = [{*types, "integer"} if "number" in types else set(types) for types in declared]
-        kinds = [kind for kind in TYPES if all(kind in types for types in allowed)]
-        return [kind for kind in kinds if kind != "integer" or "number" not in kinds]
+        allowed = set.intersection(*({*types, "integer"} if "number" in types else set(types) for types in declared))
+        return [kind for kind in TYPES if kind in allowed and (kind != "integer" or "number" not in allowed)]
 
     def distribute(self, key: tuple[int, ...], parts: list[Schema], owner: Schema, keyword: str, field: str) -> Node:
         """A union whose branches each take the other parts along."""

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 class SchemaError(Exception):
     """A schema that cannot be used. `field` is a dotted path, empty for the schema as a whole."""
@@ -45,7 +47,7 @@ def clip(text: str, length: int) -> str:
 
 def quote(value: Any) -> str:
     """Compact JSON that is safe to send and to print."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace").decode()
+    return _compact(value).encode(errors="backslashreplace").decode()
 
 
 def child(field: str, name: str) -> str:

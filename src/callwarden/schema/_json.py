@@ -69,8 +69,9 @@ def is_deeper(value: Any, limit: int) -> bool:
     level = [value]
     for _ in range(limit):
         groups = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
-        level = [member for group in groups for member in group if type(member) in (dict, list)]
-    return bool(level)
+        if not (level := [member for group in groups for member in group if type(member) in (dict, list)]):
+            return False
+    return True
 
 
 def ordinary(value: Any) -> Any:

@@ -218,7 +218,8 @@ def closed(properties: Schema) -> Schema:
 def any_of(schemas: list[Schema]) -> Schema:
     """The shortest schema for these alternatives."""
     spread = [part for schema in schemas for part in (schema["anyOf"] if schema.keys() == {"anyOf"} else [schema])]
-    distinct = list({quote(schema): schema for schema in spread}.values())
+    apart = len({str(schema.get("type")) for schema in spread}) == len(spread)
+    distinct = spread if apart else list({quote(schema): schema for schema in spread}.values())
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
 
 

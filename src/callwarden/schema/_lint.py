@@ -1,13 +1,15 @@
 """Reviews contracts. A rule reports what a contract shows, and stays silent on what it cannot know."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from callwarden.schema import _lint_words as vocabulary
 from callwarden.schema._contract import Contract
 from callwarden.schema._errors import SchemaError
 from callwarden.schema._lint_fields import LOOSE, UNWANTED, fields, only_repeats
 from callwarden.schema._lint_words import words
+from callwarden.schema._normal import normalise
 from callwarden.schema._rules import strict_faults, wire_name
 from callwarden.schema._strict import to_strict
 
@@ -44,6 +46,9 @@ def _finding(rule: str, tool: str | None, field: str | None, message: str) -> Fi
 
 
 def _review(tool: Contract) -> Iterator[tuple[str, str | None, str]]:
+    if not tool.strict:
+        with contextlib.suppress(SchemaError):  # both readers below meet it again, and report it
+            tool = replace(tool, parameters=normalise(tool.parameters))
     faults = list(_strict_faults(tool))
     try:
         every_field = list(fields(tool))

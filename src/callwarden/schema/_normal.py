@@ -55,8 +55,12 @@ def _too_deep() -> SchemaError:
     return SchemaError("", f"is nested more than {MAX_NESTING} levels deep", "flatten it")
 
 
+class _Normal(dict[str, Any]):
+    """A schema that is known to be normal. Nothing changes one, so its readers may share it."""
+
+
 def normalise(schema: Schema) -> Schema:
-    return _Normaliser(copied(schema)).run()
+    return schema if isinstance(schema, _Normal) else _Normal(_Normaliser(copied(schema)).run())
 
 
 def target(root: Schema, reference: str) -> Any:
@@ -105,7 +109,8 @@ class _Normaliser:
                     self.places[f"{base}#{node[keyword]}"] = node
             self.bases[id(node)] = base
         for member in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-            self.index(member, base)
+            if type(member) in (dict, list):
+                self.index(member, base)
 
     def rewrite(self, source: Any, field: str) -> Any:
         if isinstance(source, bool):

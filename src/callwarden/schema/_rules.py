@@ -15,6 +15,7 @@ MAX_ENUM_VALUES = 1_000
 MAX_LONG_ENUM_CHARACTERS = 15_000  # For a string enum of over 250 values.
 FORMATS = frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
 
+_NESTING = frozenset({"properties", "items", "anyOf", "oneOf", "allOf", "$defs", "definitions"})
 _TYPING = frozenset({"type", "anyOf", "$ref", "enum", "const"})
 _KEYWORDS = _TYPING | {
     *("properties", "required", "additionalProperties", "items", "$defs", "definitions", "description", "title"),
@@ -73,7 +74,7 @@ def _walk(root: dict[str, Any]) -> Iterator[tuple[Any, str, int]]:
         node, field, level = waiting.pop()
         level += isinstance(node, dict) and _is_object(node)
         yield node, field, level
-        if isinstance(node, dict):
+        if isinstance(node, dict) and not _NESTING.isdisjoint(node):
             inner = [(sub, child(field, name), level) for name, sub in _members(node, "properties").items()]
             inner += [(sub, f"{field}[]", level) for sub in _listed(node, "items")]
             inner += [(sub, field, level) for key in ("anyOf", "oneOf", "allOf") for sub in _listed(node, key)]
@@ -96,7 +97,7 @@ def _node_faults(node: Any, level: int, targets: set[str]) -> Iterator[tuple[str
         yield "has keywords beside $ref", "wrap the $ref in a one-branch anyOf"
     if "format" in node and str(node["format"]) not in FORMATS:
         yield f"has the format {node['format']}, which strict mode refuses", "say it in words"
-    if re.search(r"\(\?<?[=!]", str(node.get("pattern", ""))):
+    if "pattern" in node and re.search(r"\(\?<?[=!]", str(node["pattern"])):
         yield "has a pattern with look-around", "use a plain pattern"
     if "array" in _listed(node, "type") and not isinstance(node.get("items"), dict):
         yield "is an array without one schema for its items", "give it items"

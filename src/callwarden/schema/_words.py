@@ -49,12 +49,14 @@ def choices(values: Iterable[Any]) -> str:
 
 def sentences(*texts: str) -> str:
     """Join texts, leaving a lone one exactly as its author wrote it."""
-    kept = list(dict.fromkeys(text.strip() for text in texts if text.strip()))
-    return " ".join([text if text[-1] in ".!?:。" else f"{text}." for text in kept[:-1]] + kept[-1:])
+    if len(kept := list(filter(None, map(str.strip, texts)))) < 2:
+        return "".join(kept)
+    *first, last = dict.fromkeys(kept)
+    return " ".join([*(text if text[-1] in ".!?:。" else f"{text}." for text in first), last])
 
 
 def annotations(schema: Schema) -> str:
-    examples = ", ".join(map(quote, schema.get("examples", [])[:3]))
+    examples = ", ".join(map(quote, schema["examples"][:3])) if "examples" in schema else ""
     return sentences(
         schema.get("description", ""),
         "Deprecated." if schema.get("deprecated") else "",
