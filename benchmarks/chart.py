@@ -5,7 +5,7 @@ from html import escape
 from harness import Failed
 from report import number
 
-LABELS, PANEL, BAR, ROW, GAP, TOP, MARGIN = 200, 235, 175, 21, 10, 44, 16
+LABELS, PANEL, BAR, ROW, GAP, TOP, MARGIN = 225, 235, 175, 21, 10, 44, 16
 OURS, OTHERS, INK = "#0b6bcb", "#aab2bd", "#1f2328"
 
 

@@ -11,8 +11,8 @@ from workload import Task, model_server, shop
 
 APIS = {"Chat": "chat", "Responses": "responses"}
 # Each task, and the runs of it that one round times.
-TASKS = {"1 call": (Task(), 20), "10 parallel calls": (Task(calls=10), 10), "30 turns": (Task(turns=30), 1)}
-ROUNDS = 11
+TASKS = {"1 call": (Task(), 10), "10 parallel calls": (Task(calls=10), 5), "30 turns": (Task(turns=30), 1)}
+ROUNDS = 21
 TARGETS = [
     ("Reads / the fastest framework", "1/3", 1 / 3, READS, FRAMEWORKS),
     ("Reads / by hand on the SDK", "1", 1, READS, [BY_HAND]),

@@ -45,12 +45,12 @@ def measure(path):
 
 
 def main():
-    print("tools  findings  wall s  CPU s  (median of 5)")
+    print("tools  findings  wall s  CPU s  (median of 11)")
     with tempfile.TemporaryDirectory() as folder:
         for count in (1, 1_000, 2_000, 4_000):
             path = Path(folder, "tools.json")
             path.write_text(json.dumps([definition(n) for n in range(count)]))
-            wall, cpu, findings = map(statistics.median, zip(*(measure(path) for _ in range(5)), strict=True))
+            wall, cpu, findings = map(statistics.median, zip(*(measure(path) for _ in range(11)), strict=True))
             print(f"{count:5}  {findings:8}  {wall:6.2f}  {cpu:5.2f}", flush=True)
 
 
