@@ -240,7 +240,7 @@ def test_unusable_cases_name_the_file_and_the_cause(write, content, says):
     [
         ('{"a": 1}\n{"a": 1, "a": 2}', "line 2: a: this key is repeated"),
         ('{"a": 1}\n{"a', "line 2"),
-        ("[" * 5000, "too deep"),
+        ("[" * 5000 + "]" * 5000, "too deep"),
     ],
     ids=["repeated", "cut", "deep"],
 )

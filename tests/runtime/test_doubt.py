@@ -186,7 +186,7 @@ async def test_a_handlers_own_conflict_code_does_not_turn_a_doubt_into_a_success
     @tool(Write())
     def create_refund(order_id: str, cents: int) -> dict:
         """Refund an order."""
-        raise ToolError("CONFLICT", "The order is being edited.")
+        raise ToolError("CONFLICT", "Too late: the shipping has already been done.")
 
     refused = await execute(Runtime([create_refund], ledger=ledger), refund())
     results = [replace(refused, status="unknown", code="IN_PROGRESS"), refused]

@@ -61,7 +61,8 @@ class Record:
     @property
     def was_done(self) -> bool:
         """Whether it was refused because an earlier call has done it."""
-        return self.code == "CONFLICT" and "has already been done" in self._message and not self.held_by
+        is_ours = self.code == "CONFLICT" and self._message.startswith("Not run: ")  # a handler may use that code too
+        return is_ours and "has already been done" in self._message and not self.held_by
 
     @property
     def held_by(self) -> str | None:

@@ -164,7 +164,9 @@ class Proposal:
             for key, name, fingerprint in writes:
                 held = links("", key, reply, of._replace(equal=equal_mark(of.owner, name, fingerprint))).held
                 holder = tx.operations.recall(held, reply)
-                if holder and holder.state == "succeeded" and not holds.isdisjoint(marks(holder)):
+                if holder is None or (holder.tool, holder.fingerprint) == (name, fingerprint):
+                    continue  # a replay frees the writes beside it
+                if holder.state == "succeeded" and not holds.isdisjoint(marks(holder)):
                     return holder
             return None
 

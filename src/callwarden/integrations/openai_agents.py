@@ -96,8 +96,12 @@ class _Edge:
             return True
         scope, tool = _scope(self._runtime, ctx.context), self._runtime._registry.get(self._name)
         keyed = tool and isinstance(tool.effect, Write) and tool.effect.key is not None
-        for each in await scope.operations() + (await scope.shared_requests() if keyed else []):
-            decisions = {ctx.is_tool_approved(self._name, call_id): call_id for call_id in each.call_ids}
+        own = await scope.operations()
+        taken = {call_id for each in own if tool and each.tool == tool.name for call_id in each.call_ids}
+        for each in own + (await scope.shared_requests() if keyed else []):
+            # Another run may have used an id that means a different write in this one.
+            ids = [call_id for call_id in each.call_ids if each.run_id == scope.run_id or call_id not in taken]
+            decisions = {ctx.is_tool_approved(self._name, call_id): call_id for call_id in ids}
             # To approve one call and reject its twin is to want the write once.
             if tool and each.tool == tool.name and each.preview and False in decisions and True not in decisions:
                 reason = ctx.get_rejection_message(self._name, decisions[False])

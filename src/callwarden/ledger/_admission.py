@@ -43,7 +43,7 @@ def admit(draft: Record, near: Surroundings) -> Verdict:
     own = near.own
     if own is None or not own.attempts:
         if near.held is not None and near.held.state == "succeeded":
-            return _already_done(draft, near.held, near)
+            return already_done(draft, near.held, near)
         if own is None and near.asked is not None and near.asked.state == "denied":
             return Verdict("own", near.asked)
     if own is None and (own := near.same or _replayed_here(draft, near.asked)) is not None:
@@ -78,10 +78,10 @@ def _obstacle(draft: Record, in_way: list[Record], near: Surroundings) -> Verdic
         if other.state != "succeeded":
             return Verdict("wait" if other.state == "running" else "held", other)
     equal_first = sorted(in_way, key=lambda other: not other.same_call(draft))
-    return _already_done(draft, equal_first[0], near) if equal_first else None
+    return already_done(draft, equal_first[0], near) if equal_first else None
 
 
-def _already_done(draft: Record, other: Record, near: Surroundings) -> Verdict:
+def already_done(draft: Record, other: Record, near: Surroundings) -> Verdict:
     if not other.same_call(draft):
         return Verdict("done", other)
     if not other.keyed and other.identity == draft.identity:  # two setters, or two calls of one run

@@ -63,7 +63,8 @@ def of_other(step: Step, verdict: Verdict, *, same_user: bool, visible: bool) ->
     if kind == "held":
         return step.fail(refusal("HELD", f"Not run: {call} may or may not have happened. {_NO_GUESS}"))
     if kind == "stale":
-        message = f"Not run: {call} was done earlier, and a later write has changed that record since."
+        has = "may have" if other.resource is None else "has"
+        message = f"Not run: {call} was done earlier, and a later write {has} changed that record since."
         return step.fail(refusal("CONFLICT", message))
     if not visible and same_user and other.state == "succeeded":
         # This result ends the hold on its user, so it must give the status even when it hides the data.

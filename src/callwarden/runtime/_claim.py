@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from callwarden.ledger import _record
-from callwarden.ledger._admission import Surroundings, Verdict, admit
+from callwarden.ledger._admission import Surroundings, Verdict, admit, already_done
 from callwarden.ledger._marks import Links, Marks
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
@@ -45,8 +45,8 @@ class Claim:
         self._withdraw_outdated(tx, near)
         kind, record = verdict = admit(self.draft, near)
         if kind == "new" and self.precedent and (earlier := self.precedent(tx, self.draft)):
-            kind, record = verdict = Verdict("own" if earlier.same_call(self.draft) else "done", earlier)
-        elif kind == "own" and self._is_from_afar(record, near) and store.written_since(record):
+            kind, record = verdict = already_done(self.draft, earlier, near)
+        if kind == "own" and self._is_from_afar(record, near) and store.written_since(record):
             kind, record = verdict = Verdict("stale", record)
         if kind in ("held", "done", "clash", "stale") and record.same_user(self.draft):
             # If this turn is executed again, after another result has told the user, the call must still not run.

@@ -175,3 +175,18 @@ async def test_an_approval_does_not_pass_to_a_later_call_with_the_same_id(driver
         await agent.resume(second, asked, NO)
     assert bank.paid == [["A", 5000]]
     assert await decisions(runtime) == [[("approved", "lead")], [("denied", "auditor")]]
+
+
+async def test_a_rejection_spares_another_messages_operation_that_had_the_same_call_id(sqlite, asked):
+    from agents import RunState
+
+    large, other = (Call(id="call_0", name=name, arguments=arguments) for name, arguments in (LARGE, OTHER))
+    later = replace(asked, run_id="message-2")
+    async with Runtime([refund._replace(effect=Write(key=["order_id"]))], ledger=sqlite) as runtime:
+        with scripted([large], [other, replace(large, id="call_1")]) as model:
+            agent = OpenAIAgents(runtime, model.base_url)
+            await agent.run(asked)
+            state = await RunState.from_string(agent.agent, (await agent.run(later)).saved, context_override=later)
+            state.reject(next(item for item in state.get_interruptions() if item.call_id == "call_0"))
+            await agent._stop(state, replace(later, approver="lead"))
+        assert (await runtime.operations(tenant="acme"))[0].state == "awaiting_approval"

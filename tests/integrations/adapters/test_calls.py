@@ -202,3 +202,16 @@ def test_a_missing_extra_names_the_command_that_installs_it(module, missing, ext
     code = f"import sys; sys.modules[{missing!r}] = None; import callwarden.integrations.{module}"
     last = execute([sys.executable, "-c", code]).stderr.splitlines()[-1]
     assert last.startswith("ImportError") and last.endswith(f'pip install ".[{extra}]"')
+
+
+@pytest.mark.parametrize("driver", [PydanticAI])  # the others may run the two side by side, and both are then held
+async def test_a_retry_that_reconciles_and_is_replayed_frees_the_write_after_it(driver, sqlite, asked, bank):
+    receipts = []
+    reconciled = refund._replace(effect=Write(reconcile=lambda ctx, args: next(iter(receipts), None)))
+    async with Runtime([reconciled], ledger=sqlite) as runtime:
+        with scripted([SMALL], "End.", [SMALL, ("refund", {"order_id": "A", "cents": 5})]) as model:
+            agent = driver(inject(runtime, {reconciled: Fault.lose_reply(times=1)}), model.base_url)
+            await agent.run(asked)
+            receipts.append({"refunded": 900})
+            await agent.run(replace(asked, run_id="message-2"))
+    assert (codes(model), bank.paid) == ([None, None], [["A", 900], ["A", 5]])
