@@ -1,13 +1,13 @@
 """What the framework adapters share: reading the application's context, and taking one call down the pipeline."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from callwarden.ledger import _precedents
-from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, equal_mark, links, marks, run_mark
+from callwarden.ledger._marks import asked_link, digest, equal_mark, held_link, marks, run_mark
 from callwarden.ledger._operation import Operation, present
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
@@ -16,6 +16,9 @@ from callwarden.runtime._turn import CUT, Precedent, Turn
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Write
+
+if TYPE_CHECKING:
+    from callwarden.ledger._database import Transaction
 
 
 def read(context: object, name: str, default: Any = None) -> Any:
@@ -81,7 +84,7 @@ class Scope:
             for state in UNSTARTED:
                 for record in store.page(tenant=tenant, state=state, after=None, limit=None, newest_first=False):
                     if record.keyed and record.user == user and record.run_id != self.run_id:
-                        asked = store.recall(links("", "", "", marks(record)._replace(run=run)).asked, "")
+                        asked = store.recall(asked_link(run, marks(record).equal), "")
                         found += [present(record)] if asked and asked.id == record.id else []
             return found
 
@@ -157,13 +160,14 @@ class Proposal:
                     writes.add((_turn_key(call, uses), tool.name, tool._fingerprint(tool._validate(call.arguments))))
 
         def find(tx: Transaction, draft: Record) -> Record | None:
+            from callwarden.ledger import _precedents  # and so SQLAlchemy, which a runtime of reads never needs
+
             of = marks(draft)
             if of.subject is None or (draft.resource is not None and _precedents.last_success(tx, of) is None):
                 return None
             holds = {of.subject, of.equal, of.thread} - {None}
             for key, name, fingerprint in writes:
-                held = links("", key, reply, of._replace(equal=equal_mark(of.owner, name, fingerprint))).held
-                holder = tx.operations.recall(held, reply)
+                holder = tx.operations.recall(held_link(of.run, key, equal_mark(of.owner, name, fingerprint)), reply)
                 if holder is None or (holder.tool, holder.fingerprint) == (name, fingerprint):
                     continue  # a replay frees the writes beside it
                 if holder.state == "succeeded" and not holds.isdisjoint(marks(holder)):

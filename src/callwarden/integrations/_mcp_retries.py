@@ -13,7 +13,7 @@ from typing import Any
 
 from callwarden.ledger import _precedents
 from callwarden.ledger._database import Transaction
-from callwarden.ledger._marks import digest, equal_mark, links, marks, owner_mark
+from callwarden.ledger._marks import digest, equal_mark, held_link, marks, owner_mark
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._tables import clock
@@ -90,7 +90,8 @@ class Retries:
         """Whether the client knows of the success that held this approved call. Its old turn stays refused for good."""
         if record.state not in UNSTARTED:
             return False
-        holder = tx.operations.recall(links("", record.call_ids[0], "", marks(record)).held, "")
+        of = marks(record)
+        holder = tx.operations.recall(held_link(of.run, record.call_ids[0], of.equal), "")
         if holder is None or holder.state != "succeeded":
             return False
         if not holder.untold and (holder.id == self.receipt or not self.guarded):

@@ -79,5 +79,13 @@ class Links(NamedTuple):
     """Stored with `own` and `held`. It tells two turns apart only if both came with their reply's id."""
 
 
+def held_link(run: str, turn: str, equal: str) -> str:
+    return digest("held", run, turn, equal)
+
+
+def asked_link(run: str, equal: str) -> str:
+    return digest("asked", run, equal)
+
+
 def links(call: str, turn: str, reply: str, of: Marks) -> Links:
-    return Links(call, digest("held", of.run, turn, of.equal), digest("asked", of.run, of.equal), reply)
+    return Links(call, held_link(of.run, turn, of.equal), asked_link(of.run, of.equal), reply)

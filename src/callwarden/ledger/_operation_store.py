@@ -140,7 +140,7 @@ class OperationStore:
         return before, self.save(after, now, same_rank=after.rank == before.rank)
 
     def recall(self, call: str, reply: str) -> Record | None:
-        """A call's own operation; the latest, if it comes without the id that would tell several replies apart."""
+        """The operation that a link names; the latest, if no reply id is given to tell several apart."""
         row = max(_BY_LINK.rows(self._connection, {"call": call, "reply": reply}), key=_SEQ, default=None)
         return None if row is None else as_of(_decode(row), row.now)
 

@@ -305,7 +305,7 @@ class Writer:
         return await may_see(self._services, self._step, record)
 
     def _tell(self, record: Record) -> Record:
-        """End the hold on the user, unless this worker was away for so long that it may no longer have their ear."""
+        """Mark the hold for `end_holds`, unless this worker was away so long that it may have lost the user's ear."""
         if record.untold and not self._late:
             self._step.reported = record
             self._step.turn.heard.add(record.id)

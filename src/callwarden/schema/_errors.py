@@ -46,7 +46,7 @@ def clip(text: str, length: int) -> str:
 
 
 def quote(value: Any) -> str:
-    """Compact JSON that is safe to send and to print."""
+    """Compact JSON that is safe to send and to print: a lone surrogate, which UTF-8 refuses, becomes its escape."""
     return _compact(value).encode(errors="backslashreplace").decode()
 
 

@@ -4,17 +4,12 @@ import json
 from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
+from callwarden.schema._errors import quote
 from callwarden.tools._errors import ToolError
 
 MAX_OUTPUT = 32_000
 _REPLAYED = ',"replayed":true}'
 _CUT = '{"ok":true,"truncated":true,"data":%s}'
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
-
-def _dumps(value: Any) -> str:
-    # A lone surrogate cannot be sent as UTF-8; inside a JSON string, its escape means the same.
-    return _encode(value).encode("utf-8", "backslashreplace").decode()
 
 
 def _serialize(data: Any) -> str:
@@ -27,7 +22,7 @@ def _serialize(data: Any) -> str:
         # what is left of it would pass for the whole.
         if "utf-8" not in str(error) or _holds_iterator(data):
             raise
-        return _dumps(to_jsonable_python(data, bytes_mode="base64", inf_nan_mode="null", fallback=_contents))
+        return quote(to_jsonable_python(data, bytes_mode="base64", inf_nan_mode="null", fallback=_contents))
 
 
 def _contents(value: Any) -> Any:
@@ -63,7 +58,7 @@ def success_of_write(data: Any, limit: int = MAX_OUTPUT) -> str:
 
 
 def without_data(note: str) -> str:
-    return _dumps({"ok": True, "data": None, "note": note})
+    return quote({"ok": True, "data": None, "note": note})
 
 
 def replayed(output: str) -> str:
@@ -72,12 +67,12 @@ def replayed(output: str) -> str:
 
 def failure(error: ToolError, limit: int = MAX_OUTPUT) -> str:
     fields = {"code": error.code[:100], "message": error.message, "retryable": error.retryable}
-    if len(whole := _dumps({"ok": False, "error": fields})) <= limit:
+    if len(whole := quote({"ok": False, "error": fields})) <= limit:
         return whole
     cut = {"ok": False, "truncated": True, "error": fields}
     fields["message"] = ""
-    fields["message"] = json.loads(_fit(error.message, max(limit - len(_dumps(cut)), 2)))
-    return _dumps(cut)
+    fields["message"] = json.loads(_fit(error.message, max(limit - len(quote(cut)), 2)))
+    return quote(cut)
 
 
 def _fit(value: Any, room: int) -> str:
@@ -87,9 +82,9 @@ def _fit(value: Any, room: int) -> str:
     if isinstance(value, dict):
         return _fit_object(value, room)
     if not isinstance(value, str):
-        return text if len(text := _dumps(value)) <= room else "null"  # half a number would be a wrong number
+        return text if len(text := quote(value)) <= room else "null"  # half a number would be a wrong number
     keep = room
-    while len(text := _dumps(value if len(value) <= keep else value[:keep] + "…")) > room and keep > 0:
+    while len(text := quote(value if len(value) <= keep else value[:keep] + "…")) > room and keep > 0:
         keep = min(keep - 1, keep * room // len(text))
     return text
 
@@ -98,7 +93,7 @@ def _fit_list(members: list[Any], room: int) -> str:
     kept: list[str] = []
     room -= 2
     for member in members:
-        if len(text := _dumps(member)) > room:
+        if len(text := quote(member)) > room:
             if not kept and room > 4:
                 kept.append(_fit(member, room))
             break
@@ -108,11 +103,11 @@ def _fit_list(members: list[Any], room: int) -> str:
 
 
 def _fit_object(fields: dict[str, Any], room: int) -> str:
-    texts = {name: _dumps(value) for name, value in fields.items()}
+    texts = {name: quote(value) for name, value in fields.items()}
     kept: dict[str, str] = {}
     room -= 2
     for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
-        label = _dumps(name) + ":"
+        label = quote(name) + ":"
         share = min(max(room // (len(texts) - done), 200), room) - len(label) - 1
         if share < 4:
             break
