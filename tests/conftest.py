@@ -38,7 +38,7 @@ def api(request):
 
 @pytest.fixture
 def bank():
-    from runtime_support import Bank
+    from support.bank import Bank
 
     return Bank()
 

@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from sim_loop import WORKER
 
 from callwarden import LedgerError, Runtime
-from callwarden.ledger._address import parse
-from callwarden.ledger._database import open_database
-from callwarden.ledger._ledger import Ledger
-from callwarden.ledger._tables import metadata
+from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._database import open_database
+from callwarden.ledger.sql._ledger import Ledger
+from callwarden.ledger.sql._tables import metadata
 
 ADDRESS = parse(":memory:")
 _clock = types.SimpleNamespace(loop=None)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import callwarden, execute
+from support.command import callwarden, execute
 
 from callwarden.testing import ScriptedModel
 

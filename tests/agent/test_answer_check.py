@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from agent_support import ANA, LOOKUP, REFUND, finish, get_order, history, refunder
 from pydantic import BaseModel
+from support.agent_tools import ANA, LOOKUP, REFUND, finish, get_order, history, refunder
 
 from callwarden import Runtime, ToolError, Write, tool
 from callwarden.testing import ScriptedModel, Step

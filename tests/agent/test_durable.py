@@ -7,7 +7,7 @@ import signal
 import sys
 
 import pytest
-from agent_support import ANA, LOOKUP, REFUND, codes, get_order, history, offered, outputs, refunder, watch
+from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, history, offered, outputs, refunder, watch
 
 from callwarden import Caller, DefinitionError, LedgerError, ModelError, Runtime
 from callwarden.agent._entries import timeline

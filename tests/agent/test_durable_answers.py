@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from agent_support import refunder
-from runtime_support import ANA, LEAD
+from support.agent_tools import refunder
+from support.bank import ANA, LEAD
 
 from callwarden import ModelError, Runtime
 from callwarden.testing import ScriptedModel, Step

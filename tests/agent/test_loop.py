@@ -7,8 +7,8 @@ import sys
 
 import jsonschema_rs
 import pytest
-from agent_support import ANA, LOOKUP, codes, finish, get_order, history, list_orders, offered, outputs, watch
 from pydantic import BaseModel, Field
+from support.agent_tools import ANA, LOOKUP, codes, finish, get_order, history, list_orders, offered, outputs, watch
 
 from callwarden import Agent, Call, DefinitionError, Read, Retry, Runtime, Tool, tool
 from callwarden.testing import ScriptedModel, Step

@@ -9,7 +9,7 @@ import traceback
 import httpx2
 import openai
 import pytest
-from agent_support import LOOKUP, codes, finish, get_order, outputs, watch
+from support.agent_tools import LOOKUP, codes, finish, get_order, outputs, watch
 
 from callwarden import Agent, DefinitionError, ModelError, Retry, Runtime
 from callwarden.testing import ScriptedModel, Step

@@ -6,9 +6,9 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from claims_corpus import calls, error, label, labelled
 from hypothesis import given
 from hypothesis import strategies as st
+from support.claims_corpus import calls, error, label, labelled
 
 from callwarden import claims
 from callwarden.claims import Outcome, Verdict, check

@@ -1,7 +1,7 @@
 import itertools
 
 import pytest
-from claims_corpus import calls
+from support.claims_corpus import calls
 
 from callwarden.claims import Outcome, Verdict, check
 from callwarden.claims._statement import statement

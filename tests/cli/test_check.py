@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from command import callwarden
+from support.command import callwarden
 
 from callwarden.cli import _shop
 from callwarden.testing import contract_checks

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-from command import callwarden
+from support.command import callwarden
 
 from callwarden.cli._common import InputError
 from callwarden.cli._contracts import load_contracts
-from callwarden.schema._diff import diff
-from callwarden.schema._lint import RULES, lint
+from callwarden.contracts._diff import diff
+from callwarden.contracts._lint import RULES, lint
 
 SCHEMA = {"type": "object", "properties": {"durée": {"type": "number", "description": "Combien de temps."}}}
 BARE = {"name": "retenir", "description": "Met une commande en attente.", "parameters": SCHEMA}

@@ -1,5 +1,5 @@
 import pytest
-from command import callwarden
+from support.command import callwarden
 
 from callwarden.testing import ScriptedModel
 

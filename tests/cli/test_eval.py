@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from command import callwarden
+from support.command import callwarden
 
 from callwarden import Read, Runtime, Write, tool
 from callwarden.cli import _shop

@@ -12,10 +12,10 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
-import operator_support
 import pytest
-from command import CALLWARDEN, callwarden, environment
-from operator_support import HOSTILE, Books
+from support import operations
+from support.command import CALLWARDEN, callwarden, environment
+from support.operations import HOSTILE, Books
 
 from callwarden import Caller
 from callwarden.cli._app import main
@@ -23,8 +23,8 @@ from callwarden.cli._common import InputError
 from callwarden.cli._durations import parse_duration
 from callwarden.testing import ScriptedModel
 
-TARGET = f"{operator_support.__file__}:tools"
-DEPS = f"{operator_support.__file__}:Bank"
+TARGET = f"{operations.__file__}:tools"
+DEPS = f"{operations.__file__}:Bank"
 DAY = 86_400
 
 

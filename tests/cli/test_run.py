@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from command import CALLWARDEN, callwarden, environment
+from support.command import CALLWARDEN, callwarden, environment
 
 from callwarden.testing import ScriptedModel, Step
 

@@ -4,8 +4,8 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from console_support import chromium, serving, shop_day
-from operator_support import Books
+from support.console import chromium, serving, shop_day
+from support.operations import Books
 
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="put chromium on PATH")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import httpx
 import pytest
-from command import callwarden, execute
-from console_support import serving, shop_day
-from operator_support import HOSTILE, Books
+from support.command import callwarden, execute
+from support.console import serving, shop_day
+from support.operations import HOSTILE, Books
 
 from callwarden import Call, Caller, Retry, Runtime, Write, tool
 from callwarden.console._app import CARDS, LINES, ROWS

@@ -9,7 +9,7 @@ import os
 import signal
 
 import pytest
-from crash_support import ANA, LEASE, SETTLE, Bank, Case, Child, refund_tools, serve_bank, work
+from support.crashes import ANA, LEASE, SETTLE, Bank, Case, Child, refund_tools, serve_bank, work
 
 from callwarden import Runtime
 from callwarden.testing import ScriptedModel

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from command import CALLWARDEN, callwarden, environment
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
-from mcp_support import Git, until
+from support.command import CALLWARDEN, callwarden, environment
+from support.mcp_peers import Git, until
 
 from callwarden import Caller, Read, Runtime, Write, tool
-from callwarden.integrations._mcp_server import Service
 from callwarden.integrations.mcp import MCPTools
+from callwarden.integrations.mcp._server import Service
 
-TARGETS = Path(__file__).parents[1] / "mcp_shop.py"
+TARGETS = Path(__file__).parents[1] / "support/mcp_shop.py"
 SERVE = ["mcp", "serve", f"{TARGETS}:shop", "--tenant", "acme", "--user", "u1"]
 TOKEN = "a-token-for-the-tests"
 
@@ -40,7 +40,7 @@ def desk(sqlite):
 @pytest.fixture
 def inside(ledger, monkeypatch):
     """Gives clients of servers in this process, which share nothing but the ledger."""
-    from mcp_shop import shop
+    from support.mcp_shop import shop
 
     monkeypatch.setenv("LEDGER", ledger)
 
@@ -240,7 +240,7 @@ async def test_equal_calls_share_one_request_for_approval_and_its_decision(insid
 
 @pytest.mark.parametrize("effect", [Write(), Write(key=["order_id"]), Write(dedupe=False)], ids=["plain", "key", "set"])
 async def test_an_approved_call_that_was_held_can_run_once_its_client_knows_of_the_holder(ledger, effect):
-    from mcp_shop import pay
+    from support.mcp_shop import pay
 
     order = {"resource": "order:{order_id}"}
     tools = [tool(Write(), name="refund", **order)(pay), tool(effect, name="voucher", approval=True, **order)(pay)]

@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import execute
 from mcp.server import MCPServer
-from mcp_support import Git
+from support.command import execute
+from support.mcp_peers import Git
 
 from callwarden import Call, Caller, DefinitionError, Read, Retry, Runtime, Write
 from callwarden.integrations.mcp import MCPTools
@@ -41,7 +41,7 @@ TOOLS = [
 class Bank:
     def __init__(self, folder):
         self.folder, self.processes, self.port = folder, [], 0
-        self.server = self.command = [sys.executable, Path(__file__).parents[1] / "mcp_bank.py", folder]
+        self.server = self.command = [sys.executable, Path(__file__).parents[1] / "support/mcp_bank.py", folder]
         self.offer(TOOLS)
 
     def offer(self, tools):

@@ -11,17 +11,17 @@ import uuid
 from pathlib import Path
 
 import pytest
-import temporal_support
-from agent_support import ANA, LOOKUP, REFUND, codes, get_order, outputs, refunder
 from pydantic import BaseModel
+from support import temporal_worker
+from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, outputs, refunder
 from temporalio.client import Client, WorkflowFailureError, WorkflowHistory
 from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer
 
 from callwarden import Agent, Caller, Context, DefinitionError, ModelError, Read, Retry, Runtime, tool
-from callwarden.integrations._temporal_workflow import RunWorkflow
 from callwarden.integrations.temporal import TemporalAgent
+from callwarden.integrations.temporal._workflow import RunWorkflow
 from callwarden.testing import ScriptedModel, Step
 
 HISTORIES = sorted(Path(__file__).parent.glob("temporal_histories/*.json"))
@@ -198,9 +198,9 @@ async def test_erasing_a_user_ends_their_waiting_workflow(make, sqlite):
 
 async def test_a_worker_killed_in_the_middle_of_a_write_pays_once(make, server, postgres, tmp_path):
     (bank := tmp_path / "bank").touch()
-    runtime = temporal_support.shop(postgres, bank)
+    runtime = temporal_worker.shop(postgres, bank)
     agent, model = make(runtime, REFUND, "Done.")
-    command = [sys.executable, temporal_support.__file__, server, agent._task_queue, postgres, bank]
+    command = [sys.executable, temporal_worker.__file__, server, agent._task_queue, postgres, bank]
     settings = {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "scripted", "NO_PROXY": "127.0.0.1"}
     doomed = await asyncio.create_subprocess_exec(*command, env=os.environ | settings)
     try:

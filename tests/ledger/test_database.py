@@ -15,11 +15,11 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from runtime_support import ANA, LEAD, Bank, becomes, call, eventually, execute, refund
+from support.bank import ANA, LEAD, Bank, becomes, call, eventually, execute, refund
 
 from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
-from callwarden.ledger import _database, _ledger
-from callwarden.ledger._operation_store import Contended
+from callwarden.ledger.sql import _database, _ledger
+from callwarden.ledger.sql._operation_store import Contended
 from callwarden.testing import ScriptedModel
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from first_release import ANA, application, send
+from support.first_release import ANA, application, send
 
 from callwarden import LedgerError
 from callwarden.cli._operations import as_json
-from callwarden.ledger import _format
+from callwarden.ledger.sql import _format
 from callwarden.testing import ScriptedModel
 
 

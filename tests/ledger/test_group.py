@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 
 from callwarden import LedgerError
-from callwarden.ledger._address import parse
-from callwarden.ledger._ledger import Ledger
+from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._ledger import Ledger
 
 
 @pytest.fixture

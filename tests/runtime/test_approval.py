@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
-from runtime_support import LEAD, becomes, call, envelope, execute, message, refund
+from support.bank import LEAD, becomes, call, envelope, execute, message, refund
 
 from callwarden import Read, Runtime, ToolError, Write, tool
 

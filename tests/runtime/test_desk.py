@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from runtime_support import ANA, BEN, EVE, LEAD, call, execute, refund
+from support.bank import ANA, BEN, EVE, LEAD, call, execute, refund
 
 from callwarden import Runtime, Write
 from callwarden.ledger._states import MOVES

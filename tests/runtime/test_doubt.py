@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, replace
 
 import pytest
-from runtime_support import BEN, LEAD, QUICK, becomes, call, envelope, eventually, execute, refund, state_of
+from support.bank import BEN, LEAD, QUICK, becomes, call, envelope, eventually, execute, refund, state_of
 
 from callwarden import BusyError, Retry, Runtime, ToolError, Write, tool
 from callwarden.agent._state import _outcome, _with_doubts_lifted

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 import pytest
-from runtime_support import ANA, BEN, LEAD, QUICK, call, envelope, eventually, execute, refund, reply
+from support.bank import ANA, BEN, LEAD, QUICK, call, envelope, eventually, execute, refund, reply
 
 from callwarden import BusyError, Context, Read, Runtime, Write, tool
 from callwarden.testing import ScriptedModel

@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from runtime_support import ANA, BEN, EVE, LEAD, call, envelope, eventually, execute, message, refund, reply
+from support.bank import ANA, BEN, EVE, LEAD, call, envelope, eventually, execute, message, refund, reply
 
 from callwarden import Call, Caller, Runtime, Write, tool
 

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
-from runtime_support import ANA, QUICK, call, envelope, eventually, execute
+from support.bank import ANA, QUICK, call, envelope, eventually, execute
 
 from callwarden import Call, Caller, Context, DefinitionError, Read, Retry, Runtime, Tool, ToolError, Write, tool
 from callwarden.tools import _envelope

@@ -16,8 +16,8 @@ from ipaddress import IPv4Address
 from typing import Annotated, Literal
 
 import pytest
-from command import execute
 from pydantic import UUID4, BaseModel, Field, HttpUrl, PastDate, field_validator
+from support.command import execute
 
 from callwarden import DefinitionError, Read, Runtime, Tool, ToolError, Write, tool
 from callwarden.testing import contract_checks

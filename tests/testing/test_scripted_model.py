@@ -5,10 +5,10 @@ import threading
 
 import openai
 import pytest
-from command import execute
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
+from support.command import execute
 
 from callwarden import Call
 from callwarden.testing import ScriptedModel, Step

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from callwarden.cli._common import InputError, load_runtime
-from callwarden.schema._contract import Contract, ContractError, read_contracts
+from callwarden.contracts._contract import Contract, ContractError, read_contracts
 from callwarden.schema._errors import Invalid
 from callwarden.schema._json import _number, _object, is_deeper
 from callwarden.schema._normal import MAX_NESTING, copied

@@ -17,7 +17,7 @@ def diff(
 ) -> None:
     """Compare two sets of tools. Exits 1 on a break without a new version."""
     from callwarden.cli._contracts import counted, judging, load_each
-    from callwarden.schema import _diff
+    from callwarden.contracts import _diff
 
     stdout = reserve_stdout() if as_json else None
     before, after = load_each([old, new])

@@ -42,8 +42,8 @@ def login() -> str:
 def on_ledger(ledger: str | None, target: Runtime | None = None) -> Runtime:
     """A runtime on a ledger that exists already. A target brings its tools and, if none is named, its ledger."""
     from callwarden import Runtime
-    from callwarden.ledger._address import parse
-    from callwarden.ledger._ledger import Ledger
+    from callwarden.ledger.sql._address import parse
+    from callwarden.ledger.sql._ledger import Ledger
 
     if ledger is not None:
         address = parse(ledger)

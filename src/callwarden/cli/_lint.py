@@ -20,7 +20,7 @@ def lint(
 ) -> None:
     """Review tools' names, descriptions, schemas and write policies."""
     from callwarden.cli._contracts import counted, judging, load_each
-    from callwarden.schema import _lint
+    from callwarden.contracts import _lint
 
     stdout = reserve_stdout() if as_json else None
     ignored = _ignored(_lint.RULES)

@@ -21,7 +21,7 @@ def lock(
 ) -> None:
     """Write a snapshot of the tools' contracts, to commit and to compare with diff."""
     from callwarden.cli._contracts import counted, load_contracts
-    from callwarden.schema._contract import LOCK_MARK, write_lock
+    from callwarden.contracts._contract import LOCK_MARK, write_lock
 
     stdout = reserve_stdout() if output == "-" else None
     contracts = load_contracts(target)

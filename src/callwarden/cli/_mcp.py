@@ -45,8 +45,8 @@ def serve(
     runtime = load_runtime(target)
     caller = make_caller(runtime, tenant, user, scope or [])
 
-    from callwarden.integrations._mcp_server import Service
-    from callwarden.integrations._mcp_transports import serve_http, serve_stdio
+    from callwarden.integrations.mcp._server import Service
+    from callwarden.integrations.mcp._transports import serve_http, serve_stdio
 
     service = Service(runtime, caller=caller, deps=load_deps(deps), window=seconds)
     if listener is None:

@@ -18,7 +18,7 @@ from callwarden.tools._context import Caller
 from callwarden.tools._effects import Write
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 
 def read(context: object, name: str, default: Any = None) -> Any:
@@ -160,7 +160,7 @@ class Proposal:
                     writes.add((_turn_key(call, uses), tool.name, tool._fingerprint(tool._validate(call.arguments))))
 
         def find(tx: Transaction, draft: Record) -> Record | None:
-            from callwarden.ledger import _precedents  # and so SQLAlchemy, which a runtime of reads never needs
+            from callwarden.ledger.sql import _precedents  # and so SQLAlchemy, which a runtime of reads never needs
 
             of = marks(draft)
             if of.subject is None or (draft.resource is not None and _precedents.last_success(tx, of) is None):

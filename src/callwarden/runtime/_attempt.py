@@ -21,7 +21,7 @@ from callwarden.tools import _envelope
 from callwarden.tools._errors import ToolError
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 GRACE = 0.25  # seconds for a cancelled task to unwind, so that its end is recorded with its timeout
 _TICK = 0.001  # seconds by which a timer may fire early

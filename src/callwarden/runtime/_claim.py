@@ -16,7 +16,7 @@ from callwarden.runtime._turn import Precedent
 from callwarden.tools import _envelope
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 
 class Approval(NamedTuple):

@@ -9,18 +9,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from callwarden.ledger import _record
-from callwarden.ledger._ledger import Ledger
 from callwarden.ledger._operation import Operation, present
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import MOVES, State
+from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._inquiry import inquire
 from callwarden.runtime._services import Services
 from callwarden.runtime._sync import run_sync
 from callwarden.tools import _envelope
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
-    from callwarden.ledger._retention import Selection
+    from callwarden.ledger.sql._database import Transaction
+    from callwarden.ledger.sql._retention import Selection
 
 P = ParamSpec("P")
 T = TypeVar("T")

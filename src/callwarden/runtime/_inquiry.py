@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from callwarden.ledger import _record
-from callwarden.ledger._ledger import Ledger
 from callwarden.ledger._operation import caller_of
 from callwarden.ledger._record import Record
+from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._services import Services, reported_failure
 from callwarden.tools import _envelope
 from callwarden.tools._context import Context

@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._ledger import Ledger
 from callwarden.ledger._threads import outlast
+from callwarden.ledger.sql._ledger import Ledger
 from callwarden.tools._context import Caller
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
-    from callwarden.ledger._run_store import StoredRun
+    from callwarden.ledger.sql._database import Transaction
+    from callwarden.ledger.sql._run_store import StoredRun
 
 PATIENCE = 10  # seconds that a second worker waits beyond one lease, by when a dead worker's has run out
 

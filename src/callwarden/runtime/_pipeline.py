@@ -27,7 +27,7 @@ from callwarden.tools._errors import ToolError, refusal
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 OVERLAP = 32  # calls of one turn that run at once, so that one reply cannot flood a dependency
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Self
 
-from callwarden.ledger._address import parse
-from callwarden.ledger._ledger import Ledger
 from callwarden.ledger._marks import digest
+from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._desk import Desk, blocking
 from callwarden.runtime._events import Event, Reporter
 from callwarden.runtime._gate import Gate

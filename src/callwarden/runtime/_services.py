@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
-from callwarden.ledger._ledger import Ledger
+from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import Reporter
 from callwarden.runtime._gate import Gate
 from callwarden.runtime._job import Exit, Job, call_back

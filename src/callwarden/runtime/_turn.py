@@ -14,7 +14,7 @@ from callwarden.tools._errors import ToolError, refusal
 from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 MAX_CALLS = 128  # Chat Completions refuses to replay a message with more
 

@@ -30,7 +30,7 @@ from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError, refusal
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Transaction
+    from callwarden.ledger.sql._database import Transaction
 
 FIRST_POLL, LONGEST_POLL = 0.002, 0.2  # seconds between looks at an operation that another worker runs
 

@@ -1,1 +1,1 @@
-"""Strict conversion and the way back, lint and diff, all pure. Private."""
+"""Strict conversion of a JSON Schema, and the way back. Pure and private."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from callwarden.schema._contract import Contract
-from callwarden.schema._lint_fields import fields, free_enum
+from callwarden.contracts._contract import Contract
+from callwarden.contracts._lint_fields import fields, free_enum
 from callwarden.testing._arguments import is_valid
 from callwarden.testing._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
 from callwarden.testing._input import shown

@@ -1,7 +1,7 @@
 """Each real framework in turn, and a shop for it."""
 
 import pytest
-from frameworks import (
+from support.frameworks import (
     DRIVERS,
     Bank,
     Request,

@@ -5,10 +5,10 @@ import pickle
 import sys
 from dataclasses import replace
 
-import frameworks
 import pytest
-from command import execute
-from frameworks import (
+from support import frameworks
+from support.command import execute
+from support.frameworks import (
     GRAPHS,
     LARGE,
     NO,

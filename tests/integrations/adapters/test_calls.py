@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from command import execute
-from frameworks import (
+from pydantic import BaseModel, Field
+from support.command import execute
+from support.frameworks import (
     CALLER,
     GRAPHS,
     SMALL,
@@ -19,7 +20,6 @@ from frameworks import (
     scripted,
     whoami,
 )
-from pydantic import BaseModel, Field
 
 from callwarden import Call, Context, Read, Runtime, Write, tool
 from callwarden.testing import Fault, Step, inject

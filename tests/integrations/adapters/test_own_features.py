@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import agents
 import pytest
-from frameworks import (
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+from pydantic_ai import ToolApproved
+from pydantic_ai.capabilities import HandleDeferredToolCalls, ProcessHistory
+from support.frameworks import (
     LARGE,
     OTHER,
     SMALL,
@@ -18,14 +26,6 @@ from frameworks import (
     refund,
     scripted,
 )
-from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
-from langchain_core.messages import AIMessage, ToolMessage
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
-from pydantic_ai import ToolApproved
-from pydantic_ai.capabilities import HandleDeferredToolCalls, ProcessHistory
 
 from callwarden import Call, Runtime, Write, tool
 from callwarden.integrations.langchain import tools

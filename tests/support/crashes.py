@@ -13,8 +13,8 @@ import openai
 import sqlalchemy as sa
 
 from callwarden import Agent, BusyError, Call, Caller, Context, Runtime, Write, tool
-from callwarden.ledger._address import parse
-from callwarden.ledger._ledger import Ledger
+from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._ledger import Ledger
 
 ANA = Caller(tenant="acme", user="ana")
 LEASE, SETTLE = 3.0, 0.5  # the lease is as short as a busy machine allows
@@ -23,7 +23,7 @@ PATIENCE = 120
 # Each process is forked from a server that has already made the slow imports.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["pytest", "openai.resources", "psycopg", "griffe", "callwarden.agent._agent", "callwarden.ledger._database"]
+    ["pytest", "openai.resources", "psycopg", "griffe", "callwarden.agent._agent", "callwarden.ledger.sql._database"]
 )
 
 

@@ -11,9 +11,9 @@ from sqlalchemy import bindparam as param
 from callwarden.ledger._admission import Surroundings
 from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
-from callwarden.ledger._statement import Statement
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
-from callwarden.ledger._tables import FLYING, LIVE, UNTOLD, Now, clock, links, operations
+from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._tables import FLYING, LIVE, UNTOLD, Now, clock, links, operations
 
 
 class Contended(Exception):

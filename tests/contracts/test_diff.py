@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from callwarden.schema._contract import Contract, read_contracts
-from callwarden.schema._diff import diff
+from callwarden.contracts._contract import Contract, read_contracts
+from callwarden.contracts._diff import diff
 from callwarden.tools._effects import Read
 from callwarden.tools._tool import tool
 

@@ -12,13 +12,13 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from callwarden.ledger._address import Address
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._group import Group, Member
 from callwarden.ledger._threads import Threads, arrival, outlast
+from callwarden.ledger.sql._address import Address
+from callwarden.ledger.sql._group import Group, Member
 
 if TYPE_CHECKING:
-    from callwarden.ledger._database import Database, Transaction
+    from callwarden.ledger.sql._database import Database, Transaction
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class Ledger:
     def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
         if self._database is None:
             with _opening:
-                from callwarden.ledger._database import open_database
+                from callwarden.ledger.sql._database import open_database
 
                 if self._database is None:
                     self._database = open_database(self.address, create=self._create)

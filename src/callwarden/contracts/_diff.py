@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from callwarden.schema._compare import Note, compare, reworded
-from callwarden.schema._contract import Contract
+from callwarden.contracts._compare import Note, compare, reworded
+from callwarden.contracts._contract import Contract
 from callwarden.schema._errors import SchemaError, quote
 from callwarden.schema._rules import strict_faults
 from callwarden.schema._strict import to_strict

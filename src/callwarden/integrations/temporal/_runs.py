@@ -7,8 +7,8 @@ from callwarden.agent._entries import Entry
 from callwarden.agent._loading import load
 from callwarden.agent._run import Run
 from callwarden.agent._steps import Steps
-from callwarden.ledger._database import Transaction
-from callwarden.ledger._run_store import StoredRun
+from callwarden.ledger.sql._database import Transaction
+from callwarden.ledger.sql._run_store import StoredRun
 from callwarden.runtime._journal import Journal
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from callwarden.ledger._errors import LedgerError
-from callwarden.ledger._tables import format_, metadata
+from callwarden.ledger.sql._tables import format_, metadata
 
 # The step at index n takes format n + 1 to n + 2. Only ever append, and keep a fixture of each format in the tests.
 MIGRATIONS: list[Callable[[sa.Connection], None]] = []

@@ -16,7 +16,7 @@ from callwarden.agent._engine import go_on
 from callwarden.agent._run import ModelError, Run
 from callwarden.agent._state import State, StepName
 from callwarden.agent._telemetry import run_span
-from callwarden.integrations._temporal_workflow import DECISION, MODEL_TURN, TOOL_TURN, Standing, Ticket
+from callwarden.integrations.temporal._workflow import DECISION, MODEL_TURN, TOOL_TURN, Standing, Ticket
 from callwarden.ledger._errors import LedgerError
 from callwarden.runtime._events import logger
 from callwarden.runtime._journal import Journal

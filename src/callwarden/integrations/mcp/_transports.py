@@ -16,7 +16,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from callwarden.integrations._mcp_server import Service
+from callwarden.integrations.mcp._server import Service
 from callwarden.runtime._sync import run_sync
 
 SHUTDOWN_WAIT = 5  # seconds for open requests; writes are then waited for without their clients

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from callwarden.schema._contract import Contract, read_contracts
-from callwarden.schema._lint import RULES, lint
+from callwarden.contracts._contract import Contract, read_contracts
+from callwarden.contracts._lint import RULES, lint
 from callwarden.tools._effects import Read
 from callwarden.tools._tool import tool
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from callwarden.integrations._mcp_link import Link, Listing, Unusable
+from callwarden.integrations.mcp._link import Link, Listing, Unusable
 from callwarden.runtime._events import logger
 from callwarden.schema._rules import wire_name
 from callwarden.tools._context import Context

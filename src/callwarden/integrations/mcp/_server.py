@@ -11,7 +11,7 @@ from typing import Any
 from mcp import types
 from mcp.server import Server
 
-from callwarden.integrations._mcp_retries import CONVERSATION, Place, Retries, new_call_id, with_resource
+from callwarden.integrations.mcp._retries import CONVERSATION, Place, Retries, new_call_id, with_resource
 from callwarden.ledger._errors import LedgerError
 from callwarden.runtime._events import logger
 from callwarden.runtime._runtime import Runtime

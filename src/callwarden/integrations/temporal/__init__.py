@@ -29,9 +29,9 @@ from callwarden.agent._entries import Entry
 from callwarden.agent._options import Prompt
 from callwarden.agent._run import ModelError, Output, Run
 from callwarden.agent._steps import Steps
-from callwarden.integrations._temporal_activities import HEARTBEAT, Activities
-from callwarden.integrations._temporal_runs import admit, glance, take
-from callwarden.integrations._temporal_workflow import SILENCE, RunWorkflow, Standing, Ticket
+from callwarden.integrations.temporal._activities import HEARTBEAT, Activities
+from callwarden.integrations.temporal._runs import admit, glance, take
+from callwarden.integrations.temporal._workflow import SILENCE, RunWorkflow, Standing, Ticket
 from callwarden.ledger._marks import run_mark
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._events import logger

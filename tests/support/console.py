@@ -10,11 +10,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from command import CALLWARDEN, environment
-
 from callwarden import Caller, Runtime
 from callwarden.cli import _shop
 from callwarden.testing import Fault, ScriptedModel, inject
+from support.command import CALLWARDEN, environment
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -74,4 +73,4 @@ if __name__ == "__main__":
         with serving(path) as console, chromium() as browser:
             page = browser.new_page(viewport={"width": 1040, "height": 600})
             page.goto(console.link)
-            page.screenshot(path=Path(__file__).parent.parent / "docs/console.png", full_page=True)
+            page.screenshot(path=Path(__file__).parents[2] / "docs/console.png", full_page=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from callwarden.schema import _lint_words as vocabulary
+from callwarden.contracts import _lint_words as vocabulary
 
 _QUOTED = r"""'[^'\n]{1,30}'|"[^"\n]{1,30}"|`[^`\n]{1,30}`|« ?[^»\n]{1,30}»"""
 _GLOSS = r"(?: ?\([^()]{1,80}\))?"

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from callwarden.ledger._marks import owner_mark, tenant_mark
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
-from callwarden.ledger._tables import FLYING, clock, operations, runs
+from callwarden.ledger.sql._tables import FLYING, clock, operations, runs
 
 BATCH = 500
 _FINISHED = ("completed", "refused", "incomplete")

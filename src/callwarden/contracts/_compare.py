@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from callwarden.schema._alternatives import ANY, Alternatives, description_of, type_of, worded_limits
+from callwarden.contracts._alternatives import ANY, Alternatives, description_of, type_of, worded_limits
 from callwarden.schema._errors import Invalid, SchemaError, quote
 from callwarden.schema._json import identity
 from callwarden.schema._normal import Schema

@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from callwarden.ledger._database import Transaction
 from callwarden.ledger._marks import Marks, tenant_mark
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED
-from callwarden.ledger._tables import operations
+from callwarden.ledger.sql._database import Transaction
+from callwarden.ledger.sql._tables import operations
 
 _c = operations.c
 _LAST_SUCCESS = (

@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from callwarden.ledger import _format
-from callwarden.ledger._address import Address
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._operation_store import Contended, Damaged, OperationStore
-from callwarden.ledger._retention import Retention
-from callwarden.ledger._run_store import RunStore
-from callwarden.ledger._statement import Statement
+from callwarden.ledger.sql import _format
+from callwarden.ledger.sql._address import Address
+from callwarden.ledger.sql._operation_store import Contended, Damaged, OperationStore
+from callwarden.ledger.sql._retention import Retention
+from callwarden.ledger.sql._run_store import RunStore
+from callwarden.ledger.sql._statement import Statement
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from unicodedata import normalize
 
-from callwarden.schema import _lint_words as vocabulary
-from callwarden.schema._alternatives import Alternatives, description_of, without_limits, worded_limits
-from callwarden.schema._contract import Contract
+from callwarden.contracts import _lint_words as vocabulary
+from callwarden.contracts._alternatives import Alternatives, description_of, without_limits, worded_limits
+from callwarden.contracts._contract import Contract
+from callwarden.contracts._lint_choices import choices_in
+from callwarden.contracts._lint_words import unaccented, words
 from callwarden.schema._leaves import DECIMAL
-from callwarden.schema._lint_choices import choices_in
-from callwarden.schema._lint_words import unaccented, words
 from callwarden.schema._normal import Schema
 
 _PROSE_LIMIT = 2_000  # characters of a description that are read, which keeps the cost of a field bounded

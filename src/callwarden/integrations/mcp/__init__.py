@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 from mcp import StdioServerParameters
 from mcp.server import MCPServer, Server
 
-from callwarden.integrations._mcp_link import Link, Unusable
-from callwarden.integrations._mcp_tools import Converter, Declaration, Definition, by_name, read_declarations
+from callwarden.integrations.mcp._link import Link, Unusable
+from callwarden.integrations.mcp._tools import Converter, Declaration, Definition, by_name, read_declarations
 from callwarden.runtime._desk import blocking
 from callwarden.tools._effects import check_seconds
 from callwarden.tools._errors import DefinitionError

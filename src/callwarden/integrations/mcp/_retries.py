@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from callwarden.ledger import _precedents
-from callwarden.ledger._database import Transaction
 from callwarden.ledger._marks import digest, equal_mark, held_link, marks, owner_mark
 from callwarden.ledger._record import Record
 from callwarden.ledger._states import UNSTARTED
-from callwarden.ledger._tables import clock
+from callwarden.ledger.sql import _precedents
+from callwarden.ledger.sql._database import Transaction
+from callwarden.ledger.sql._tables import clock
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from callwarden.schema import _lint_words as vocabulary
-from callwarden.schema._contract import Contract
+from callwarden.contracts import _lint_words as vocabulary
+from callwarden.contracts._contract import Contract
+from callwarden.contracts._lint_fields import LOOSE, UNWANTED, fields, only_repeats
+from callwarden.contracts._lint_words import words
 from callwarden.schema._errors import SchemaError
-from callwarden.schema._lint_fields import LOOSE, UNWANTED, fields, only_repeats
-from callwarden.schema._lint_words import words
 from callwarden.schema._normal import normalise
 from callwarden.schema._rules import strict_faults, wire_name
 from callwarden.schema._strict import to_strict

@@ -26,7 +26,7 @@ def error(code, message="No."):
 def labelled(name):
     """Each answer of a file, as its label, text and outcomes."""
     rows = []
-    for line in (Path(__file__).parent / "claims" / name).read_text("utf-8").splitlines():
+    for line in (Path(__file__).parents[1] / "claims" / name).read_text("utf-8").splitlines():
         if line.startswith("@"):
             outcomes = calls(line[1:])
         elif line and not line.startswith("#"):

@@ -1,0 +1,1 @@
+"""What `lint`, `lock`, `diff` and `check` know about a tool's contract. Private."""

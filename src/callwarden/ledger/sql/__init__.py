@@ -1,0 +1,1 @@
+"""The ledger in SQLite and PostgreSQL: tables, statements, connections and migrations. Private."""

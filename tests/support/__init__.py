@@ -1,0 +1,1 @@
+"""What several test files share: tools, banks, servers and ways to run the command line."""
