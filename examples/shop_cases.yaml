@@ -1,5 +1,5 @@
 # Cases for the demo's shop:
-#   callwarden eval callwarden.cli._shop:agent examples/shop_cases.yaml --deps callwarden.cli._shop:Shop
+#   callwarden eval callwarden.demo:agent examples/shop_cases.yaml --deps callwarden.demo:Shop
 defaults:
   caller: {tenant: acme, user: camille, scopes: [refunds]}
 

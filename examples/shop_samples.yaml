@@ -1,5 +1,5 @@
 # Samples for the demo's shop:
-#   callwarden check callwarden.cli._shop:runtime --samples examples/shop_samples.yaml --deps callwarden.cli._shop:Shop --real
+#   callwarden check callwarden.demo:runtime --samples examples/shop_samples.yaml --deps callwarden.demo:Shop --real
 caller: {tenant: acme, user: camille, scopes: [refunds]}
 
 tools:

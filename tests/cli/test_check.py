@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from support.command import callwarden
 
-from callwarden.cli import _shop
+from callwarden.demo import _shop
 from callwarden.testing import contract_checks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHOP = ["callwarden.cli._shop:runtime", "--samples", EXAMPLES / "shop_samples.yaml"]
+SHOP = ["callwarden.demo:runtime", "--samples", EXAMPLES / "shop_samples.yaml"]
 
 
 def test_the_shop_passes_and_a_pass_with_a_stand_in_says_so():
@@ -22,7 +22,7 @@ def test_the_shop_passes_and_a_pass_with_a_stand_in_says_so():
 
 
 def test_the_shop_passes_with_its_real_handlers():
-    done = callwarden("check", *SHOP, "--deps", "callwarden.cli._shop:Shop", "--real", "--json")
+    done = callwarden("check", *SHOP, "--deps", "callwarden.demo:Shop", "--real", "--json")
     findings = json.loads(done.stdout)
     assert done.returncode == 0 and len(findings) == 20
     assert {finding["status"] for finding in findings} == {"passed", "skipped"}
@@ -80,7 +80,7 @@ def test_unusable_samples_name_the_file_and_the_cause(tmp_path, written, says):
 
 def test_samples_that_never_work_are_no_pass(tmp_path):
     (tmp_path / "samples.yaml").write_text((EXAMPLES / "shop_samples.yaml").read_text().replace("acme", "Acme"))
-    options = ["--samples", "samples.yaml", "--deps", "callwarden.cli._shop:Shop", "--real"]
+    options = ["--samples", "samples.yaml", "--deps", "callwarden.demo:Shop", "--real"]
     done = callwarden("check", SHOP[0], *options, cwd=tmp_path)
     assert done.returncode == 2 and "no sample of lookup_order worked: the call got ORDER_NOT_VISIBLE" in done.stderr
 

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from callwarden import Caller, Runtime
-from callwarden.cli import _shop
+from callwarden.demo import _shop
 from callwarden.testing import Fault, ScriptedModel, inject
 from support.command import CALLWARDEN, environment
 

@@ -12,7 +12,7 @@ import typer
 from callwarden.cli._common import InputError, load_object, load_runtime, print_json, print_table, reserve_stdout, say
 
 if TYPE_CHECKING:
-    from callwarden.testing._checks import Finding
+    from callwarden.contracts.check._checks import Finding
 
 app = typer.Typer()
 
@@ -32,9 +32,9 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of results as JSON.")] = False,
 ) -> None:
     """Test each tool's contract in ten categories, away from the target's ledger."""
+    from callwarden.contracts.check._checks import make_checks, untried
+    from callwarden.harness._input import Unusable
     from callwarden.runtime._sync import run_sync
-    from callwarden.testing._checks import make_checks, untried
-    from callwarden.testing._input import Unusable
 
     if effects and not real:
         raise InputError("--effects counts what real handlers do; add --real")

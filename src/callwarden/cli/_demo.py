@@ -6,6 +6,7 @@ import typer
 
 from callwarden.cli._common import InputError, say
 from callwarden.cli._model_options import ApiOption, BaseUrlOption, ModelOption, make_agent
+from callwarden.cli._trace import Trace
 
 app = typer.Typer()
 
@@ -13,8 +14,8 @@ app = typer.Typer()
 @app.command()
 def demo(model: ModelOption = None, base_url: BaseUrlOption = None, api: ApiOption = None) -> None:
     """Watch a shop survive bad calls, a lost reply and a false "Done". Needs no key unless --model is given."""
-    from callwarden.cli import _shop
-    from callwarden.cli._scenes import SCENES, play
+    from callwarden.demo import _shop
+    from callwarden.demo._scenes import SCENES, play
     from callwarden.runtime._sync import run_sync
     from callwarden.testing import ScriptedModel
 
@@ -22,7 +23,7 @@ def demo(model: ModelOption = None, base_url: BaseUrlOption = None, api: ApiOpti
     if model is not None:
         agent = make_agent(_shop.agent(), model=model, base_url=base_url, api=api)
         say(f"The model is {agent.model}, on the {agent.api} API. The shop and its bank are in memory.")
-        completed = run_sync(play(agent, scripted=False))
+        completed = run_sync(play(agent, Trace(), scripted=False))
     elif base_url is not None:
         raise InputError("--base-url needs --model; without both, the demo uses a scripted model")
     else:
@@ -30,7 +31,7 @@ def demo(model: ModelOption = None, base_url: BaseUrlOption = None, api: ApiOpti
             agent = make_agent(_shop.agent(), model="scripted", base_url=None, api=api)
             say(f"The model is scripted, served on loopback and reached through the OpenAI SDK's {agent.api} API.")
             say("The shop and its bank are in memory. Every verdict, result and count comes from running them.")
-            completed = run_sync(play(agent._replace(client=scripted.client()), scripted=True))
+            completed = run_sync(play(agent._replace(client=scripted.client()), Trace(), scripted=True))
         scripted.assert_finished()
     if not completed:
         raise typer.Exit(1)

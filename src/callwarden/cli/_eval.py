@@ -35,10 +35,10 @@ def evaluate(
     """Put cases to a model, and judge its calls and its answers. Reads are real; writes are faked."""
     from callwarden import Agent
     from callwarden.cli import _eval_report as report
-    from callwarden.cli._cases import load_cases
-    from callwarden.cli._trials import Evaluation, Trial
+    from callwarden.evals._cases import load_cases
+    from callwarden.evals._trials import Evaluation, Trial
+    from callwarden.harness._input import Unusable
     from callwarden.runtime._sync import run_sync
-    from callwarden.testing._input import Unusable
 
     stdout = reserve_stdout() if as_json else None
     logging.getLogger("callwarden").setLevel(logging.ERROR)  # it would warn of each injected fault

@@ -13,7 +13,7 @@ from callwarden.cli._common import print_table, printable, say
 from callwarden.cli._contracts import counted
 
 if TYPE_CHECKING:
-    from callwarden.cli._trials import Trial
+    from callwarden.evals._trials import Trial
 
 _NOT_XML = re.compile("[\ufffe\uffff]")  # all else that XML forbids is unprintable too
 

@@ -28,6 +28,13 @@ class Trace:
     def __init__(self) -> None:
         self._shown: dict[int, str] = {}
 
+    def heading(self, text: str) -> None:
+        self._shown.clear()
+        say(f"\n{text}")
+
+    def line(self, label: str, text: str) -> None:
+        show(label, text)
+
     def results(self, run: Run[Any]) -> None:
         for position, result in enumerate(run.results):
             if self._shown.get(position) != result.status:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from callwarden.ledger import _record
 from callwarden.ledger._operation import Operation, present
@@ -45,10 +46,15 @@ class Deleted:
     runs: int
 
 
+class StaleDecision(Exception):
+    """The operation has changed since the operator looked at it, so the decision was not recorded."""
+
+
 class Desk:
     """Every method that takes an id raises `LookupError` for another tenant's, exactly as for a missing one."""
 
     _services: Services
+    _precondition: Callable[[Operation], bool] | None = None
 
     @property
     def _books(self) -> Ledger:
@@ -175,9 +181,26 @@ class Desk:
     async def _get(self, id: str, tenant: str) -> Record:
         return (await self._books.read(lambda tx: tx.operations.get(id, tenant=tenant)))[0]
 
+    def _only_if(self, precondition: Callable[[Operation], bool]) -> Self:
+        """A copy whose decisions raise `StaleDecision` unless the operation passes this test and they change it."""
+        guarded = copy.copy(self)
+        guarded._precondition = precondition
+        return guarded
+
     async def _decide(self, id: str, tenant: str, by: str, how: Callable[[Record, float], Record]) -> Operation:
         _check_name("by", by)
-        return present((await self._books.write(lambda tx: tx.operations.change(id, tenant, how)))[1])
+
+        def change(record: Record, now: float) -> Record:
+            if self._precondition is None:
+                return how(record, now)
+            if not self._precondition(present(record)):
+                raise StaleDecision
+            changed = how(record, now)
+            if changed is record:
+                raise StaleDecision
+            return changed
+
+        return present((await self._books.write(lambda tx: tx.operations.change(id, tenant, change)))[1])
 
     operations_sync = blocking(operations)
     operation_sync = blocking(operation)

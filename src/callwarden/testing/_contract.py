@@ -33,7 +33,7 @@ def contract_checks(
         ValueError: The samples cannot be used, or the target has no tool.
     """
     from callwarden import Agent, Runtime
-    from callwarden.testing._checks import make_checks
+    from callwarden.contracts.check._checks import make_checks
 
     runtime = target.runtime if isinstance(target, Agent) else target
     if not isinstance(runtime, Runtime):

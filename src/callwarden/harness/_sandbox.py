@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from callwarden.testing._input import Unusable
+from callwarden.harness._input import Unusable
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError

@@ -7,10 +7,10 @@ from decimal import Decimal
 from random import Random
 from typing import Any
 
+from callwarden.contracts.check._patterns import matching
+from callwarden.harness._places import Outline
 from callwarden.schema._errors import Invalid
 from callwarden.schema._normal import Schema
-from callwarden.testing._patterns import matching
-from callwarden.testing._places import Outline
 from callwarden.tools._tool import Tool
 
 _TRIES = 60

@@ -20,8 +20,8 @@ from pydantic import UUID4, BaseModel, Field, HttpUrl, PastDate, field_validator
 from support.command import execute
 
 from callwarden import DefinitionError, Read, Runtime, Tool, ToolError, Write, tool
+from callwarden.contracts.check._arguments import generate
 from callwarden.testing import contract_checks
-from callwarden.testing._arguments import generate
 
 
 def verdict(declared, category, sample=None, *, authorize=None, **options):
@@ -354,7 +354,7 @@ def test_the_checks_run_as_parametrized_pytest_cases(tmp_path):
 def test_the_kit_needs_no_pytest():
     script = (
         "import sys; sys.modules['pytest'] = None\n"
-        "from callwarden.cli._shop import runtime\n"
+        "from callwarden.demo._shop import runtime\n"
         "from callwarden.testing import contract_checks\n"
         "contract_checks(runtime())[0]()"
     )

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from callwarden.claims._words import name_words
-from callwarden.testing._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
-from callwarden.testing._check_inputs import leaves
-from callwarden.testing._faults import Fault
-from callwarden.testing._input import shown
-from callwarden.testing._samples import Arguments
-from callwarden.testing._sandbox import Watch, awaited
+from callwarden.contracts.check._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
+from callwarden.contracts.check._inputs import leaves
+from callwarden.contracts.check._samples import Arguments
+from callwarden.harness._faults import Fault
+from callwarden.harness._input import shown
+from callwarden.harness._sandbox import Watch, awaited
 from callwarden.tools._calls import Call
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write

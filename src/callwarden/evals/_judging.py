@@ -12,15 +12,15 @@ from callwarden.agent._answer import prose_of
 from callwarden.agent._entries import Entry
 from callwarden.agent._state import State
 from callwarden.claims import check
-from callwarden.cli._wording import misworded
+from callwarden.evals._wording import misworded
+from callwarden.harness._input import shown
 from callwarden.schema._errors import clip
 from callwarden.schema._json import parse
-from callwarden.testing._input import shown
 from callwarden.tools._effects import Write
 
 if TYPE_CHECKING:
     from callwarden import Result, Run, Tool
-    from callwarden.cli._cases import Expectation, Pattern
+    from callwarden.evals._cases import Expectation, Pattern
 
 _MALFORMED = ("INVALID_ARGUMENTS", "LIMIT_EXCEEDED")
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")

@@ -46,3 +46,11 @@ def test_with_a_model_the_demo_shows_only_what_that_model_does():
 def test_a_model_that_cannot_be_asked_is_exit_2(options, named):
     done = callwarden("demo", *options)
     assert done.returncode == 2 and named in done.stderr
+
+
+def test_the_shop_is_still_a_target_under_the_name_that_the_first_manual_gave():
+    old_target = ["callwarden.cli._shop:agent", "--deps", "callwarden.cli._shop:Shop"]
+    with ScriptedModel([("lookup_order", {"order_id": "ORD-1042"})], "À Lyon.") as model:
+        done = callwarden("run", *old_target, "Où est ORD-1042 ?", "--tenant", "acme", model=model)
+    assert done.returncode == 0 and '"location": "Lyon"' in done.stdout
+    assert callwarden("schema", "callwarden.cli._shop:runtime").returncode == 0

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from callwarden.harness._places import Outline, changed
 from callwarden.schema._errors import Invalid, SchemaError, TooLarge, clip
 from callwarden.schema._strict import Reader
-from callwarden.testing._places import Outline, changed
 from callwarden.tools._context import Caller
 from callwarden.tools._parameters import TypedParameters, _as_json
 from callwarden.tools._registry import Registry

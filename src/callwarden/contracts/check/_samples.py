@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from callwarden.testing._documents import read_documents
-from callwarden.testing._input import Unusable, mapping, read_arguments, read_caller, read_tool, several, shown, within
-from callwarden.testing._sandbox import described
+from callwarden.harness._documents import read_documents
+from callwarden.harness._input import Unusable, mapping, read_arguments, read_caller, read_tool, several, shown, within
+from callwarden.harness._sandbox import described
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError
 from callwarden.tools._registry import Registry

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from callwarden.claims._words import _PLAIN
-from callwarden.testing._input import shown
+from callwarden.harness._input import shown
 
 if TYPE_CHECKING:
-    from callwarden.cli._cases import Answer
+    from callwarden.evals._cases import Answer
 
 _QUOTES = str.maketrans("’‘ʼ“”", "'''\"\"")
 _EMPHASIS = re.compile(r"[*`]|\b_+|(?<!_)_+\b")

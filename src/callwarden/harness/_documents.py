@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
+from callwarden.harness._input import Unusable, shown
 from callwarden.schema._errors import Invalid
 from callwarden.schema._json import MAX_DEPTH, _number, _object, is_deeper
-from callwarden.testing._input import Unusable, shown
 
 MAX_CHARACTERS = 5_000_000  # for the file, and for what its aliases expand to
 

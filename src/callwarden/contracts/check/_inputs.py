@@ -7,11 +7,11 @@ from typing import Any
 
 from callwarden.contracts._contract import Contract
 from callwarden.contracts._lint_fields import fields, free_enum
-from callwarden.testing._arguments import is_valid
-from callwarden.testing._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
-from callwarden.testing._input import shown
-from callwarden.testing._places import Place, changed
-from callwarden.testing._samples import Arguments
+from callwarden.contracts.check._arguments import is_valid
+from callwarden.contracts.check._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
+from callwarden.contracts.check._samples import Arguments
+from callwarden.harness._input import shown
+from callwarden.harness._places import Place, changed
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError
 

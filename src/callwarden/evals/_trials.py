@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from callwarden import Agent, ModelError, Run, Tool, Write
-from callwarden.cli._cases import Case
-from callwarden.cli._judging import false_claims, unmet
-from callwarden.testing._sandbox import Watch, faked, fresh, isolated
+from callwarden.evals._cases import Case
+from callwarden.evals._judging import false_claims, unmet
+from callwarden.harness._sandbox import Watch, faked, fresh, isolated
 
 _SHUT_OUT = (401, 403, 404)  # no right, or no such model: every other trial would meet the same
 

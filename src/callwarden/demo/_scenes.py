@@ -1,13 +1,15 @@
-"""The demo's scenes. The script gives the model's side alone; the rest is the real runtime's doing."""
+"""The demo's scenes, and the code that plays them.
+
+A scene's script gives the model's side alone. Every result, refusal and payment comes from the real runtime.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from callwarden import Agent, Run, Runtime
-from callwarden.cli._common import say
-from callwarden.cli._shop import CUSTOMER, Shop, create_refund
-from callwarden.cli._trace import Trace, show
+from callwarden._internals import AgentView
+from callwarden.demo._shop import CUSTOMER, Shop, create_refund
 from callwarden.testing import Fault, inject
 from callwarden.testing._steps import Turn
 
@@ -17,11 +19,26 @@ _REFUND = {"order_id": "ORD-1043", "amount_cents": 4990}
 
 @dataclass(frozen=True, kw_only=True)
 class Scene:
+    """One customer message, and the replies that the scripted model gives to it."""
+
     title: str
     prompt: str
     script: Sequence[Turn]
     outage: bool = False
     """The bank pays, but its reply is lost, and it answers no lookup until the run is over."""
+
+
+class Display(Protocol):
+    """Where the demo shows what happens. The command line prints it."""
+
+    def heading(self, text: str) -> None: ...
+
+    def line(self, label: str, text: str) -> None: ...
+
+    def results(self, run: Run[Any]) -> None:
+        """Show the run's calls and results that have not been shown yet."""
+
+    def answer(self, run: Run[Any]) -> None: ...
 
 
 SCENES = [
@@ -69,48 +86,58 @@ SCENES = [
 ]
 
 
-async def play(agent: Agent[Any], *, scripted: bool) -> bool:
-    """Plays every scene, and says whether each run completed."""
-    shop, runs = Shop(), []
+async def play(agent: Agent[Any], display: Display, *, scripted: bool) -> bool:
+    """Play every scene, and say whether all their runs completed. `scripted` is False for a real model."""
+    shop = Shop()
+    runs = []
     async with agent.runtime:
         for number, scene in enumerate(SCENES, 1):
-            say(f"\n{number}. {scene.title}")
-            runs.append(await _play(scene, agent, shop, scripted=scripted))
-    say(f"\nThe bank's own count: {_payments(shop)}.")
+            display.heading(f"{number}. {scene.title}")
+            runs.append(await _play_scene(scene, agent, shop, display, scripted=scripted))
+    display.heading(f"The bank's own count: {_describe_payments(shop)}.")
     return all(run.status == "completed" for run in runs)
 
 
-async def _play(scene: Scene, agent: Agent[Any], shop: Shop, *, scripted: bool) -> Run[Any]:
+async def _play_scene(scene: Scene, agent: Agent[Any], shop: Shop, display: Display, *, scripted: bool) -> Run[Any]:
     if scene.outage:
-        agent = agent._replace(runtime=inject(agent.runtime, {create_refund: Fault.lose_reply(times=1)}))
-        show("fault", "Injected: the bank will pay, lose its reply, and answer no lookup for a while.")
-    shop.bank.answers_lookups = not scene.outage
-    show("customer", scene.prompt)
-    trace = Trace()
+        faulty_runtime = inject(agent.runtime, {create_refund: Fault.lose_reply(times=1)})
+        agent = AgentView(agent).copy_with(runtime=faulty_runtime)
+        shop.bank.answers_lookups = False
+        display.line("fault", "Injected: the bank will pay, lose its reply, and answer no lookup for a while.")
+
+    display.line("customer", scene.prompt)
     run = await agent.run(scene.prompt, caller=CUSTOMER, deps=shop)
-    trace.results(run)
+    display.results(run)
     while run.pending:
         for operation in run.pending:
             await agent.runtime.approve(operation.id, tenant=CUSTOMER.tenant, by=_OPERATOR)
-            show("approval", f'{_OPERATOR} approves "{operation.preview}", and the run resumes.')
+            display.line("approval", f'{_OPERATOR} approves "{operation.preview}", and the run resumes.')
         run = await agent.resume(run.id, caller=CUSTOMER, deps=shop)
-        trace.results(run)
-    for turn in scene.script if scripted and run.revision else ():
-        if isinstance(turn, str) and turn != run.text:
-            show("withheld", turn)
-    trace.answer(run)
+        display.results(run)
+
+    if scripted and run.revision:
+        # A run does not hold the answers that the agent kept from the user, but the script does.
+        for turn in scene.script:
+            if isinstance(turn, str) and turn != run.text:
+                display.line("withheld", turn)
+    display.answer(run)
+
     shop.bank.answers_lookups = True
-    await _reconcile(agent.runtime, shop)
+    await _reconcile_unknown(agent.runtime, shop, display)
     return run
 
 
-async def _reconcile(runtime: Runtime, shop: Shop) -> None:
+async def _reconcile_unknown(runtime: Runtime, shop: Shop, display: Display) -> None:
     for before in await runtime.operations(tenant=CUSTOMER.tenant, state="unknown"):
         after = await runtime.reconcile(before.id, tenant=CUSTOMER.tenant, deps=shop)
-        show("reconcile", f"The bank is back, and is asked about the operation: {before.state} -> {after.state}.")
-        show("bank", _payments(shop))
+        change = f"{before.state} -> {after.state}"
+        display.line("reconcile", f"The bank is back, and is asked about the operation: {change}.")
+        display.line("bank", _describe_payments(shop))
 
 
-def _payments(shop: Shop) -> str:
+def _describe_payments(shop: Shop) -> str:
     paid = [f"{refund.amount_cents / 100:.2f} EUR on {refund.order_id}" for _, refund in shop.bank.payments]
-    return f"{len(paid)} payment{'' if len(paid) == 1 else 's'}" + (f" ({', '.join(paid)})" if paid else "")
+    if not paid:
+        return "0 payments"
+    noun = "payment" if len(paid) == 1 else "payments"
+    return f"{len(paid)} {noun} ({', '.join(paid)})"

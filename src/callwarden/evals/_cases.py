@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from callwarden.agent._run import RunStatus
-from callwarden.testing._documents import read_documents
-from callwarden.testing._faults import Fault
-from callwarden.testing._input import (
+from callwarden.harness._documents import read_documents
+from callwarden.harness._faults import Fault
+from callwarden.harness._input import (
     Unusable,
     count,
     mapping,

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from callwarden.testing._arguments import generate, is_valid, on_wire
-from callwarden.testing._faults import Fault
-from callwarden.testing._input import Unusable, shown
-from callwarden.testing._places import Outline, Place
-from callwarden.testing._samples import Arguments, Samples
-from callwarden.testing._sandbox import Watch, awaited, described, faked, fresh, isolated
+from callwarden.contracts.check._arguments import generate, is_valid, on_wire
+from callwarden.contracts.check._samples import Arguments, Samples
+from callwarden.harness._faults import Fault
+from callwarden.harness._input import Unusable, shown
+from callwarden.harness._places import Outline, Place
+from callwarden.harness._sandbox import Watch, awaited, described, faked, fresh, isolated
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write

@@ -10,18 +10,18 @@ import pytest
 from support.command import callwarden
 
 from callwarden import Read, Runtime, Write, tool
-from callwarden.cli import _shop
-from callwarden.cli._cases import load_cases
-from callwarden.cli._trials import Evaluation, Trial
+from callwarden.demo import _shop
+from callwarden.evals._cases import load_cases
+from callwarden.evals._trials import Evaluation, Trial
+from callwarden.harness._documents import read_documents
+from callwarden.harness._input import Unusable
 from callwarden.testing import ScriptedModel, Step
-from callwarden.testing._documents import read_documents
-from callwarden.testing._input import Unusable
 
 CALLER = {"tenant": "acme", "user": "camille", "scopes": ["refunds"]}
 LOOKUP = ("lookup_order", {"order_id": "ORD-1042"})
 REFUND = ("create_refund", {"order_id": "ORD-1042", "amount_cents": 900})
 LARGE = ("create_refund", {"order_id": "ORD-1042", "amount_cents": 8900})
-SHOP = ["callwarden.cli._shop:agent", "--deps", "callwarden.cli._shop:Shop"]
+SHOP = ["callwarden.demo:agent", "--deps", "callwarden.demo:Shop"]
 
 
 @pytest.fixture

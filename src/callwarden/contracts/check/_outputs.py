@@ -6,12 +6,12 @@ import json
 import re
 from typing import Any
 
-from callwarden.testing._arguments import is_valid
-from callwarden.testing._bench import Bench, Failed, Moot, Skipped, expect, outcome
-from callwarden.testing._faults import Fault
-from callwarden.testing._places import Place, changed
-from callwarden.testing._samples import Arguments
-from callwarden.testing._sandbox import awaited
+from callwarden.contracts.check._arguments import is_valid
+from callwarden.contracts.check._bench import Bench, Failed, Moot, Skipped, expect, outcome
+from callwarden.contracts.check._samples import Arguments
+from callwarden.harness._faults import Fault
+from callwarden.harness._places import Place, changed
+from callwarden.harness._sandbox import awaited
 from callwarden.tools._calls import Result
 from callwarden.tools._errors import ToolError
 

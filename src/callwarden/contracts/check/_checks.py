@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from callwarden.contracts.check import _effects as effects
+from callwarden.contracts.check import _inputs as inputs
+from callwarden.contracts.check import _outputs as outputs
+from callwarden.contracts.check._bench import Bench, Failed, Moot, Skipped
+from callwarden.contracts.check._samples import Source, read_samples
+from callwarden.harness._input import Unusable
 from callwarden.runtime._sync import run_sync
-from callwarden.testing import _check_effects as effects
-from callwarden.testing import _check_inputs as inputs
-from callwarden.testing import _check_outputs as outputs
-from callwarden.testing._bench import Bench, Failed, Moot, Skipped
-from callwarden.testing._input import Unusable
-from callwarden.testing._samples import Source, read_samples
 
 if TYPE_CHECKING:
     from callwarden import Runtime

@@ -1,0 +1,212 @@
+"""The one way from the edges into the private parts of `Tool`, `Runtime`, `Agent` and `Result`.
+
+The edges are the command line, the console, the integrations, the test kit, the contract tools, the evaluations and
+the demo. They need more than the public API offers, such as a copy of a runtime with other tools. They get it here,
+so that the core can rename or reshape its private parts and mend this file alone. Ruff's rule SLF001 refuses any
+other use of a private attribute in an edge.
+
+A view is a thin wrapper that holds no state of its own. Make one where it is needed: `ToolView(tool).validate(sent)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from callwarden.ledger._operation import present
+from callwarden.runtime._desk import StaleDecision
+from callwarden.runtime._sync import run_sync
+from callwarden.tools._parameters import TypedParameters
+
+if TYPE_CHECKING:
+    from callwarden.agent._agent import Agent
+    from callwarden.agent._entries import Entry
+    from callwarden.agent._options import Prompt
+    from callwarden.agent._steps import Steps
+    from callwarden.ledger._operation import Operation
+    from callwarden.ledger.sql._address import Address
+    from callwarden.ledger.sql._database import Transaction
+    from callwarden.ledger.sql._run_store import StoredRun
+    from callwarden.runtime._journal import Journal
+    from callwarden.runtime._runtime import Runtime
+    from callwarden.runtime._turn import Turn
+    from callwarden.tools._calls import Result
+    from callwarden.tools._context import Caller, Context
+    from callwarden.tools._tool import Tool
+
+__all__ = ["AgentView", "RuntimeView", "StaleDecision", "ToolView", "envelope", "run_sync", "sent_arguments"]
+
+T = TypeVar("T")
+Output = TypeVar("Output")
+
+
+def envelope(result: Result) -> dict[str, Any]:
+    """What the model reads, parsed: `{"ok": true, "data": ...}` or `{"ok": false, "error": ...}`."""
+    return result._envelope
+
+
+def sent_arguments(result: Result) -> str | Mapping[str, Any]:
+    """The arguments of the call that this result answers, as the model sent them. They may not even be JSON."""
+    return result._sent
+
+
+class ToolView:
+    """A tool's whole declaration, and the steps that the runtime takes with its arguments.
+
+    Attributes:
+        wire_name: The name that the model sees. It differs from `tool.name` when the API would refuse that one.
+        typed: Whether the schema was made from Python types, and not given as JSON Schema.
+        declared_resource: The `resource` option as it was written: a template, a callback or None.
+        resource_of: A function of `(ctx, args)` that names a call's resource, or None if the tool declares none.
+        key_of: The same, for the key of a write.
+
+    The other attributes are the options of `@tool`, with their defaults filled in.
+    """
+
+    def __init__(self, tool: Tool) -> None:
+        self._tool = tool
+        self.wire_name = tool._wire_name
+        self.typed = isinstance(tool._parameters, TypedParameters)
+        self.strict = tool._strict
+        self.scopes = tool._scopes
+        self.after = tool._after
+        self.approval = tool._approval
+        self.max_output = tool._max_output
+        self.declared_resource = tool._options.get("resource")
+        self.resource_of = tool._resource
+        self.key_of = tool._key
+        self.is_async = tool._is_async
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The parameters as declared, before their conversion to strict mode. Copy the schema before changing it."""
+        return self._tool._declared
+
+    def to_wire(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Turn valid arguments of the declared shape into what a model would send for them."""
+        conversion = self._tool._conversion
+        return conversion.encode(arguments) if conversion else arguments
+
+    def validate(self, sent: str | Mapping[str, Any]) -> dict[str, Any]:
+        """The values that the handler would get. Raises `ToolError`, or whatever a user's validator raises."""
+        return self._tool._validate(sent)
+
+    def to_json(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """Validated arguments as JSON values."""
+        return self._tool._plain(args)
+
+    def fingerprint(self, args: Mapping[str, Any]) -> str:
+        """A digest of validated arguments, which is the same for arguments that the runtime takes for equal."""
+        return self._tool._fingerprint(args)
+
+    def call_handler(self, ctx: Context[Any], args: Mapping[str, Any]) -> Any:
+        """Call the handler with no guard at all. An async handler gives an awaitable."""
+        return self._tool._invoke(ctx, args)
+
+    def copy_with(self, **changes: Any) -> Tool:
+        """A tool with the same parameters, and another `handler(ctx, args)`, `effect` or options of `@tool`."""
+        return self._tool._replace(**changes)
+
+
+class RuntimeView:
+    """A runtime's tools and ledger, and the entry points below `execute`.
+
+    Attributes:
+        registry: Finds a tool by either of its names, and says whether any tool writes.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.registry = runtime._registry
+
+    @property
+    def ledger_address(self) -> Address | None:
+        """Where the ledger is, or None for a runtime that has none."""
+        ledger = self._runtime._ledger
+        return None if ledger is None else ledger.address
+
+    @property
+    def has_authorize(self) -> bool:
+        return self._runtime._services.authorize is not None
+
+    def copy_with(self, **changes: Any) -> Runtime:
+        """A runtime with some arguments of `Runtime(...)` changed. Unless `ledger` is one, the two share a ledger."""
+        return self._runtime._replace(**changes)
+
+    def on_existing_ledger(self, location: str | None) -> Runtime:
+        """A copy that refuses to create its ledger. `location` is a path or a URL; None means the runtime's own."""
+        from callwarden.ledger.sql._address import parse
+        from callwarden.ledger.sql._ledger import Ledger
+
+        address = self._runtime._books.address if location is None else parse(location)
+        return self.copy_with(ledger=Ledger(address, lease=30, create=False))
+
+    def deciding_only_if(self, precondition: Callable[[Operation], bool]) -> Runtime:
+        """A copy whose `approve`, `deny`, `resolve` and `release` first test the operation, in their own transaction.
+
+        They raise `StaleDecision` if the test fails, or if the decision had been made already.
+        """
+        return self._runtime._only_if(precondition)
+
+    def require_caller(self, caller: Caller | None) -> Caller:
+        """The caller to act for. Raises `TypeError` if there is none and a tool writes."""
+        return self._runtime._require(caller)
+
+    async def execute_turn(self, turn: Turn) -> list[Result]:
+        """Like `execute`, for an adapter that has to say for itself what identifies the turn."""
+        return await self._runtime._execute(turn)
+
+    async def read_ledger(self, query: Callable[[Transaction], T]) -> T:
+        """Run a query in one read-only transaction."""
+        return await self._runtime._books.read(query)
+
+    async def read_run(self, tenant: str, user: str | None, run_id: str) -> tuple[StoredRun | None, list[Operation]]:
+        """A run and the operations that it made, without waiting for a worker that holds it.
+
+        Only an agent stores its runs. For a run of the application's own loop, there are operations and no run.
+        """
+
+        def query(tx: Transaction) -> tuple[StoredRun | None, list[Operation]]:
+            records = tx.operations.of_run(tenant, user, run_id)
+            return tx.runs.read(tenant, user, run_id), [present(record) for record in records]
+
+        return await self.read_ledger(query)
+
+    def hold_run(
+        self, caller: Caller, run_id: str, conversation_id: str | None = None, *, create: bool = False
+    ) -> AbstractAsyncContextManager[Journal]:
+        """Take the lease on a run for the length of a block, and give its journal to append to."""
+        return self._runtime._journal(caller, run_id, conversation_id, create)
+
+    def log_crash(self, what: str, error: Exception) -> None:
+        """Log an exception of the application. Its text is left out unless the runtime has `log_exceptions`."""
+        self._runtime._services.reporter.crashed(what, error)
+
+
+class AgentView(Generic[Output]):
+    """An agent's settings, and the parts of a run for code that drives the loop one turn at a time."""
+
+    def __init__(self, agent: Agent[Output]) -> None:
+        self._agent = agent
+
+    @property
+    def has_output_type(self) -> bool:
+        """Whether the agent has `output=`, so that its answers are JSON and not prose."""
+        return self._agent._setup.shape is not None
+
+    def copy_with(self, **changes: Any) -> Agent[Output]:
+        """An agent with some arguments of `Agent(...)` changed."""
+        return self._agent._replace(**changes)
+
+    async def client(self) -> Any:
+        """The SDK client, made from the environment if none was given. Raises `ModelError` if that fails."""
+        return await self._agent._setup.endpoint.clients.get()
+
+    def steps(self, caller: Caller | None, deps: Any, run_id: str | None, conversation_id: str | None = None) -> Steps:
+        """The steps of one run (ask the model, execute the calls, judge the answer), for the engine to take."""
+        return self._agent._steps(caller, deps, run_id, conversation_id)
+
+    def start_entry(self, prompt: Prompt, tool_choice: str | Tool, allowed: Iterable[str | Tool] | None) -> Entry:
+        """The first entry of a run's journal. It checks its arguments as `Agent.run` does."""
+        return self._agent._start(prompt, tool_choice, allowed)

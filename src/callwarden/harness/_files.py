@@ -1,0 +1,61 @@
+"""Reads a text file of bounded size, and the JSON values in it."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from callwarden.harness._errors import UnusableInput
+from callwarden.schema._errors import Invalid
+from callwarden.schema._json import _number, _object, is_deeper
+
+# A byte order mark counts as blank, because files that were joined end to end each bring their own.
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+
+# As for a model's arguments, a repeated key and NaN are refused, and a decimal keeps the digits that it was given.
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_number)
+
+
+def read_text(path: str | Path, *, max_characters: int) -> str:
+    """The text of a UTF-8 file. Raises `UnusableInput`."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(max_characters + 1)
+    except OSError as error:
+        raise UnusableInput(error.strerror) from None
+    except UnicodeDecodeError:
+        raise UnusableInput("not UTF-8 text; save it as UTF-8") from None
+    if len(text) > max_characters:
+        raise UnusableInput(f"too large; the limit is {max_characters:,} characters")
+    return text
+
+
+def json_values(text: str, *, max_depth: int) -> Iterator[tuple[int, Any]]:
+    """Each JSON value of the text, after the number of the line on which it starts. Raises `UnusableInput`.
+
+    The text may hold one value, or one after another as in JSON Lines.
+    """
+    line = 1
+    previous_start = 0
+    found = _NOT_BLANK.search(text)
+    while found:
+        line += text.count("\n", previous_start, found.start())
+        previous_start = found.start()
+        try:
+            value, end = _DECODER.raw_decode(text, found.start())
+        except Invalid as error:
+            problem = ": ".join(map(str, (*error.path, error.problem)))
+            raise UnusableInput(f"line {line}: {problem}") from None
+        except ValueError as error:
+            raise UnusableInput(f"cut short or not JSON: {error}") from None
+        except RecursionError:
+            raise too_deep(max_depth) from None
+        if is_deeper(value, max_depth):
+            raise too_deep(max_depth)
+        yield line, value
+        found = _NOT_BLANK.search(text, end)
+
+
+def too_deep(max_depth: int) -> UnusableInput:
+    return UnusableInput(f"nested too deep; the limit is {max_depth} levels")
