@@ -19,7 +19,7 @@ from support.bank import ANA, LEAD, Bank, becomes, call, eventually, execute, re
 
 from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
 from callwarden.ledger.sql import _database, _ledger
-from callwarden.ledger.sql._operation_store import Contended
+from callwarden.ledger.sql._statement import Contended
 from callwarden.testing import ScriptedModel
 
 

@@ -17,10 +17,10 @@ import sqlalchemy as sa
 from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _format
 from callwarden.ledger.sql._address import Address
-from callwarden.ledger.sql._operation_store import Contended, Damaged, OperationStore
+from callwarden.ledger.sql._operation_store import Damaged, OperationStore
 from callwarden.ledger.sql._retention import Retention
 from callwarden.ledger.sql._run_store import RunStore
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Contended, Statement
 
 T = TypeVar("T")
 

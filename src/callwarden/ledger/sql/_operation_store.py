@@ -12,12 +12,8 @@ from callwarden.ledger._admission import Surroundings
 from callwarden.ledger._marks import Links, Marks, marks, run_mark, tenant_mark
 from callwarden.ledger._record import Record, Ruling, Try, as_of
 from callwarden.ledger._states import LAPSES, WITHOUT_EFFECT, State
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Contended, Statement
 from callwarden.ledger.sql._tables import FLYING, LIVE, UNTOLD, Now, clock, links, operations
-
-
-class Contended(Exception):
-    """Another worker changed what this transaction had read; it must start again."""
 
 
 class Damaged(Exception):

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._marks import conversation_mark, owner_mark, run_mark, tenant_mark
-from callwarden.ledger.sql._operation_store import Contended
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Contended, Statement
 from callwarden.ledger.sql._tables import HELD, Now, entries, runs
 
 _c = runs.c

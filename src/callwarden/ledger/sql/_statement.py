@@ -2,10 +2,14 @@
 
 import sqlite3
 from collections import namedtuple
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import sqlalchemy as sa
+
+
+class Contended(Exception):
+    """Another worker changed what this transaction had read, so it must start again."""
 
 
 class Statement:
@@ -31,6 +35,15 @@ class Statement:
             return int(connection.execute(self._clause, values).rowcount)
         return self._on_sqlite(connection, values)[0].rowcount
 
+    def send(self, connection: sa.Connection, values: Mapping[str, Any], *, fenced: bool = False) -> None:
+        """Run it when its result is not needed, so that it may travel with the next statement or the commit.
+
+        A `fenced` statement must change exactly one row. Otherwise the transaction is rolled back and starts again.
+        """
+        changed = self.count(connection, values)
+        if fenced and changed != 1:
+            raise Contended
+
     def key(self, connection: sa.Connection, values: Mapping[str, Any]) -> Any:
         """Run it, and give the serial number of the row that it inserted."""
         if connection.dialect.name != "sqlite":
@@ -49,3 +62,18 @@ class Statement:
             return cursor, cursor.fetchall()
         except sqlite3.Error as error:
             raise sa.exc.DBAPIError.instance(None, None, error, sqlite3.Error) from None
+
+
+_LOCK = Statement(sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger))))
+
+
+def lock(connection: sa.Connection, digests: Iterable[str]) -> None:
+    """Keep every other transaction that locks one of these digests waiting until this one ends.
+
+    The next statement sees all that such a transaction has committed. SQLite has one writer at a time, and needs none.
+    """
+    if connection.dialect.name == "sqlite":
+        return
+    # One order for all workers, so that two of them never wait for each other.
+    for digest in sorted(digests):
+        _LOCK.send(connection, {"key": int(digest[:15], 16)})
