@@ -1,9 +1,10 @@
 """Run an LLM's function calls safely: a write happens once, and a failed call never becomes "Done."."""
 
 from callwarden.agent._agent import Agent
-from callwarden.agent._run import ModelError, Run, StreamEvent
+from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, StreamEvent, TextEvent
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._operation import Operation
+from callwarden.ledger._operation import Attempt, Decision, Operation
+from callwarden.runtime._desk import Deleted
 from callwarden.runtime._events import Event
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._calls import Call, Result
@@ -11,26 +12,35 @@ from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Read, Retry, Write
 from callwarden.tools._errors import DefinitionError, ToolError
 from callwarden.tools._tool import Tool, tool
+from callwarden.wire._reply import Usage
 
 __all__ = [
     "Agent",
+    "Attempt",
     "BusyError",
     "Call",
+    "CallEvent",
     "Caller",
     "Context",
+    "Decision",
     "DefinitionError",
+    "Deleted",
+    "DoneEvent",
     "Event",
     "LedgerError",
     "ModelError",
     "Operation",
     "Read",
     "Result",
+    "ResultEvent",
     "Retry",
     "Run",
     "Runtime",
     "StreamEvent",
+    "TextEvent",
     "Tool",
     "ToolError",
+    "Usage",
     "Write",
     "tool",
 ]
