@@ -12,7 +12,7 @@ from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Read, Retry, Write
 from callwarden.tools._errors import DefinitionError, ToolError
 from callwarden.tools._tool import Tool, tool
-from callwarden.wire._reply import Usage
+from callwarden.wire._types import Usage
 
 __all__ = [
     "Agent",

@@ -10,8 +10,8 @@ import pytest
 from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, history, offered, outputs, refunder, watch
 
 from callwarden import Caller, DefinitionError, LedgerError, ModelError, Runtime
-from callwarden.agent._entries import timeline
-from callwarden.agent._state import Limits, State, next_step
+from callwarden.agent._state import RunLimits, RunState, next_step
+from callwarden.agent._timeline import timeline
 from callwarden.runtime._journal import Journal
 from callwarden.testing import ScriptedModel, Step
 
@@ -279,17 +279,17 @@ FIRST_FORMAT = [
 
 
 def test_entries_of_the_first_format_replay_to_the_same_steps_and_history():
-    state, steps = State(), []
+    state, steps = RunState(), []
     for entry in FIRST_FORMAT:
         state.apply(entry)
-        steps.append(next_step(state, Limits(turns=9)))
-    assert steps == ["ask", "execute", "execute", "ask", "judge", "ask", None]
+        steps.append(next_step(state, RunLimits(turns=9)))
+    assert steps == ["ask", "execute", "execute", "ask", "review", "ask", None]
     assert state.history[1:] == [
         CALL,
         {"type": "function_call_output", "call_id": "c1", "output": "{}"},
         {"role": "assistant", "content": "It was denied."},
     ]
-    assert (state.choice, state.usage.input_tokens, state.revision) == ("auto", 16, "replaced")
+    assert (state.tool_choice, state.usage.input_tokens, state.revision) == ("auto", 16, "replaced")
     with pytest.raises(LedgerError, match="newer"):
         state.apply({"type": "invented_next_year"})
 

@@ -12,7 +12,7 @@ from support.claims_corpus import calls, error, label, labelled
 
 from callwarden import claims
 from callwarden.claims import Outcome, Verdict, check
-from callwarden.claims._check import unsettled
+from callwarden.claims._unsettled import unsettled
 
 ANSWERS = [row for file in sorted(Path(__file__).parent.glob("*.txt")) for row in labelled(file.name)]
 REFUND = calls("failed create_refund order_id=O-1")

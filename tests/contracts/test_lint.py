@@ -205,7 +205,7 @@ def test_a_decimal_is_a_number_although_it_travels_as_text():
         fee: Annotated[Decimal, Field(gt=0, le=50, description="In euros.")],
     ): ...
 
-    for schema in (quote._declared, quote._definition("responses")["parameters"]):
+    for schema in (quote._declared, quote._definition()["parameters"]):
         assert [(one.rule, one.field) for one in findings(schema)] == [
             ("number-bounds", "price"),
             ("number-unit", "price"),

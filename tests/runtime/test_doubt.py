@@ -8,7 +8,7 @@ import pytest
 from support.bank import BEN, LEAD, QUICK, becomes, call, envelope, eventually, execute, refund, state_of
 
 from callwarden import BusyError, Retry, Runtime, ToolError, Write, tool
-from callwarden.agent._state import _outcome, _with_doubts_lifted
+from callwarden.agent._outcomes import outcome_of, update_unknown_outcomes
 
 ON_ORDER = {"resource": "order:{order_id}"}
 
@@ -190,7 +190,9 @@ async def test_a_handlers_own_conflict_code_does_not_turn_a_doubt_into_a_success
 
     refused = await execute(Runtime([create_refund], ledger=ledger), refund())
     results = [replace(refused, status="unknown", code="IN_PROGRESS"), refused]
-    assert [outcome.status for outcome in _with_doubts_lifted(results, list(map(_outcome, results)))] == ["failed"] * 2
+    assert [outcome.status for outcome in update_unknown_outcomes(results, list(map(outcome_of, results)))] == [
+        "failed"
+    ] * 2
 
 
 async def test_a_result_whose_attributes_cannot_be_read_is_still_a_recorded_success(ledger):

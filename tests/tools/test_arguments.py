@@ -141,7 +141,7 @@ def refused(declared, sent):
 )
 def test_a_type_is_strict_on_the_wire_and_itself_in_the_handler(kind, sent, expected):
     declared = taking(kind)
-    wire = declared._definition("responses")["parameters"]
+    wire = declared._definition()["parameters"]
     assert strict_faults(wire) == [] and jsonschema_rs.is_valid(wire, {"x": sent})
     args = declared._validate(json.dumps({"x": sent}))
     assert args == declared._validate({"x": sent}) == {"x": expected} and type(args["x"]) is type(expected)
@@ -213,7 +213,7 @@ def test_arguments_past_a_limit_are_refused(sent):
 @pytest.mark.parametrize("sent", ["", " ", "{}", '{"x": null}'])
 def test_no_arguments_and_null_both_give_the_default(sent):
     declared = taking(int, 20)
-    wire = declared._definition("chat")["function"]["parameters"]
+    wire = declared._definition()["parameters"]
     assert wire["required"] == ["x"] and "default" not in wire["properties"]["x"]
     assert declared._validate(sent) == {"x": 20}
 
@@ -232,7 +232,7 @@ def test_a_default_is_never_shared_between_calls():
 
 def test_a_decimal_never_goes_through_a_float():
     declared = taking(Annotated[Decimal, Field(gt=0, description="In euros")])
-    assert declared._definition("responses")["parameters"]["properties"]["x"] == {
+    assert declared._definition()["parameters"]["properties"]["x"] == {
         "type": "string",
         "pattern": r"^-?[0-9]+(\.[0-9]+)?$",
         "description": "In euros. Expects more than 0.",
@@ -242,7 +242,7 @@ def test_a_decimal_never_goes_through_a_float():
 
 
 def test_a_discriminated_union_is_sent_as_any_of_with_its_tags_required():
-    branches = taking(PAYOUT)._definition("responses")["parameters"]["properties"]["x"]["anyOf"]
+    branches = taking(PAYOUT)._definition()["parameters"]["properties"]["x"]["anyOf"]
     assert [branch["properties"]["kind"]["enum"] for branch in branches] == [["card"], ["voucher"]]
 
 
@@ -278,8 +278,8 @@ def test_unions_that_nothing_tells_apart_are_bounded():
 def test_without_strict_mode_the_declared_schema_is_sent_and_still_enforced():
     schema = {"type": "object", "properties": {"x": {}, "n": {"type": "integer", "default": 1}}}
     declared = Tool.from_schema({"name": "a", "parameters": schema}, lambda ctx, args: args, Read(), strict=False)
-    assert declared._definition("responses")["parameters"] == schema and declared._conversion is None
-    assert declared._definition("responses")["strict"] is False
+    assert declared._definition()["parameters"] == schema and declared._conversion is None
+    assert declared._definition()["strict"] is False
     assert declared._validate('{"x": "5"}') == {"x": "5"}
     assert [refused(declared, sent).code for sent in ({"n": "1"}, {"m": 1})] == ["INVALID_ARGUMENTS"] * 2
     assert read(taking(int | None, 5, strict=False), "null") is None
@@ -323,7 +323,7 @@ def test_stored_fingerprints_and_keys_never_change():
 def test_a_secret_shows_in_no_schema_record_or_key():
     declared = taking(SecretStr, SecretStr("CANARY"), effect=Write(key=["x"]))
     args = declared._validate("")
-    assert "CANARY" not in repr([declared._definition("chat"), declared._plain(args), declared._key(None, args)])
+    assert "CANARY" not in repr([declared._definition(), declared._plain(args), declared._key(None, args)])
 
 
 def test_an_operator_sees_fields_that_a_serializer_would_hide():

@@ -30,7 +30,7 @@ def run(declared, **sent):
 
 
 def properties(declared):
-    return declared._definition("responses")["parameters"]["properties"]
+    return declared._definition()["parameters"]["properties"]
 
 
 def refund(order_id: str, amount: Decimal = Decimal(0)):
@@ -208,10 +208,10 @@ def test_keys_and_resources_are_built_from_validated_values():
 def test_a_copy_keeps_the_contract_and_leaves_the_original_alone():
     declared = tool(Write())(refund)
     fake = declared._replace(handler=lambda ctx, args: "fake", effect=Read(), timeout=1)
-    assert (run(fake, order_id="a"), fake.timeout, fake._definition("chat")) == (
+    assert (run(fake, order_id="a"), fake.timeout, fake._definition()) == (
         "fake",
         1,
-        declared._definition("chat"),
+        declared._definition(),
     )
     assert (run(declared, order_id="a"), declared.timeout, declared.effect) == ("a", 30, Write())
 
@@ -296,7 +296,7 @@ def named(name, **options):
 def test_a_registry_finds_a_tool_by_either_name_and_by_no_other():
     dotted = named("orders.get", version=3)
     registry = Registry([dotted, named("later", after=[dotted])])
-    shown = registry.definitions("responses")[0]["name"]
+    shown = dotted._definition()["name"]
     assert registry.get(shown) is registry.get("orders.get") is dotted and registry.get("orders_get") is None
     assert registry.names([shown, dotted]) == {"orders.get"} and registry.versions == {"orders.get": 3, "later": 1}
     with pytest.raises(ValueError, match="gone"):

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
-from callwarden.wire._failures import read_failure
-from callwarden.wire._history import turn_items
+from callwarden.wire._openai_errors import read_failure
 from callwarden.wire._reply import Usage, read_reply
 
 
@@ -90,9 +89,24 @@ def test_what_is_no_reply_is_a_type_error(other):
 
 def test_commentary_and_reasoning_are_not_the_answer():
     reply = read_reply(response(message("Looking.", phase="commentary"), message("12 °C.", phase="final_answer")))
-    assert (reply.text, reply.said) == ("12 °C.", "Looking.\n\n12 °C.")
+    assert (reply.text, reply.full_text) == ("12 °C.", "Looking.\n\n12 °C.")
     parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}, {"type": "text", "text": "16"}]
     assert read_reply(chat({"content": parts})).text == "16"
+
+
+@pytest.mark.parametrize(
+    ("body", "previous_id", "on_server"),
+    [
+        (response(previous_response_id="r0"), "r0", True),
+        (response(conversation={"id": "conv_1"}), None, True),
+        (response(previous_response_id=None, conversation=None), None, False),
+        (chat({}), None, False),
+    ],
+)
+def test_a_reply_says_whether_the_server_supplied_its_history(body, previous_id, on_server):
+    as_object = (ChatCompletion if "choices" in body else Response).construct(**body)
+    for reply in (read_reply(body), read_reply(as_object)):
+        assert (reply.previous_id, reply.history_on_server) == (previous_id, on_server)
 
 
 def test_a_call_left_in_the_text_is_only_text():
@@ -121,11 +135,11 @@ def test_no_shape_of_reply_crashes_the_reader(junk):
     for body in (chat(junk), chat({"tool_calls": [junk]}), response(junk), response({"tool_calls": [junk]})):
         reply = read_reply(body)
         assert all(call.id and isinstance(call.arguments, str) for call in reply.calls)
-        json.dumps(reply.calls or turn_items(reply), default=vars)
+        json.dumps(reply.calls or reply.translator.turn_items(reply), default=vars)
 
 
 @pytest.mark.parametrize(
-    ("error", "status", "headers", "passing"),
+    ("error", "status", "headers", "transient"),
     [
         ({"code": "rate_limit_exceeded"}, 429, {}, True),
         ({"type": "insufficient_quota"}, 429, {"x-should-retry": "true"}, False),
@@ -141,8 +155,8 @@ def test_no_shape_of_reply_crashes_the_reader(junk):
         ({"code": 502}, None, {}, True),
     ],
 )
-def test_only_a_failure_that_may_pass_is_tried_again(error, status, headers, passing):
-    assert read_failure(error, status=status, headers=headers, now=0).passing is passing
+def test_only_a_failure_that_may_pass_is_tried_again(error, status, headers, transient):
+    assert read_failure(error, status=status, headers=headers, now=0).transient is transient
 
 
 @pytest.mark.parametrize(
@@ -156,4 +170,4 @@ def test_only_a_failure_that_may_pass_is_tried_again(error, status, headers, pas
     ],
 )
 def test_the_wait_that_a_server_asks_for_is_read(headers, wait):
-    assert read_failure({}, status=429, headers=headers, now=100).wait == wait
+    assert read_failure({}, status=429, headers=headers, now=100).retry_after == wait

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from callwarden.wire._apis import translator_for
 from callwarden.wire._reply import read_reply
-from callwarden.wire._stream import open_stream
 
 
 def sse(*events):
@@ -13,7 +13,7 @@ def sse(*events):
 
 
 def assemble(api, *chunks):
-    stream = open_stream(api)
+    stream = translator_for(api).stream_reader()
     text = "".join(piece for chunk in chunks for piece in stream.feed(chunk))
     body = stream.finish()
     return text, body and read_reply(body)
@@ -142,4 +142,4 @@ def test_every_recorded_reply_gives_its_calls(outside_data):
         text, reply = assemble(row["api"], body) if row["stream"] else (None, read_reply(json.loads(body)))
         expected = [(call["name"], json.loads(call["arguments"] or "{}")) for call in row["calls"]]
         assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == expected, row["source"]
-        assert text in (None, reply.said), row["source"]
+        assert text in (None, reply.full_text), row["source"]

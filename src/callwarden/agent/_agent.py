@@ -1,4 +1,8 @@
-"""The agent: a runtime, a model and the options of the loop between them."""
+"""`Agent`, the public way to run the loop between a model and a runtime.
+
+The class checks its arguments, and hands each run to the one async loop in `_engine.py`. It keeps nothing about any
+run, which is why one agent can serve many at once.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +13,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 
 from callwarden.agent._answer import AnswerCheck
+from callwarden.agent._catalogue import Catalogue
 from callwarden.agent._endpoint import Clients, Endpoint
-from callwarden.agent._engine import drive, events
-from callwarden.agent._entries import Entry, entry
+from callwarden.agent._engine import drive, stream_events
+from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._options import Prompt, check_options, prompt_items
 from callwarden.agent._run import Output, Run, StreamEvent
 from callwarden.agent._search import ToolSearch
-from callwarden.agent._state import Limits
-from callwarden.agent._steps import Catalogue, Setup, Steps
+from callwarden.agent._state import RunLimits
+from callwarden.agent._steps import Setup, Steps
 from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._sync import iterate_sync, run_sync
 from callwarden.tools._calls import Api
@@ -25,18 +30,23 @@ from callwarden.tools._effects import Retry, Write
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._parameters import Shape
 from callwarden.tools._tool import Tool
-from callwarden.wire._request import output_format
+from callwarden.wire._apis import translator_for
+from callwarden.wire._translator import Fields
 
 if TYPE_CHECKING:
     import openai
 
 
-class _Resuming(TypedDict, total=False):
+class _ResumeOptions(TypedDict, total=False):
+    """The keyword arguments of `resume`, for the types of its sync versions."""
+
     caller: Caller | None
     deps: Any
 
 
-class _Running(_Resuming, total=False):
+class _RunOptions(_ResumeOptions, total=False):
+    """The keyword arguments of `run`, for the types of its sync versions."""
+
     run_id: str | None
     conversation_id: str | None
     tool_choice: str | Tool[..., Any]
@@ -54,16 +64,19 @@ class Agent(Generic[Output]):
         instructions: The system prompt.
         settings: More fields for each request, such as `{"reasoning": {"effort": "low"}}`.
         output: A type for the final answer, which then comes validated as `run.output`.
-        retry: Covers the model's API alone, and never reruns a tool.
-        max_turns: Replies of the model in one run.
-        max_calls: Calls in one run.
+        retry: How a failed request to the model is tried again. It never reruns a tool.
+        max_turns: The most replies that the model may give in one run.
+        max_calls: The most calls that one run may make. By default there is no limit.
         max_total_tokens: Once a run has used this many, the model is not asked again.
-        max_seconds: For one `run` or `resume`. It cuts a request short, never a tool.
+        max_seconds: The time limit of one `run` or `resume`. It can cut a request short, but never a tool.
         parallel_tool_calls: False lets only the first call of a reply run.
         previous_response_id: On Responses, send only what the server does not already hold.
         check_answer: False shows any text; "strict" also stops the claim of a write that was never called.
         judge: A model's name, or an agent whose model and client to use, as a second check of the answer.
         tool_search: In a run with more than 20 tools, show at most 20 at once, one of which searches the rest.
+
+    Raises:
+        DefinitionError: An argument cannot be used. The message names it and says what to give.
     """
 
     def __init__(
@@ -87,32 +100,37 @@ class Agent(Generic[Output]):
         judge: str | Agent[Any] | None = None,
         tool_search: bool = False,
     ) -> None:
+        # All the arguments by name, for checking them and for `_replace`. This must stay the first statement.
         self._options: dict[str, Any] = {name: value for name, value in locals().items() if name != "self"}
         check_options(self._options, Agent)
-        endpoint = Endpoint(clients=Clients(client), api=api, model=model, retry=retry, settings=dict(settings or {}))
-        judging = replace(endpoint, model=judge, settings={}) if isinstance(judge, str) else None
-        writes = [tool.name for tool in runtime.tools if isinstance(tool.effect, Write) and check_answer == "strict"]
+
+        translator = translator_for(api)
+        endpoint = Endpoint(
+            clients=Clients(client), translator=translator, model=model, retry=retry, settings=dict(settings or {})
+        )
         shape = None if output is None else Shape.of_type(output)
-        name = re.sub("[^a-zA-Z0-9_-]", "_", getattr(output, "__name__", "output"))[:64]
-        if not isinstance(tool_search, bool):
-            raise DefinitionError(f"Agent: tool_search is {tool_search!r}; give True or False.")
+        output_fields: Fields = {}
+        if shape:
+            output_fields = translator.output_fields(_schema_name(output), shape.wire, endpoint.settings)
         search = ToolSearch(runtime) if tool_search else None
+        strict_writes: frozenset[str] = frozenset()
+        if check_answer == "strict":
+            strict_writes = frozenset(tool.name for tool in runtime.tools if isinstance(tool.effect, Write))
+
         self._setup: Setup = Setup(
             runtime=runtime,
             endpoint=endpoint,
-            catalogue=Catalogue(runtime, api, search),
+            catalogue=Catalogue(runtime.tools, translator, search.tool if search else None),
             search=search,
             instructions=instructions,
-            limits=Limits(turns=max_turns, calls=max_calls, tokens=max_total_tokens),
-            seconds=max_seconds,
-            chain=previous_response_id,
-            check=AnswerCheck(
-                on=bool(check_answer),
-                writes=frozenset(writes),
-                judge=judge._setup.endpoint if isinstance(judge, Agent) else judging,
+            limits=RunLimits(turns=max_turns, calls=max_calls, tokens=max_total_tokens),
+            max_seconds=max_seconds,
+            previous_id_field=translator.previous_id_field if previous_response_id else None,
+            answer_check=AnswerCheck(
+                enabled=bool(check_answer), strict_writes=strict_writes, judge=_judge_endpoint(judge, endpoint)
             ),
             shape=shape,
-            output_fields=output_format(api, name, shape.wire, endpoint.settings) if shape else {},
+            output_fields=output_fields,
         )
 
     @property
@@ -125,15 +143,17 @@ class Agent(Generic[Output]):
 
     @property
     def api(self) -> Api:
-        return self._setup.endpoint.api
+        return self._setup.endpoint.translator.api
 
     def __repr__(self) -> str:
         return f"Agent(model={self.model!r}, api={self.api!r})"
 
     def _replace(self, **changes: Any) -> Agent[Output]:
         """A copy with some options changed."""
-        unchained: dict[str, Any] = {"previous_response_id": False} if changes.get("api") == "chat" else {}
-        return Agent(**(self._options | unchained | changes))
+        options = dict(self._options)
+        if "api" in changes and translator_for(changes["api"]).previous_id_field is None:
+            options["previous_response_id"] = False  # The new API cannot refer to an earlier reply.
+        return Agent(**(options | changes))
 
     async def run(
         self,
@@ -150,7 +170,7 @@ class Agent(Generic[Output]):
 
         Args:
             prompt: Text, or a list of messages in the API's shape.
-            caller: On whose behalf; needed once the runtime has a write.
+            caller: On whose behalf the tools run. It is required once the runtime has a write.
             deps: What handlers find in `ctx.deps`.
             run_id: Random when left out. Give the request's idempotency key, and a repeated request is harmless.
             conversation_id: Carries the history from one run to the next; needs a ledger.
@@ -161,9 +181,9 @@ class Agent(Generic[Output]):
             ModelError: With `.run`, which holds what was already done.
             BusyError: Another worker holds this run or conversation.
         """
-        return await drive(
-            self._steps(caller, deps, run_id, conversation_id), self._start(prompt, tool_choice, allowed)
-        )
+        steps = self._steps(caller, deps, run_id, conversation_id)
+        start = self._start(prompt, tool_choice, allowed)
+        return await drive(steps, start)
 
     async def resume(self, run_id: str, *, caller: Caller | None = None, deps: Any = None) -> Run[Output]:
         """Go on after an approval, a crash or a `ModelError`. A finished run is returned as it ended.
@@ -185,32 +205,34 @@ class Agent(Generic[Output]):
         allowed: Iterable[str | Tool[..., Any]] | None = None,
     ) -> AsyncGenerator[StreamEvent, None]:
         """`run`, as events of type "text", "call" and "result", then "done". Closing the stream cancels the run."""
-        steps, start = self._steps(caller, deps, run_id, conversation_id), self._start(prompt, tool_choice, allowed)
-        return events(steps, start)
+        steps = self._steps(caller, deps, run_id, conversation_id)
+        start = self._start(prompt, tool_choice, allowed)
+        return stream_events(steps, start)
 
     def resume_stream(
         self, run_id: str, *, caller: Caller | None = None, deps: Any = None
     ) -> AsyncGenerator[StreamEvent, None]:
         """`resume`, as the events of `stream`."""
-        return events(self._stored_steps(run_id, caller, deps), None)
+        return stream_events(self._stored_steps(run_id, caller, deps), None)
 
-    def run_sync(self, prompt: Prompt, **options: Unpack[_Running]) -> Run[Output]:
+    def run_sync(self, prompt: Prompt, **options: Unpack[_RunOptions]) -> Run[Output]:
         """`run`, for code that is not async."""
         return run_sync(self.run(prompt, **options))
 
-    def resume_sync(self, run_id: str, **options: Unpack[_Resuming]) -> Run[Output]:
+    def resume_sync(self, run_id: str, **options: Unpack[_ResumeOptions]) -> Run[Output]:
         """`resume`, for code that is not async."""
         return run_sync(self.resume(run_id, **options))
 
-    def stream_sync(self, prompt: Prompt, **options: Unpack[_Running]) -> Iterator[StreamEvent]:
+    def stream_sync(self, prompt: Prompt, **options: Unpack[_RunOptions]) -> Iterator[StreamEvent]:
         """`stream`, for code that is not async."""
         return iterate_sync(self.stream(prompt, **options))
 
-    def resume_stream_sync(self, run_id: str, **options: Unpack[_Resuming]) -> Iterator[StreamEvent]:
+    def resume_stream_sync(self, run_id: str, **options: Unpack[_ResumeOptions]) -> Iterator[StreamEvent]:
         """`resume_stream`, for code that is not async."""
         return iterate_sync(self.resume_stream(run_id, **options))
 
     def _steps(self, caller: Caller | None, deps: Any, run_id: str | None, conversation_id: str | None) -> Steps:
+        """The steps of a run for this caller. A run without an id gets a random one."""
         check_ids(run_id=run_id, conversation_id=conversation_id)
         if conversation_id is not None:
             self._need_ledger("conversation_id")
@@ -223,7 +245,9 @@ class Agent(Generic[Output]):
         )
 
     def _stored_steps(self, run_id: str, caller: Caller | None, deps: Any) -> Steps:
+        """The steps of a run that is already in the ledger."""
         self._need_ledger("resume")
+        # `_steps` would take None as a request for a new id, whereas it refuses an empty one.
         return self._steps(caller, deps, run_id or "", None)
 
     def _need_ledger(self, feature: str) -> None:
@@ -233,23 +257,46 @@ class Agent(Generic[Output]):
     def _start(
         self, prompt: Prompt, tool_choice: str | Tool[..., Any], allowed: Iterable[str | Tool[..., Any]] | None
     ) -> Entry:
-        registry = self.runtime._registry
-        names = None if allowed is None else registry.names(allowed)
-        choice: object = tool_choice
-        if not isinstance(tool_choice, str | Tool):
-            raise TypeError(f'tool_choice is {tool_choice!r}; give "auto", "none", "required", a tool or its name.')
-        if tool_choice not in ("auto", "none", "required"):
-            [forced] = registry.names([tool_choice])
-            if names is not None and forced not in names:
-                raise ValueError(f"tool_choice names {forced}, which is not in allowed.")
-            choice = {"tool": forced}
-        elif tool_choice == "required" and not (self.runtime.tools if names is None else names):
-            raise ValueError('tool_choice is "required", but the run has no tool to call.')
-        return entry(
+        """The first entry of a run's journal, which holds its prompt and its options."""
+        allowed_names = None if allowed is None else self.runtime._registry.names(allowed)
+        choice = self._stored_tool_choice(tool_choice, allowed_names)
+        return make_entry(
             "start",
             api=self.api,
-            prompt=prompt_items(prompt),
+            prompt=prompt_items(prompt, self._setup.endpoint.translator),
             choice=None if choice == "auto" else choice,
-            allowed=None if names is None else sorted(names),
+            allowed=None if allowed_names is None else sorted(allowed_names),
             serial=None if self._options["parallel_tool_calls"] else True,
         )
+
+    def _stored_tool_choice(
+        self, tool_choice: str | Tool[..., Any], allowed: frozenset[str] | None
+    ) -> str | dict[str, str]:
+        """`tool_choice` as the journal holds it. Raises if the run could not satisfy it."""
+        if not isinstance(tool_choice, str | Tool):
+            raise TypeError(f'tool_choice is {tool_choice!r}; give "auto", "none", "required", a tool or its name.')
+        if isinstance(tool_choice, Tool) or tool_choice not in ("auto", "none", "required"):
+            [name] = self.runtime._registry.names([tool_choice])
+            if allowed is not None and name not in allowed:
+                raise ValueError(f"tool_choice names {name}, which is not in allowed.")
+            return {"tool": name}
+        if tool_choice == "required":
+            available = self.runtime.tools if allowed is None else allowed
+            if not available:
+                raise ValueError('tool_choice is "required", but the run has no tool to call.')
+        return tool_choice
+
+
+def _schema_name(output: object) -> str:
+    """The output type's name, reduced to the characters and the length that servers allow for a schema's name."""
+    name = getattr(output, "__name__", "output")
+    return re.sub("[^a-zA-Z0-9_-]", "_", name)[:64]
+
+
+def _judge_endpoint(judge: str | Agent[Any] | None, own_endpoint: Endpoint) -> Endpoint | None:
+    """Where to ask the judge. A model's name is looked for on the agent's own server, without its settings."""
+    if isinstance(judge, Agent):
+        return judge._setup.endpoint
+    if isinstance(judge, str):
+        return replace(own_endpoint, model=judge, settings={})
+    return None

@@ -1,4 +1,13 @@
-"""The one loop, behind plain, streamed, sync and resumed runs: take the next step, record its entry, show its text."""
+"""The loop behind every run, whether it is plain, streamed, sync, resumed or driven by Temporal.
+
+The loop asks `next_step` what to do, takes that step, and applies the entry that it returns to the run's state. It
+goes on until the run ends or pauses for an approval.
+
+With a ledger, entries are also saved to the run's journal. To keep transactions few, they are saved only at three
+points: at the start, before a turn that has a write, and when the loop exits. After a crash, a resume finds the reply
+that proposed each write, so it executes that same turn again, and the runtime recognizes the write. Whatever was not
+saved consists of model requests and reads, which are safe to repeat, and of results that the ledger can give again.
+"""
 
 from __future__ import annotations
 
@@ -8,170 +17,234 @@ from collections.abc import AsyncGenerator, Callable, Container
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
+from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._entries import Entry
 from callwarden.agent._loading import load
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
-from callwarden.agent._screen import Screen
-from callwarden.agent._state import State, StepName, next_step
+from callwarden.agent._state import RunState, StepName, next_step
 from callwarden.agent._steps import Steps
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
+from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError
 
 if TYPE_CHECKING:
     from callwarden import Operation
     from callwarden.runtime._journal import Journal
+    from callwarden.runtime._turn import Turn
 
 Observer: TypeAlias = Callable[[Run[Any], str | None], None]
-_EVERY_STEP = get_args(StepName)
+"""Called when the loop exits, with the run as it then stands and the id of its conversation."""
+
+_ALL_STEPS = get_args(StepName)
 
 
 async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
-    """Take a run as far as it can go. Without `start`, the run must exist."""
+    """Take a run as far as it can go. `start` is the entry with its prompt, or None to resume a stored run."""
     runtime = steps.setup.runtime
     with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
         if runtime._ledger is None:
-            return await _Loop(steps, State(), None, observe).run(start)
+            return await _Loop(steps, RunState(), None, observe).run(start)
         opening = runtime._journal(
             steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start
         )
         async with opening as journal:
-            return await go_on(steps, journal, start, observe)
+            return await drive_journal(steps, journal, start, observe)
 
 
-async def go_on(
-    steps: Steps, journal: Journal, start: Entry | None, observe: Observer, only: Container[StepName] = _EVERY_STEP
+async def drive_journal(
+    steps: Steps, journal: Journal, start: Entry | None, observe: Observer, only: Container[StepName] = _ALL_STEPS
 ) -> Run[Any]:
-    """Take a stored run up to the first step that is not in `only`, where it reads as interrupted."""
+    """Like `drive`, for a run whose journal is already open.
+
+    The loop exits before the first step that is not in `only`, and the run's status is then "interrupted". Temporal
+    uses this to put model requests and tool calls in separate activities.
+    """
     steps.conversation_id = journal.conversation_id
     state = await load(steps, journal.earlier, journal.entries, start)
-    return await _Loop(steps, state, journal, observe).run(None if journal.entries else start, only)
+    if journal.entries:
+        start = None  # The journal already begins with it.
+    return await _Loop(steps, state, journal, observe).run(start, only)
 
 
 class _Loop:
-    def __init__(self, steps: Steps, state: State, journal: Journal | None, observe: Observer) -> None:
-        self._steps, self._state, self._journal, self._observe = steps, state, journal, observe
-        self._setup, self._screen = steps.setup, steps.screen
-        self._unsaved: list[Entry] = []
-        self._judged = False
-        self._clock = asyncio.get_running_loop().time
-        steps.deadline = None if self._setup.seconds is None else self._clock() + self._setup.seconds
+    """Drives one run, once. `journal` is None when the runtime has no ledger, and then nothing is saved."""
 
-    async def run(self, start: Entry | None, only: Container[StepName] = _EVERY_STEP) -> Run[Any]:
+    def __init__(self, steps: Steps, state: RunState, journal: Journal | None, observe: Observer) -> None:
+        self._steps = steps
+        self._setup = steps.setup
+        self._emitter = steps.emitter
+        self._state = state
+        self._journal = journal
+        self._observe = observe
+        self._unsaved: list[Entry] = []
+        self._ended_by_review = False
+        self._clock = asyncio.get_running_loop().time
+        max_seconds = self._setup.max_seconds
+        steps.deadline = None if max_seconds is None else self._clock() + max_seconds
+
+    async def run(self, start: Entry | None, only: Container[StepName] = _ALL_STEPS) -> Run[Any]:
         try:
             if start:
                 self._record(start)
                 await self._save()
-            await self._advance(only)
-            run = await self._conclude()
+            await self._take_steps(only)
+            run = await self._finish()
         except BaseException as error:
-            run = self._snapshot("interrupted")
-            if isinstance(error, ModelError | LedgerError | asyncio.CancelledError):
-                vars(error)["run"] = run
-            self._observe(run, self._steps.conversation_id)
-            if not isinstance(error, LedgerError | GeneratorExit):
-                with contextlib.suppress(LedgerError):  # what is lost can be done again; the first error says more
-                    await self._save("interrupted", last=True)
+            await self._interrupt(error)
             raise
         self._observe(run, self._steps.conversation_id)
         return run
 
-    async def _advance(self, only: Container[StepName]) -> None:
-        state, steps = self._state, self._steps
+    # Taking steps
+
+    async def _take_steps(self, only: Container[StepName]) -> None:
+        state = self._state
+        steps = self._steps
         while True:
-            late = steps.deadline is not None and self._clock() >= steps.deadline
-            step = next_step(state, self._setup.limits, late=late)
-            match step if step in only else None:
+            out_of_time = steps.deadline is not None and self._clock() >= steps.deadline
+            step = next_step(state, self._setup.limits, out_of_time=out_of_time)
+            if step is None or step not in only:
+                return
+            match step:
                 case "ask":
                     self._record(await steps.ask(state))
                 case "execute":
                     await self._execute()
-                    if state.waiting:
+                    if state.paused_results:
                         return
-                case "judge":
-                    self._record(await steps.judge(state, late=late))
-                    self._judged = state.end is not None
+                case "review":
+                    self._record(await steps.review(state, out_of_time=out_of_time))
+                    self._ended_by_review = state.end is not None
                 case "stop":
-                    self._record(steps.stop(state, late=late))
-                case None:
-                    return
+                    self._record(steps.stop(state, out_of_time=out_of_time))
 
     async def _execute(self) -> None:
-        state, screen, registry = self._state, self._screen, self._setup.runtime._registry
-        turn, paused = self._steps.turn(state), state.waiting
-        for call in turn.calls if screen and not paused else ():
-            self._emit(CallEvent(call=call))
+        """Take the "execute" step, with the saving and the stream events that surround it."""
+        state = self._state
+        turn = self._steps.turn(state)
+        results_at_pause = state.paused_results
+        if self._emitter and not results_at_pause:  # A paused turn's calls were announced before it paused.
+            for call in turn.calls:
+                self._emitter.emit(CallEvent(call=call))
+
         try:
-            # Only a stored reply can be executed again after a crash. Reads lose nothing by being asked for anew.
-            tools = (registry.get(call.name) for call in turn.calls)
-            if self._unsaved and any(tool and isinstance(tool.effect, Write) for tool in tools):
+            if self._unsaved and self._has_write(turn):
+                # If the reply is only being saved now, no other worker can have executed it.
                 turn.fresh = self._unsaved[-1]["type"] == "reply"
                 await self._save()
             entry = await self._steps.execute(state, turn)
         except asyncio.CancelledError:
             if turn.results:
-                state.close_turn(turn.results)  # for the caller's history alone: a resume executes the turn again
+                # This gives the caller a history in which every call has a result. It is not saved, because a resume
+                # must execute the turn again.
+                state.close_turn(turn.results)
             raise
-        if paused and [(r.status, r.code) for r in paused] == [(r["status"], r.get("code")) for r in entry["results"]]:
-            return  # nobody has decided yet, and asking must not grow the journal
+
+        if results_at_pause and _is_unchanged(results_at_pause, entry):
+            return  # Nobody has decided yet. An application may poll with `resume`, which must not grow the journal.
         self._record(entry)
-        if screen and turn.calls:
+        if self._emitter and turn.calls:
             for result in state.results[-len(turn.calls) :]:
-                self._emit(ResultEvent(result=result))
-        if not paused:
-            self._show(entry.get("text"))
+                self._emitter.emit(ResultEvent(result=result))
+        if not results_at_pause:
+            self._emit_text(entry.get("text"))
+
+    def _has_write(self, turn: Turn) -> bool:
+        registry = self._setup.runtime._registry
+        tools = (registry.get(call.name) for call in turn.calls)
+        return any(tool and isinstance(tool.effect, Write) for tool in tools)
+
+    def _emit_text(self, replacement: str | None) -> None:
+        """Once the last reply has been checked, stream what was held back of its text, or else its replacement."""
+        if not self._emitter:
+            return
+        if replacement is None:
+            self._emitter.finish_reply(self._state.last_reply.full_text)
+        else:
+            self._emitter.start_reply()
+            self._emitter.finish_reply(replacement)
+
+    # The journal
 
     def _record(self, entry: Entry) -> None:
+        """Apply an entry to the state, and keep it for the next save."""
         self._state.apply(entry)
         if self._journal:
             self._unsaved.append(entry)
 
     async def _save(self, status: str | None = None, *, last: bool = False) -> None:
-        if self._journal and (self._unsaved or last):
-            entries, self._unsaved = self._unsaved, []
-            journal, self._journal = self._journal, None if last else self._journal
-            await journal.append(*entries, status=status, last=last)
+        """Append the unsaved entries to the journal. The `last` save also stores the status and gives up the run."""
+        journal = self._journal
+        if not journal or not (self._unsaved or last):
+            return
+        entries = self._unsaved
+        self._unsaved = []
+        if last:
+            self._journal = None  # Nothing may be saved after this, even if this save fails.
+        await journal.append(*entries, status=status, last=last)
 
-    def _emit(self, event: StreamEvent) -> None:
-        if self._screen:
-            self._screen.emit(event)
+    # Leaving the loop
 
-    def _show(self, instead: str | None) -> None:
-        """Release the last reply's text, now that it is judged, or what takes its place."""
-        if self._screen:
-            if instead is not None:
-                self._screen.begin()
-            self._screen.complete(self._state.last.said if instead is None else instead)
-
-    async def _conclude(self) -> Run[Any]:
+    async def _finish(self) -> Run[Any]:
+        """Save and return a run that has ended, has paused, or has reached a step that it may not take."""
         end = self._state.end
-        status: RunStatus = end["status"] if end else "awaiting_approval" if self._state.waiting else "interrupted"
-        if self._unsaved or not end:
+        status: RunStatus = "interrupted"
+        if end:
+            status = end["status"]
+        elif self._state.paused_results:
+            status = "awaiting_approval"
+
+        had_ended_before = end and not self._unsaved
+        if not had_ended_before:
             await self._save(status, last=True)
-        run = self._snapshot(status, pending=[] if end else await self._pending())
-        if self._screen:
-            if end and (self._judged or "text" in end):
-                self._show(end.get("text"))
-            if self._screen.blank:  # a run that had already got this far
-                self._show(run.text)
+        pending = [] if end else await self._pending_operations()
+        run = self._build_run(status, pending)
+
+        if self._emitter:
+            if end and (self._ended_by_review or "text" in end):
+                self._emit_text(end.get("text"))
+            if not self._emitter.has_sent_text:
+                self._emit_text(run.text)  # A resumed run may have taken no step, and its reader still needs the text.
         return run
 
-    async def _pending(self) -> list[Operation]:
-        waiting = [result for result in self._state.waiting or [] if result.status == "awaiting_approval"]
-        ids = dict.fromkeys(result.operation_id for result in waiting if result.operation_id)
+    async def _interrupt(self, error: BaseException) -> None:
+        """Attach to the error what the run has done so far, and try to save that."""
+        run = self._build_run("interrupted", [])
+        if isinstance(error, ModelError | LedgerError | asyncio.CancelledError):
+            vars(error)["run"] = run
+        self._observe(run, self._steps.conversation_id)
+        # There is no use in saving to a ledger that has just failed, and a coroutine that is being closed cannot wait.
+        if not isinstance(error, LedgerError | GeneratorExit):
+            # If this save fails, a resume repeats the lost steps. The original error is the one worth raising.
+            with contextlib.suppress(LedgerError):
+                await self._save("interrupted", last=True)
+
+    async def _pending_operations(self) -> list[Operation]:
+        """The paused turn's operations that still wait for a decision."""
+        waiting = [result for result in self._state.paused_results or [] if result.status == "awaiting_approval"]
+        # Two equal calls share one operation.
+        operation_ids = dict.fromkeys(result.operation_id for result in waiting if result.operation_id)
+        runtime = self._setup.runtime
         tenant = self._steps.caller.tenant
-        operations = [await self._setup.runtime.operation(each, tenant=tenant) for each in ids]
+        operations = [await runtime.operation(operation_id, tenant=tenant) for operation_id in operation_ids]
         return [operation for operation in operations if operation.state == "awaiting_approval"]
 
-    def _snapshot(self, status: RunStatus, *, pending: list[Operation] | None = None) -> Run[Any]:
-        state, shape = self._state, self._setup.shape
-        text = "" if status == "interrupted" else state.text  # an interrupted run's text was never judged
-        results, output = state.results, None
-        own = set(map(id, results))
-        if shape and status == "completed":
-            with contextlib.suppress(ToolError):  # a stored run may be older than the type
-                output = shape.validate(text)
+    def _build_run(self, status: RunStatus, pending: list[Operation]) -> Run[Any]:
+        state = self._state
+        text = "" if status == "interrupted" else state.text  # An interrupted run's text has not been checked.
+
+        output = None
+        if self._setup.shape and status == "completed":
+            with contextlib.suppress(ToolError):  # A stored run may have been completed with an older output type.
+                output = self._setup.shape.validate(text)
+
+        # The state also counts the unsettled results of earlier runs, but a `Run` lists only its own.
+        results = state.results
+        own_ids = {id(result) for result in results}
+        unsettled = [result for result in state.unsettled() if id(result) in own_ids]
+
         return Run(
             id=self._steps.run_id,
             status=status,
@@ -180,39 +253,59 @@ class _Loop:
             reason=state.end.get("reason") if state.end else None,
             revision=state.revision if text else None,
             results=results,
-            pending=pending or [],
-            unsettled=[result for result in state.unsettled() if id(result) in own],
+            pending=pending,
+            unsettled=unsettled,
             usage=state.usage,
-            history=state.sendable(),
+            history=state.history_with_paused_turn(),
         )
 
 
-async def events(steps: Steps, start: Entry | None) -> AsyncGenerator[StreamEvent, None]:
-    """A run's events. The run has a task of its own, so that a slow or vanished reader never holds its lease."""
-    queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
-    task = asyncio.create_task(drive(replace(steps, screen=Screen(queue.put_nowait)), start))
+def _is_unchanged(results: list[Result], entry: Entry) -> bool:
+    """Whether a `results` entry has the same statuses and codes as these results."""
+    before = [(result.status, result.code) for result in results]
+    after = [(stored["status"], stored.get("code")) for stored in entry["results"]]
+    return before == after
+
+
+async def stream_events(steps: Steps, start: Entry | None) -> AsyncGenerator[StreamEvent, None]:
+    """Like `drive`, but yields the run's events. Closing the generator cancels the run.
+
+    The run has a task of its own. So a reader that is slow, or has gone away, cannot keep the run and its lease open.
+    """
+    queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()  # None marks the end.
+    streamed_steps = replace(steps, emitter=StreamEmitter(queue.put_nowait))
+    task = asyncio.create_task(drive(streamed_steps, start))
     task.add_done_callback(lambda _: queue.put_nowait(None))
     try:
-        while (event := await queue.get()) is not None:
+        while True:
+            event = await queue.get()
+            if event is None:
+                break
             yield event
     except BaseException as error:
-        _LEAVING.add(task)
-        task.add_done_callback(_left)
-        task.cancel()
-        await asyncio.wait([task])  # a second cancellation ends this wait, but not the run's last writes to the ledger
-        try:
-            vars(error)["run"] = task.result()
-        except (Exception, asyncio.CancelledError) as stopped:
-            vars(error)["run"] = getattr(stopped, "run", None)
+        vars(error)["run"] = await _cancel_run(task)
         raise
     yield DoneEvent(run=task.result())
 
 
-_LEAVING: set[asyncio.Task[Any]] = set()
-"""Runs that are recording where they stopped. The event loop alone would not keep them alive."""
+_CANCELLED_RUNS: set[asyncio.Task[Any]] = set()
+"""Cancelled runs that are still saving their state. The event loop keeps only a weak reference to a task."""
 
 
-def _left(task: asyncio.Task[Any]) -> None:
-    _LEAVING.discard(task)
+async def _cancel_run(task: asyncio.Task[Run[Any]]) -> Run[Any] | None:
+    """Cancel a run's task, wait until it has saved its state, and return the run as it then stands."""
+    _CANCELLED_RUNS.add(task)
+    task.add_done_callback(_forget_cancelled_run)
+    task.cancel()
+    # Unlike `await task`, this does not pass on a second cancellation, which would cut the run's last save short.
+    await asyncio.wait([task])
+    try:
+        return task.result()
+    except (Exception, asyncio.CancelledError) as error:
+        return getattr(error, "run", None)
+
+
+def _forget_cancelled_run(task: asyncio.Task[Any]) -> None:
+    _CANCELLED_RUNS.discard(task)
     if not task.cancelled():
-        task.exception()  # nobody is left to read it
+        task.exception()  # Mark it as retrieved. The reader may be gone, and asyncio would log it.

@@ -1,44 +1,63 @@
-"""The journal of a run: JSON objects, appended in order and never changed. Every release must read them.
+"""The format of a run's journal: JSON objects that are appended in order and never changed.
 
-A key marked `?` is left out when it has nothing to say. Any entry may have `usage`: the tokens spent to make it.
+Journals are stored in the ledger, so every later release must be able to read these entries. Each has a `type`. Any
+entry may also have `usage`, the tokens that were spent to make it. A key marked `?` may be absent.
 
-    start       api, prompt (items), choice? ("none", "required" or {"tool": name}), allowed? (names),
-                serial? (one call a turn)
-    reply       items (as the server sent them), ending? (when not "stop"), id? (when the server keeps the reply),
-                versions? (of the tools shown, when they changed), limit? (how many of its calls may run),
-                server? (who issued its call ids, when they are too long for others)
-    results     results (one for each call of the last reply: tool, status, output, code?, operation_id?, write?,
-                about?: digests of its resource and key),
-                text? (shown in the place of the reply's own). While a call awaits approval the turn stays open, and
-                a later `results` supersedes this one.
-    correction  fault ("claim", "output" or "choice"), text (what the model was told). The last reply is rejected.
-    end         status, reason?, text? (shown in the place of the last reply's own)
+    start       The user's message, and the options of the run.
+                  api
+                  prompt      a list of items in the API's format
+                  choice?     "none", "required" or {"tool": name}; absent for "auto"
+                  allowed?    the names of the only tools that the run may call
+                  serial?     true if only one call may run in each turn
 
-Results hold no call id and no item: both follow from the reply, so that each item of the history is stored once.
+    reply       One reply of the model.
+                  items       as the server sent them
+                  ending?     how it ended, if not normally
+                  id?         the reply's id, if a later request may name it instead of resending the history
+                  versions?   the version of each tool that the model was shown, if that changed since the last reply
+                  limit?      how many of its calls may run, if not all
+                  server?     the server that issued its call ids, if they are too long for other servers
+
+    results     The results of the last reply's calls. While a call awaits approval the turn stays open, and a later
+                `results` entry supersedes this one.
+                  results     for each call: tool, status, output, code?, operation_id?, write?, and about?, which
+                              holds the digests of its resource and its key
+                  text?       shown to the user instead of the reply's own text
+
+    correction  The last reply was rejected, and the model is asked again.
+                  fault       "claim" (it contradicts the results), "output" (it does not fit the output type) or
+                              "choice" (it lacks the call that `tool_choice` requires)
+                  text        what the model was told
+
+    end         The run is over.
+                  status
+                  reason?     why it is incomplete
+                  text?       shown to the user instead of the last reply's own text
+
+A stored result has no call id or arguments. They are read from the reply, so that nothing is stored twice.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
-from callwarden.tools._calls import Api, Call, Result
-from callwarden.wire._reply import Reply, Usage, is_message, text_of
+from callwarden.tools._calls import Call, Result
+from callwarden.wire._json import without_nulls
+from callwarden.wire._translator import Translator
+from callwarden.wire._types import Reply, Usage
 
 Entry: TypeAlias = dict[str, Any]
 
 
-def entry(kind: str, /, *, usage: Usage | None = None, **fields: object) -> Entry:
-    spent = {name: count for name, count in vars(usage).items() if count} if usage else None
-    return _present({"type": kind, **fields, "usage": spent or None})
+def make_entry(kind: str, /, *, usage: Usage | None = None, **fields: object) -> Entry:
+    """A journal entry of this type. Fields that are None, and token counts that are zero, are left out."""
+    counts = {name: count for name, count in vars(usage).items() if count} if usage else None
+    return without_nulls({"type": kind, **fields, "usage": counts or None})
 
 
-def _present(fields: Mapping[str, object]) -> Entry:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def stored_results(results: Iterable[Result]) -> list[Entry]:
+def stored_results(results: Iterable[Result]) -> list[dict[str, Any]]:
+    """The results as a `results` entry holds them."""
     return [
-        _present(
+        without_nulls(
             {
                 "tool": result.tool,
                 "status": result.status,
@@ -53,7 +72,8 @@ def stored_results(results: Iterable[Result]) -> list[Entry]:
     ]
 
 
-def read_results(stored: Entry, calls: Sequence[Call]) -> list[Result]:
+def read_results(entry: Entry, calls: Sequence[Call]) -> list[Result]:
+    """The results in a `results` entry. `calls` are those of the reply that it answers."""
     return [
         Result(
             call_id=call.id,
@@ -66,66 +86,10 @@ def read_results(stored: Entry, calls: Sequence[Call]) -> list[Result]:
             _sent=call.arguments,
             _about=tuple(fields.get("about", (None, None))),
         )
-        for call, fields in zip(calls, stored["results"], strict=True)
+        for call, fields in zip(calls, entry["results"], strict=True)
     ]
 
 
-def read_stored_reply(stored: Entry, api: Api) -> Reply:
-    return Reply(api=api, items=stored["items"], ending=stored.get("ending", "stop"), id=stored.get("id"))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Moment:
-    """One line of a timeline. `text` is a message, a call's arguments, a result's envelope or why a run ended."""
-
-    kind: Literal["prompt", "text", "call", "result", "withheld", "correction", "answer", "end"]
-    text: str
-    tool: str | None = None
-    call_id: str | None = None
-    status: str | None = None
-    operation_id: str | None = None
-
-
-def timeline(entries: Sequence[Entry]) -> list[Moment]:
-    """A run for people to read. `withheld` is what the model said and the answer check or a correction kept back."""
-    moments: list[Moment] = []
-    api: Api = "responses"
-    reply = Reply(api=api, items=[])
-    for stored, following in zip(entries, [*entries[1:], {"type": None}], strict=False):
-        match stored["type"]:
-            case "start":
-                api = stored["api"]
-                asked = [item for item in stored["prompt"] if is_message(item) and item.get("role") == "user"]
-                moments += [Moment(kind="prompt", text=text_of(item)[0]) for item in asked[-1:]]
-            case "reply":
-                reply = read_stored_reply(stored, api)
-                moments += _said(reply, following)
-                moments += [Moment(kind="call", text=str(c.arguments), tool=c.name, call_id=c.id) for c in reply.calls]
-            case "results":
-                moments += [_answered(result) for result in read_results(stored, reply.calls)]
-                moments += [Moment(kind="text", text=stored["text"])] if stored.get("text") else []
-            case "correction":
-                moments.append(Moment(kind="correction", text=stored["text"]))
-            case "end":
-                moments += [Moment(kind="answer", text=stored["text"])] if stored.get("text") else []
-                moments.append(Moment(kind="end", text=stored.get("reason", ""), status=stored["status"]))
-    return moments
-
-
-def _said(reply: Reply, following: Entry) -> list[Moment]:
-    if not reply.said:
-        return []
-    if "text" in following:
-        return [Moment(kind="withheld", text=reply.said)]
-    return [Moment(kind="answer" if following["type"] == "end" else "text", text=reply.said)]
-
-
-def _answered(result: Result) -> Moment:
-    return Moment(
-        kind="result",
-        text=result.output,
-        tool=result.tool,
-        call_id=result.call_id,
-        status=result.status,
-        operation_id=result.operation_id,
-    )
+def read_stored_reply(entry: Entry, translator: Translator) -> Reply:
+    """The reply in a `reply` entry."""
+    return Reply(translator=translator, items=entry["items"], ending=entry.get("ending", "stop"), id=entry.get("id"))

@@ -1,4 +1,4 @@
-"""What a developer gives an agent, checked before anything is sent or stored."""
+"""Checks an agent's options and a run's prompt, so that a developer's mistake raises before anything is sent."""
 
 import inspect
 import json
@@ -8,12 +8,14 @@ from typing import Any, TypeAlias
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._effects import Retry, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
-from callwarden.wire._history import user_message
-from callwarden.wire._reply import Item
+from callwarden.wire._apis import API_NAMES, API_NAMES_IN_WORDS, translator_for
+from callwarden.wire._translator import Translator
+from callwarden.wire._types import Item
 
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 
-_NOT_SETTINGS = {
+# Fields that `settings` may not hold, each with the advice that the error gives.
+_RESERVED_SETTINGS = {
     **dict.fromkeys(["model", "instructions", "parallel_tool_calls"], "it is an option of Agent"),
     **dict.fromkeys(["input", "messages"], "give the prompt to run()"),
     **dict.fromkeys(["tools", "functions"], "the tools are the runtime's"),
@@ -28,59 +30,88 @@ _NOT_SETTINGS = {
 }
 
 
-def prompt_items(prompt: Prompt) -> list[Item]:
-    """A copy as plain JSON, so that it equals what the ledger gives back."""
-    if not (prompt.strip() if isinstance(prompt, str) else prompt):
+def prompt_items(prompt: Prompt, translator: Translator) -> list[Item]:
+    """The prompt as a list of history items.
+
+    A list is copied through JSON. A prompt that is given again is compared with the stored one, so it must have
+    exactly the form that the ledger gives back.
+    """
+    content = prompt.strip() if isinstance(prompt, str) else prompt
+    if not content:
         raise ValueError("The prompt is empty.")
     if isinstance(prompt, str):
-        return [user_message(prompt)]
-    items = json.loads(json.dumps(prompt, default=_plain))
+        return [translator.user_message(prompt)]
+    items = json.loads(json.dumps(prompt, default=_to_dict))
     if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
         raise TypeError('A prompt is text, or a list of messages such as [{"role": "user", "content": "Hello"}].')
     return items
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "to_dict"):  # an item of the SDK's, from an earlier reply
+def _to_dict(value: Any) -> Any:
+    """Convert a part of a prompt that `json` cannot encode by itself."""
+    if hasattr(value, "to_dict"):  # It is an SDK object, taken from an earlier reply.
         return value.to_dict()
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"A prompt is text or a list of JSON messages; it cannot hold a {type(value).__name__}.")
 
 
-def check_options(options: Mapping[str, Any], agent_type: type) -> None:
-    def need(name: str, holds: object, wanted: str) -> None:
-        if not holds:
-            value = options[name]
-            shown = repr(value) if isinstance(value, str | int | None) and name != "client" else type(value).__name__
-            raise DefinitionError(f"Agent: {name} is {shown}; give {wanted}.")
+def check_options(options: Mapping[str, Any], agent_class: type) -> None:
+    """Raise DefinitionError for the first argument of `Agent` that cannot be used.
 
-    client, judge, chained = options["client"], options["judge"], options["previous_response_id"]
-    need("runtime", isinstance(options["runtime"], Runtime), "a Runtime, as in Agent(Runtime([tool]), model=...)")
-    need("model", isinstance(options["model"], str) and options["model"], "the model's name")
-    need("client", client is None or inspect.iscoroutinefunction(getattr(client, "post", None)), "an AsyncOpenAI")
-    need("api", options["api"] in ("responses", "chat"), '"responses" or "chat"')
-    need("instructions", isinstance(options["instructions"], str | None), "text")
-    need("settings", isinstance(options["settings"], Mapping | None), "a dict of request fields")
-    need("retry", isinstance(options["retry"], Retry), "a Retry, such as Retry(attempts=1) for none")
-    need("parallel_tool_calls", isinstance(options["parallel_tool_calls"], bool), "True or False")
-    need("previous_response_id", isinstance(chained, bool), "True or False: the agent keeps track of the ids")
-    need("previous_response_id", not chained or options["api"] == "responses", 'it only with api="responses"')
-    need("check_answer", options["check_answer"] in (True, False, "strict"), 'True, False or "strict"')
-    need("judge", isinstance(judge, (str, agent_type, type(None))) and judge != "", "a model's name or an Agent")
-    need("check_answer", options["check_answer"] or judge is None, "True for the judge to be asked, or drop judge")
-    for name in ("max_turns", "max_calls", "max_total_tokens"):
-        if options[name] is not None or name == "max_turns":
+    `agent_class` is `Agent` itself. It is passed in because its module imports this one.
+    """
+
+    def require(name: str, is_valid: object, advice: str) -> None:
+        if not is_valid:
+            raise DefinitionError(f"Agent: {name} is {_describe(name, options[name])}; give {advice}.")
+
+    require("runtime", isinstance(options["runtime"], Runtime), "a Runtime, as in Agent(Runtime([tool]), model=...)")
+    require("model", isinstance(options["model"], str) and options["model"], "the model's name")
+    client = options["client"]
+    require("client", client is None or inspect.iscoroutinefunction(getattr(client, "post", None)), "an AsyncOpenAI")
+    require("api", options["api"] in API_NAMES, API_NAMES_IN_WORDS)
+    require("instructions", isinstance(options["instructions"], str | None), "text")
+    require("settings", isinstance(options["settings"], Mapping | None), "a dict of request fields")
+    require("retry", isinstance(options["retry"], Retry), "a Retry, such as Retry(attempts=1) for none")
+    require("parallel_tool_calls", isinstance(options["parallel_tool_calls"], bool), "True or False")
+
+    use_previous_id = options["previous_response_id"]
+    require(
+        "previous_response_id", isinstance(use_previous_id, bool), "True or False: the agent keeps track of the ids"
+    )
+    if use_previous_id:
+        is_supported = translator_for(options["api"]).previous_id_field is not None
+        require("previous_response_id", is_supported, 'it only with api="responses"')
+
+    require("check_answer", options["check_answer"] in (True, False, "strict"), 'True, False or "strict"')
+    judge = options["judge"]
+    if judge is not None:
+        require("judge", isinstance(judge, (str, agent_class)) and judge != "", "a model's name or an Agent")
+        require("check_answer", options["check_answer"], "True for the judge to be asked, or drop judge")
+
+    check_count("Agent: max_turns", options["max_turns"])
+    for name in ("max_calls", "max_total_tokens"):
+        if options[name] is not None:
             check_count(f"Agent: {name}", options[name])
     if options["max_seconds"] is not None:
         check_seconds("Agent: max_seconds", options["max_seconds"])
     _check_settings(options["settings"] or {})
+    if not isinstance(options["tool_search"], bool):
+        raise DefinitionError(f"Agent: tool_search is {options['tool_search']!r}; give True or False.")
+
+
+def _describe(name: str, value: object) -> str:
+    """An option's value for an error message. A `client` is never quoted, as it may be a key given by mistake."""
+    if isinstance(value, str | int | None) and name != "client":
+        return repr(value)
+    return type(value).__name__
 
 
 def _check_settings(settings: Mapping[str, Any]) -> None:
     for name, value in settings.items():
-        if name in _NOT_SETTINGS:
-            raise DefinitionError(f"Agent: settings cannot hold {name}; {_NOT_SETTINGS[name]}.")
+        if name in _RESERVED_SETTINGS:
+            raise DefinitionError(f"Agent: settings cannot hold {name}; {_RESERVED_SETTINGS[name]}.")
         try:
             json.dumps(value, allow_nan=False)
         except (TypeError, ValueError) as error:

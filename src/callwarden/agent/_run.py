@@ -1,4 +1,4 @@
-"""What a run gives back: the run itself, the events of a stream, and the model API's failure."""
+"""The public types that an agent gives to the application: `Run`, the events of a stream, and `ModelError`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias
 from typing_extensions import TypeVar
 
 from callwarden.tools._calls import Call, Result
-from callwarden.wire._reply import Usage
+from callwarden.wire._types import Usage
 
 if TYPE_CHECKING:
     from callwarden import Operation
@@ -19,7 +19,7 @@ RunStatus: TypeAlias = Literal["completed", "awaiting_approval", "refused", "inc
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Generic[Output]):
-    """All the turns that answer one user message. `results` is the truth; `text` is a claim about it."""
+    """All the turns that answer one user message. `results` says what happened; `text` only tells of it."""
 
     id: str
     status: RunStatus
@@ -30,19 +30,20 @@ class Run(Generic[Output]):
     reason: str | None = None
     """Why the run is incomplete."""
     revision: Literal["corrected", "replaced"] | None = None
-    """Whether the model had to correct a false claim, or `text` is a plain statement in the place of one."""
+    """Set if the model's text contradicted the results: "corrected" if the model then rewrote it, and "replaced" if
+    `text` is a plain statement made from the results."""
     results: list[Result]
     pending: list[Operation]
     """The operations that wait for a decision."""
     unsettled: list[Result]
-    """The results that did not succeed, and that no later success made good."""
+    """The results that did not succeed, and that no later success made up for."""
     usage: Usage
     history: list[dict[str, Any]] = field(repr=False)
     """The conversation as the user saw it, in the API's shape, with a result for every call. Valid to send again."""
 
 
 class ModelError(Exception):
-    """The model's API could not be reached, or refused, or sent something that is no reply.
+    """The model's API could not be reached, refused the request, or sent something that is not a reply.
 
     Attributes:
         run: What was already done. With a ledger, `agent.resume(error.run.id)` goes on from there.
@@ -52,7 +53,7 @@ class ModelError(Exception):
     """
 
     run: Run[Any]
-    _passing = False  # whether a later try may succeed
+    _transient = False  # Whether the same request may succeed later.
 
     def __init__(
         self, message: str, *, code: str | None = None, status: int | None = None, request_id: str | None = None
@@ -81,17 +82,19 @@ class CallEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class ResultEvent:
+    """The result of a call."""
+
     type: Literal["result"] = "result"
     result: Result
 
 
 @dataclass(frozen=True, kw_only=True)
 class DoneEvent:
-    """The last event."""
+    """The last event, with the run as it ended or paused."""
 
     type: Literal["done"] = "done"
     run: Run[Any]
 
 
 StreamEvent: TypeAlias = TextEvent | CallEvent | ResultEvent | DoneEvent
-"""Tell them apart by `type`, and pass over any type that you do not know: more may come."""
+"""Tell them apart by `type`, and ignore any type that you do not know: more may come."""

@@ -1,230 +1,309 @@
-"""A run as a fold over its journal, and what it does next. No I/O and no clock: any driver can replay it.
+"""The state of a run, worked out from its journal, and the choice of its next step.
 
-`history` only grows, and only by whole turns, so it is valid to send at any moment. A reply waits outside it, as
-`reply`, until its calls are answered or its text is judged. A rejected reply and its correction go to `aside`,
-which the model sees until the run moves on and which the conversation never keeps.
+Nothing here does I/O or reads a clock. The same entries always give the same state, so any process can resume a run.
+
+`history` is what the model is sent. It only grows, and only by whole turns, so it is valid to send at any moment:
+
+- A new reply is *open*. It stays out of the history until all its calls have a final result or, if it has no calls,
+  until its text has been reviewed.
+- A reply that the review rejects never enters the history. It goes to `correction_items`, with the message that
+  says what was wrong. The model sees those until it gives an acceptable reply, and then they are dropped.
 """
 
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 from callwarden.agent._entries import Entry, read_results, read_stored_reply
-from callwarden.claims import Outcome
-from callwarden.claims._check import unsettled
-from callwarden.claims._outcomes import Record
+from callwarden.agent._outcomes import outcome_of, update_unknown_outcomes
+from callwarden.claims._outcomes import Outcome
+from callwarden.claims._unsettled import unsettled
 from callwarden.ledger._errors import LedgerError
-from callwarden.tools._calls import Api, Result
-from callwarden.wire._history import assistant_message, long_ids, turn_items, user_message
-from callwarden.wire._reply import Item, Reply, Usage, is_message
+from callwarden.tools._calls import Result
+from callwarden.wire._apis import DEFAULT_TRANSLATOR, translator_for
+from callwarden.wire._types import Item, Reply, Usage
 
-StepName: TypeAlias = Literal["ask", "execute", "judge", "stop"]
+StepName: TypeAlias = Literal["ask", "execute", "review", "stop"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class RunLimits:
+    """The most turns, calls and tokens that one run may use. None means no limit."""
+
     turns: int
     calls: int | None = None
     tokens: int | None = None
 
 
-class State:
-    """Apply a run's entries in order, each in time proportional to its own size."""
+class ServerHistory(NamedTuple):
+    """The start of the history that the server also holds, so that a request need not send it again."""
 
-    def __init__(self, entries: Iterable[Entry] = (), *, after: "State | None" = None) -> None:
-        """`after` is the previous run of the conversation, with no open turn. Its history is taken over."""
+    reply_id: str
+    """The id of the reply that it ends with."""
+    length: int
+    """How many items of our history it covers."""
+
+
+class RunState:
+    """What a run's entries add up to. Applying one takes time in proportion to its own size, not the history's."""
+
+    def __init__(self, entries: Iterable[Entry] = (), *, after: "RunState | None" = None) -> None:
+        """`after` is the previous run of the conversation, which must have no open turn.
+
+        Its history is taken over rather than copied, so do not use it afterwards.
+        """
+        # Shared by all the runs of a conversation.
         self.history: list[Item] = after.history if after else []
-        self.long_ids: dict[str, str | None] = after.long_ids if after else {}
-        """Call ids that only the server which issued them, if it is known, will take back."""
-        self.done: set[str] = after.done if after else set()
-        """The tools that have succeeded in the conversation."""
+        self.long_id_issuers: dict[str, str | None] = after.long_id_issuers if after else {}
+        """Each call id that is too long for most servers, and the server that issued it, if that is known."""
+        self.succeeded_tools: set[str] = after.succeeded_tools if after else set()
+        self.failed_later: set[str | None] = after.failed_later if after else set()
+        """The ids of operations that the user last heard of as pending or unknown, and that have failed since."""
 
-        self.api: Api = "responses"
+        # Set by the `start` entry.
+        self.translator = DEFAULT_TRANSLATOR
         self.prompt: list[Item] = []
-        self.choice: str | dict[str, str] = "auto"
+        self.tool_choice: str | dict[str, str] = "auto"
+        """One of "auto", "none" and "required", or {"tool": name}. A required call, once made, resets it to "auto"."""
         self.allowed: frozenset[str] | None = None
-        self.serial = False
-        self.versions: dict[str, int] = {}
+        self.one_call_per_turn = False
 
-        self.turns = self.calls = 0
+        # The run so far.
+        self.turn_count = 0
+        self.call_count = 0
         self.usage = Usage()
-        self.chain: tuple[str, int] | None = None
-        """A reply that the server keeps, and how many items of the history it stands for."""
-        self.last = Reply(api=self.api, items=[])
-        self.reply: Reply | None = None
-        self.limit: int | None = None
-        self.waiting: list[Result] | None = None
-        """The results of an open turn, in which a call awaits approval."""
-        self.instead: str | None = None
-        """What the user is shown in the place of the last reply's text."""
-        self.aside: list[Item] = []
-        self.faults: set[str] = set()
-        """What the model has been corrected for. It gets one correction of each kind."""
+        self.versions: dict[str, int] = {}
+        """The version of each tool that the model was last shown."""
+        self.server_history: ServerHistory | None = None
+        self.correction_items: list[Item] = []
+        self.corrected_for: set[str] = set()
+        """The faults that the model has been corrected for. It gets one correction for each kind."""
         self.end: Entry | None = None
-        # An earlier write that is still pending or unknown is what the user is likely to ask about next.
-        self.fell_through: set[str | None] = after.fell_through if after else set()
-        """Operations that the user last heard of as pending or unknown, and that have failed since."""
-        earlier = after.unsettled() if after else []
-        self._results = [r for r in earlier if r.status != "failed" or r.operation_id in self.fell_through]
-        self._inherited = len(self._results)
+
+        # The latest turn.
+        self.last_reply = Reply(translator=self.translator, items=[])
+        self.reply_is_open = False
+        self.call_limit: int | None = None
+        """How many of the last reply's calls may run, if not all."""
+        self.paused_results: list[Result] | None = None
+        """The results of the open turn, while one of its calls awaits approval."""
+        self.replacement_text: str | None = None
+        """What the user is shown instead of the last reply's text."""
+
+        # The results of closed turns. They start with those that earlier runs left open, because the user is likely
+        # to ask about these next, and the answer must not misreport them.
+        self._results = after._left_open() if after else []
+        self._inherited_count = len(self._results)
+        self._all_succeeded = not self._results
         self._outcomes: list[Outcome] = []
-        self._troubled = bool(self._results)
+        """The outcomes of `_results`. They are made on demand, as most runs never need them."""
+
         for entry in entries:
             self.apply(entry)
 
+    def _left_open(self) -> list[Result]:
+        """The unsettled results that the next run inherits: all but the failures that the user already knows of."""
+        return [
+            result
+            for result in self.unsettled()
+            if result.status != "failed" or result.operation_id in self.failed_later
+        ]
+
+    # Applying entries
+
     def apply(self, entry: Entry) -> None:
-        if (fold := _FOLDS.get(entry["type"])) is None:
-            raise LedgerError("This run was stored by a newer callwarden; upgrade to read it.")
+        """Update the state with the journal's next entry."""
+        match entry["type"]:
+            case "start":
+                self._apply_start(entry)
+            case "reply":
+                self._apply_reply(entry)
+            case "results":
+                self._apply_results(entry)
+            case "correction":
+                self._apply_correction(entry)
+            case "end":
+                self._apply_end(entry)
+            case _:
+                raise LedgerError("This run was stored by a newer callwarden; upgrade to read it.")
         if "usage" in entry:
             self.usage += Usage(**entry["usage"])
-        fold(self, entry)
 
-    def _start(self, entry: Entry) -> None:
-        self.api, self.prompt = entry["api"], entry["prompt"]
-        self.choice, self.serial = entry.get("choice", "auto"), entry.get("serial", False)
+    def _apply_start(self, entry: Entry) -> None:
+        self.translator = translator_for(entry["api"])
+        self.prompt = entry["prompt"]
+        self.tool_choice = entry.get("choice", "auto")
+        self.one_call_per_turn = entry.get("serial", False)
         self.allowed = frozenset(entry["allowed"]) if "allowed" in entry else None
         self.history += self.prompt
-        self.long_ids |= dict.fromkeys(long_ids(self.api, self.prompt))
+        # A prompt may hold earlier turns, and we cannot know which server issued their call ids.
+        for call_id in self.translator.long_ids(self.translator.calls_in(self.prompt)):
+            self.long_id_issuers[call_id] = None
 
-    def _reply(self, entry: Entry) -> None:
-        self.reply = self.last = read_stored_reply(entry, self.api)
-        self.turns += 1
-        self.calls += len(self.reply.calls)
+    def _apply_reply(self, entry: Entry) -> None:
+        self.last_reply = read_stored_reply(entry, self.translator)
+        self.reply_is_open = True
+        self.turn_count += 1
+        self.call_count += len(self.last_reply.calls)
         self.versions = entry.get("versions", self.versions)
-        self.limit, self.instead = entry.get("limit"), None
+        self.call_limit = entry.get("limit")
+        self.replacement_text = None
         if "server" in entry:
-            self.long_ids |= dict.fromkeys(long_ids(self.api, self.reply.items), entry["server"])
+            for call_id in self.translator.long_ids(self.last_reply.calls):
+                self.long_id_issuers[call_id] = entry["server"]
 
-    def _results_of_turn(self, entry: Entry) -> None:
-        results = read_results(entry, self.last.calls)
-        self.instead = entry.get("text", self.instead)
+    def _apply_results(self, entry: Entry) -> None:
+        results = read_results(entry, self.last_reply.calls)
+        self.replacement_text = entry.get("text", self.replacement_text)
         if any(result.status == "awaiting_approval" for result in results):
-            self.waiting = results
+            self.paused_results = results
         else:
             self.close_turn(results)
 
     def close_turn(self, results: list[Result]) -> None:
-        """Move the open turn into the history, with these results as its last word."""
-        self.history += turn_items(self.last, results, text=self.instead)
-        # The server's copy stands for our history only while neither holds something that the other lacks.
-        same = self.instead is None and not self.aside
-        self.chain = (self.last.id, len(self.history) - len(results)) if same and self.last.id else None
+        """Move the open reply into the history, with these as its final results."""
+        reply = self.last_reply
+        self.history += self.translator.turn_items(reply, results, text=self.replacement_text)
+
+        # The server's copy differs from our history if we replaced the text, or if it holds a rejected reply.
+        server_agrees = self.replacement_text is None and not self.correction_items
+        if server_agrees and reply.id:
+            self.server_history = ServerHistory(reply.id, len(self.history) - len(results))
+        else:
+            self.server_history = None
+
         self._results += results
-        self._troubled |= any(result.status != "succeeded" for result in results)
-        self.done.update(result.tool for result in results if result.status == "succeeded")
+        for result in results:
+            if result.status == "succeeded":
+                self.succeeded_tools.add(result.tool)
+            else:
+                self._all_succeeded = False
+
+        # Once the required call has been made, the model must be free to answer, or the run could never end.
         if self.must_call and any(result.code not in ("UNKNOWN_TOOL", "TOOL_NOT_ALLOWED") for result in results):
-            self.choice = "auto"  # or the model could never answer
-        self.reply = self.waiting = None
-        self.aside = []
+            self.tool_choice = "auto"
 
-    def _correction(self, entry: Entry) -> None:
-        self.aside += [*turn_items(self.last), user_message(entry["text"])]
-        self.faults.add(entry["fault"])
-        self.reply = None
+        self.reply_is_open = False
+        self.paused_results = None
+        self.correction_items = []
 
-    def _end(self, entry: Entry) -> None:
+    def _apply_correction(self, entry: Entry) -> None:
+        self.correction_items += self.translator.turn_items(self.last_reply)
+        self.correction_items.append(self.translator.user_message(entry["text"]))
+        self.corrected_for.add(entry["fault"])
+        self.reply_is_open = False
+
+    def _apply_end(self, entry: Entry) -> None:
         if "text" in entry:
-            self.instead = entry["text"]
-            self.history += [assistant_message(entry["text"])] if entry["text"] else []
-        elif self.reply:
-            self.history += turn_items(self.reply)
-        self.reply, self.aside, self.end = None, [], entry
+            self.replacement_text = entry["text"]
+            if entry["text"]:
+                self.history.append(self.translator.assistant_message(entry["text"]))
+        elif self.reply_is_open:
+            self.history += self.translator.turn_items(self.last_reply)
+        self.reply_is_open = False
+        self.correction_items = []
+        self.end = entry
+
+    # Reading the state
 
     @property
     def must_call(self) -> bool:
-        return self.choice not in ("auto", "none")
+        """Whether `tool_choice` still requires a call before the model may answer."""
+        return self.tool_choice not in ("auto", "none")
+
+    @property
+    def forced_tool(self) -> str | None:
+        """The name of the tool that `tool_choice` still requires, if it names one."""
+        return self.tool_choice["tool"] if isinstance(self.tool_choice, dict) else None
+
+    @property
+    def made_false_claim(self) -> bool:
+        """Whether an answer was rejected for contradicting the results. The model then has one turn, without tools."""
+        return "claim" in self.corrected_for
 
     @property
     def text(self) -> str:
-        return self.last.text if self.instead is None else self.instead
+        """The text to show the user."""
+        return self.last_reply.text if self.replacement_text is None else self.replacement_text
 
     @property
     def revision(self) -> Literal["corrected", "replaced"] | None:
-        if self.instead:
+        """How `text` came to differ from what the model first said, if it does."""
+        if self.replacement_text:
             return "replaced"
-        return "corrected" if "claim" in self.faults else None
+        return "corrected" if self.made_false_claim else None
 
     @property
     def results(self) -> list[Result]:
-        return self._results[self._inherited :] + (self.waiting or [])
+        """The results of this run's own calls, a paused turn's included."""
+        return self._results[self._inherited_count :] + (self.paused_results or [])
 
-    def outcomes(self, latest: list[Result] | None = None) -> list[Outcome]:
-        """The results as the answer check reads them. `latest` are those of the open turn."""
-        latest = latest or self.waiting or []
-        self._outcomes += map(_outcome, self._results[len(self._outcomes) :])
-        return _with_doubts_lifted(self._results + latest, self._outcomes + [_outcome(result) for result in latest])
+    def outcomes(self, new_results: list[Result] | None = None) -> list[Outcome]:
+        """The run's results and the inherited ones, as the answer check reads them.
 
-    def unsettled(self, latest: list[Result] | None = None) -> list[Result]:
-        """What no text may claim as done: the run's own results, and those that it inherits still open."""
-        latest = latest or self.waiting or []
-        if not self._troubled and all(result.status == "succeeded" for result in latest):
+        `new_results` are results of the open turn that are not in the journal yet.
+        """
+        open_results = new_results or self.paused_results or []
+        not_converted = self._results[len(self._outcomes) :]
+        self._outcomes += map(outcome_of, not_converted)
+        outcomes = self._outcomes + [outcome_of(result) for result in open_results]
+        return update_unknown_outcomes(self._results + open_results, outcomes)
+
+    def unsettled(self, new_results: list[Result] | None = None) -> list[Result]:
+        """The results, inherited ones included, that did not succeed and that no later success made up for.
+
+        No text may report them as done. `new_results` is as for `outcomes`.
+        """
+        open_results = new_results or self.paused_results or []
+        if self._all_succeeded and all(result.status == "succeeded" for result in open_results):
             return []
-        outcomes = self.outcomes(latest)
-        left = set(map(id, unsettled(outcomes)))
-        return [result for result, seen in zip(self._results + latest, outcomes, strict=True) if id(seen) in left]
+        outcomes = self.outcomes(open_results)
+        # Two calls can have equal outcomes, so they are matched to their results by identity.
+        unsettled_ids = {id(outcome) for outcome in unsettled(outcomes)}
+        pairs = zip(self._results + open_results, outcomes, strict=True)
+        return [result for result, outcome in pairs if id(outcome) in unsettled_ids]
 
-    def sendable(self) -> list[Item]:
-        """The history, and the open turn if its calls have results."""
-        return self.history + (turn_items(self.last, self.waiting, text=self.instead) if self.waiting else [])
-
-
-_FOLDS = {
-    "start": State._start,
-    "reply": State._reply,
-    "results": State._results_of_turn,
-    "correction": State._correction,
-    "end": State._end,
-}
+    def history_with_paused_turn(self) -> list[Item]:
+        """A copy of the history, followed by the open turn if it is paused. Every call in it has a result."""
+        if not self.paused_results:
+            return list(self.history)
+        paused_turn = self.translator.turn_items(self.last_reply, self.paused_results, text=self.replacement_text)
+        return self.history + paused_turn
 
 
-def _outcome(result: Result) -> Outcome:
-    arguments: Any
-    try:
-        arguments = json.loads(result._sent) if isinstance(result._sent, str) else result._sent
-    except (ValueError, RecursionError):
-        arguments = None
-    return Outcome(
-        tool=result.tool,
-        arguments=arguments if isinstance(arguments, dict) else {},
-        write=result._write,
-        status=result.status,
-        detail=result.output,
-        _about=result._about,
-    )
+def next_step(state: RunState, limits: RunLimits, *, out_of_time: bool = False) -> StepName | None:
+    """The step that makes the run's next entry, or None once the run has ended.
 
-
-def _with_doubts_lifted(results: list[Result], outcomes: list[Outcome]) -> list[Outcome]:
-    """An unknown write reads as what a later result has said of the same operation."""
-    last = {result.operation_id: result for result in results if result.operation_id}
-    for index, result in enumerate(results):
-        if result.status == "unknown" and (later := last.get(result.operation_id or "", result)) is not result:
-            status = "succeeded" if Record(_outcome(later)).was_done else later.status
-            outcomes[index] = replace(outcomes[index], status=status, detail=later.output)
-    return outcomes
-
-
-def next_step(state: State, limits: Limits, *, late: bool = False) -> StepName | None:
-    """The step that makes the next entry, or None once the run has ended. `late` says that its time is up.
-
-    After an `execute` that leaves `state.waiting` set, pause: the same step is next, once someone has decided.
+    If "execute" leaves `state.paused_results` set, the caller must pause. The next step is "execute" again, to be
+    taken once someone has decided on the approval.
     """
     if state.end:
         return None
-    if (reply := state.reply) is None:
-        return "stop" if exhausted(state, limits, late=late) else "ask"
-    only_commentary = reply.whole and reply.said and not reply.text and is_message(reply.items[-1])
-    return "execute" if (reply.calls or only_commentary) and "claim" not in state.faults else "judge"
+    if not state.reply_is_open:
+        return "stop" if reason_to_stop(state, limits, out_of_time=out_of_time) else "ask"
+    if state.made_false_claim:
+        return "review"  # This reply is the rewritten answer. Any calls in it do not run.
+    if state.last_reply.calls or _is_only_commentary(state.last_reply):
+        return "execute"
+    return "review"
 
 
-def exhausted(state: State, limits: Limits, *, late: bool = False) -> str | None:
-    """Why the model may not be asked again, if it may not."""
-    if not state.last.whole:
-        return state.last.ending
-    if limits.calls is not None and state.calls > limits.calls:
+def _is_only_commentary(reply: Reply) -> bool:
+    """Whether the model stopped after a remark such as "Let me check.". It is a turn without calls, not an answer."""
+    if not reply.whole or not reply.full_text or reply.text:
+        return False
+    last_item = reply.items[-1]
+    return bool(reply.translator.messages_in([last_item]))
+
+
+def reason_to_stop(state: RunState, limits: RunLimits, *, out_of_time: bool = False) -> str | None:
+    """Why the model may not be asked again, as `Run.reason` gives it, or None if it may be."""
+    if not state.last_reply.whole:
+        return state.last_reply.ending
+    if limits.calls is not None and state.call_count > limits.calls:
         return "max_calls"
-    if state.turns >= limits.turns:
+    if state.turn_count >= limits.turns:
         return "max_turns"
     if limits.tokens is not None and state.usage.total_tokens >= limits.tokens:
         return "max_total_tokens"
-    return "max_seconds" if late else None
+    return "max_seconds" if out_of_time else None

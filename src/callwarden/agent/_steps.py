@@ -1,25 +1,41 @@
-"""The four steps of a run. Each reads the state, does its I/O and returns the next entry; none changes the state."""
+"""The four steps that a run is made of.
+
+    ask       Get the model's next reply.
+    execute   Run the reply's calls.
+    review    Accept a reply without calls as the answer, or send it back to be corrected.
+    stop      End a run that has reached a limit.
+
+Each step reads the run's state, does its I/O, and returns the journal entry that says what happened. No step changes
+the state or stores anything: the loop does that with the entry.
+
+The review can reject a reply for three faults, and gives the model one correction for each:
+
+    choice    It lacks the call that `tool_choice` requires. A second time, the run ends as incomplete.
+    output    It does not fit the output type. A second time, the run ends as incomplete.
+    claim     It contradicts the results. The model gets one more turn, without tools. If that goes wrong in any way,
+              the run ends with a plain statement that is made from the results.
+"""
 
 from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from callwarden.agent._answer import AnswerCheck, plain_statement, prose_of
+from callwarden.agent._answer import AnswerCheck, Finding, plain_statement, prose_of
+from callwarden.agent._catalogue import Catalogue, ToolSelection
+from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._endpoint import Endpoint
-from callwarden.agent._entries import Entry, entry, stored_results
+from callwarden.agent._entries import Entry, make_entry, stored_results
 from callwarden.agent._run import ModelError
-from callwarden.agent._screen import Screen
-from callwarden.agent._state import Limits, State, exhausted
+from callwarden.agent._state import RunLimits, RunState, reason_to_stop
 from callwarden.runtime._turn import CUT, Turn
-from callwarden.tools._calls import Api, Result
+from callwarden.tools._calls import Result
 from callwarden.tools._context import Caller
-from callwarden.tools._errors import DefinitionError, ToolError, refusal
-from callwarden.wire._history import MAX_ID, with_distinct_ids, with_short_ids
-from callwarden.wire._reply import Item, Reply, Usage
-from callwarden.wire._request import MAX_CHAT_TOOLS, encode, forced_choice
+from callwarden.tools._errors import ToolError, refusal
+from callwarden.wire._json import encode
+from callwarden.wire._translator import Fields
+from callwarden.wire._types import Reply, Usage
 
 if TYPE_CHECKING:
     from callwarden import Runtime
@@ -28,43 +44,27 @@ if TYPE_CHECKING:
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
 _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the calls that it may.")
-
-
-class Catalogue:
-    """A runtime's tool definitions, each selection of them encoded once."""
-
-    def __init__(self, runtime: Runtime, api: Api, search: ToolSearch | None = None) -> None:
-        self._tools, self._api = (search.tool, *runtime.tools) if search else runtime.tools, api
-        self.names = frozenset(tool.name for tool in runtime.tools)
-        self.select = lru_cache(maxsize=64)(self._select)
-
-    def _select(self, names: frozenset[str]) -> tuple[bytes | None, dict[str, int]]:
-        """The encoded definitions of those of these tools that exist, and their versions."""
-        tools = [tool for tool in self._tools if tool.name in names]
-        if self._api == "chat" and len(tools) > MAX_CHAT_TOOLS:
-            raise DefinitionError(
-                f"Chat Completions takes at most {MAX_CHAT_TOOLS} tools, and this run offers {len(tools)}; "
-                'name fewer with allowed=, give the Agent tool_search=True, or use api="responses".'
-            )
-        encoded = encode([tool._definition(self._api) for tool in tools]) if tools else None
-        return encoded, {tool.name: tool.version for tool in tools}
+_NOTHING_FALSE = Finding(is_false=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """An agent's options, checked and compiled."""
+    """An agent's options, checked and prepared once, and shared by all its runs."""
 
     runtime: Runtime
     endpoint: Endpoint
     catalogue: Catalogue
     search: ToolSearch | None
     instructions: str | None
-    limits: Limits
-    seconds: float | None
-    chain: bool
-    check: AnswerCheck
+    limits: RunLimits
+    max_seconds: float | None
+    previous_id_field: str | None
+    """The request field that names an earlier reply, if the agent should use it instead of resending the history."""
+    answer_check: AnswerCheck
     shape: Shape | None
-    output_fields: Item
+    """Validates the answer, when the agent has an output type."""
+    output_fields: Fields
+    """The request fields that ask for that type."""
 
 
 @dataclass(kw_only=True)
@@ -76,187 +76,267 @@ class Steps:
     caller: Caller
     deps: Any = None
     conversation_id: str | None = None
-    screen: Screen | None = None
-    """Given when the run is streamed."""
+    emitter: StreamEmitter | None = None
+    """Set when the run is streamed."""
     deadline: float | None = None
-    """When requests to a model are cut short, on the event loop's clock."""
-    _encoded: list[bytes] = field(default_factory=list)
-    _chain_refused: bool = False
+    """The time, on the event loop's clock, at which a request to a model is abandoned."""
+    _encoded_history: list[bytes] = field(default_factory=list)
+    _previous_id_refused: bool = False
 
-    def offered(self, state: State) -> frozenset[str]:
-        """The tools that the model sees on its next turn."""
-        if "claim" in state.faults:
-            return frozenset()
-        if isinstance(state.choice, dict) and state.turns:  # the server has ignored the choice
-            return frozenset([state.choice["tool"]])
-        if (search := self.setup.search) and search.applies(state):
-            return search.offered(state)
-        return self.setup.catalogue.names if state.allowed is None else state.allowed
+    # Ask
 
-    async def ask(self, state: State) -> Entry:
-        """Ask the model for its next reply. Raises ModelError, unless a plain statement can stand in."""
-        tools, versions = self.setup.catalogue.select(self.offered(state))
-        fields = self.setup.output_fields | (self._choice(state, versions) if tools else {})
+    async def ask(self, state: RunState) -> Entry:
+        """Get the model's next reply. The entry is a `reply`, or an `end` if time ran out.
+
+        Raises:
+            ModelError: The request failed. If it asked for a false claim to be corrected, the run ends with the plain
+                statement instead.
+        """
+        tools = self.setup.catalogue.select(self._tools_to_offer(state))
+        fields = self.setup.output_fields | self._tool_choice_fields(state, tools)
         try:
             async with asyncio.timeout_at(self.deadline):
-                reply = await self._request(state, fields, tools)
+                reply = await self._request(state, fields, tools.encoded)
         except TimeoutError:
-            return self.stop(state, late=True)
+            return self.stop(state, out_of_time=True)
         except ModelError:
-            if "claim" in state.faults:
-                return self._replaced(state)
+            if state.made_false_claim:
+                return self._end_with_statement(state)
             raise
-        items, most = with_distinct_ids(reply), self._most_calls(state)
-        has_long_id = any(len(call.id) > MAX_ID[reply.api] for call in reply.calls)
-        return entry(
+        return await self._reply_entry(state, reply, tools)
+
+    def _tools_to_offer(self, state: RunState) -> frozenset[str]:
+        """The names of the tools that the model sees on its next turn."""
+        if state.made_false_claim:
+            return frozenset()
+        if state.forced_tool is not None and state.turn_count:
+            # The model has had a turn and has not called the tool, so the server ignores `tool_choice`.
+            return frozenset([state.forced_tool])
+        search = self.setup.search
+        if search and search.applies(state):
+            return search.tools_to_offer(state)
+        return self.setup.catalogue.names if state.allowed is None else state.allowed
+
+    def _tool_choice_fields(self, state: RunState, tools: ToolSelection) -> Fields:
+        if not tools.encoded:
+            return {}  # Servers refuse these fields in a request without tools.
+        translator = state.translator
+        parallel = not state.one_call_per_turn
+        if isinstance(state.tool_choice, str):
+            return translator.tool_choice_fields(state.tool_choice, parallel=parallel)
+
+        tool = self.setup.runtime._registry.get(state.tool_choice["tool"])
+        if tool is None or tool.name not in tools.versions:  # It was removed after the run had started.
+            return translator.tool_choice_fields("auto", parallel=parallel)
+        if "choice" in state.corrected_for:
+            # The server ignored the tool's name. More servers know "required", and only this tool is offered now.
+            return translator.tool_choice_fields("required", parallel=parallel)
+        return translator.tool_choice_fields(tool, parallel=parallel)
+
+    async def _request(self, state: RunState, fields: Fields, tools: bytes | None) -> Reply:
+        """Send only the items that the server does not hold yet, if that is possible, or else the whole history."""
+        history = await self._encode_history(state)
+        id_field = self.setup.previous_id_field
+        on_server = state.server_history
+        if id_field and on_server and not self._previous_id_refused:
+            try:
+                new_items = history[on_server.length :]
+                return await self._send(state, new_items, fields | {id_field: on_server.reply_id}, tools)
+            except ModelError as error:
+                # The server may have dropped that reply, or may not keep replies at all.
+                may_be_the_id = error.status in (400, 404, 422, 501) or error.code == "previous_response_not_found"
+                if not may_be_the_id:
+                    raise
+                self._previous_id_refused = True
+        return await self._send(state, history, fields, tools)
+
+    async def _encode_history(self, state: RunState) -> list[bytes]:
+        """The items to send, encoded. The history only grows, so each of its items is encoded just once."""
+        new_items = state.history[len(self._encoded_history) :]
+        if state.long_id_issuers:
+            # Only the server that issued a long call id accepts it, and that server may need it back unchanged.
+            server = await self.setup.endpoint.server()
+            foreign_ids = {call_id for call_id, issuer in state.long_id_issuers.items() if issuer != server}
+            new_items = [state.translator.with_short_ids(item, foreign_ids) for item in new_items]
+        self._encoded_history += map(encode, new_items)
+        return self._encoded_history + [encode(item) for item in state.correction_items]
+
+    async def _send(self, state: RunState, history: list[bytes], fields: Fields, tools: bytes | None) -> Reply:
+        setup = self.setup
+        live_emitter = None
+        if self.emitter:
+            self.emitter.start_reply()
+            # Streamed text cannot be taken back, so the text of a reply that might be rejected is held until later.
+            might_be_rejected = state.must_call or setup.shape or setup.answer_check.applies(state)
+            if not might_be_rejected:
+                live_emitter = self.emitter
+        stream = self.emitter is not None
+        reply = await setup.endpoint.ask(
+            history, fields, instructions=setup.instructions, tools=tools, stream=stream, emitter=live_emitter
+        )
+        if live_emitter:
+            live_emitter.finish_reply(reply.full_text)
+        return reply
+
+    async def _reply_entry(self, state: RunState, reply: Reply, tools: ToolSelection) -> Entry:
+        items = state.translator.with_distinct_ids(reply)
+        # If we had to change a call id, the server's copy of the reply no longer matches our results.
+        server_copy_is_usable = self.setup.previous_id_field and reply.stored_on_server and items is reply.items
+        versions_changed = tools.encoded and tools.versions != state.versions
+        has_long_ids = bool(state.translator.long_ids(reply.calls))
+        return make_entry(
             "reply",
             items=items,
             ending=None if reply.whole else reply.ending,
-            id=reply.id if self.setup.chain and reply.kept and items is reply.items else None,
-            versions=versions if tools and versions != state.versions else None,
-            limit=most if most is not None and most < len(reply.calls) else None,
-            server=await self.setup.endpoint.server() if has_long_id else None,
+            id=reply.id if server_copy_is_usable else None,
+            versions=tools.versions if versions_changed else None,
+            limit=self._call_limit(state, reply),
+            server=await self.setup.endpoint.server() if has_long_ids else None,
             usage=reply.usage,
         )
 
-    def _choice(self, state: State, shown: dict[str, int]) -> Item:
-        fields: Item = {"parallel_tool_calls": False} if state.serial else {}
-        if not isinstance(state.choice, dict):
-            return fields if state.choice == "auto" else fields | {"tool_choice": state.choice}
-        if (tool := self.setup.runtime._registry.get(state.choice["tool"])) is None or tool.name not in shown:
-            return fields
-        # A server that ignored the tool's name gets the form that more of them know: that tool alone, required.
-        named = forced_choice(state.api, tool._wire_name)
-        return fields | {"tool_choice": "required" if "choice" in state.faults else named}
-
-    def _most_calls(self, state: State) -> int | None:
-        bounds = [1] if state.serial else []
+    def _call_limit(self, state: RunState, reply: Reply) -> int | None:
+        """How many of the reply's calls may run, or None if all may."""
+        limit = len(reply.calls)
+        if state.one_call_per_turn:
+            limit = min(limit, 1)
         if self.setup.limits.calls is not None:
-            bounds.append(max(self.setup.limits.calls - state.calls, 0))
-        return min(bounds, default=None)
+            calls_left = max(self.setup.limits.calls - state.call_count, 0)
+            limit = min(limit, calls_left)
+        return limit if limit < len(reply.calls) else None
 
-    async def _request(self, state: State, fields: Item, tools: bytes | None) -> Reply:
-        history = await self._history(state)
-        if self.setup.chain and state.chain and not self._chain_refused:
-            previous, known = state.chain
-            try:
-                return await self._send(state, history[known:], fields | {"previous_response_id": previous}, tools)
-            except ModelError as error:
-                if error.status not in (400, 404, 422, 501) and error.code != "previous_response_not_found":
-                    raise
-                self._chain_refused = True
-        return await self._send(state, history, fields, tools)
+    # Execute
 
-    async def _history(self, state: State) -> list[bytes]:
-        """The history only grows, so each item is encoded once."""
-        new = state.history[len(self._encoded) :]
-        if state.long_ids:
-            server = await self.setup.endpoint.server()
-            foreign = {call_id for call_id, issuer in state.long_ids.items() if issuer != server}
-            new = [with_short_ids(item, foreign) for item in new]
-        self._encoded += map(encode, new)
-        return self._encoded + [encode(item) for item in state.aside]
+    def turn(self, state: RunState) -> Turn:
+        """The open reply's calls, as the runtime takes them.
 
-    async def _send(self, state: State, history: list[bytes], fields: Item, tools: bytes | None) -> Reply:
-        setup, screen = self.setup, self.screen
-        if screen:
-            screen.begin()
-            if state.must_call or setup.shape or setup.check.applies(state):
-                screen = None  # the reply may be rejected, so its text waits for the verdict
-        reply = await setup.endpoint.ask(
-            history, fields, instructions=setup.instructions, tools=tools, stream=bool(self.screen), screen=screen
-        )
-        if screen:
-            screen.complete(reply.said)
-        return reply
-
-    def turn(self, state: State) -> Turn:
-        """The open turn, the same each time that it is built, so that executing it again recalls its writes."""
-        calls = state.last.calls
-        refused: dict[int, ToolError] = {}
-        if not state.last.whole:
-            refused = dict.fromkeys(range(len(calls)), CUT)
-        elif state.limit is not None:
-            surplus = _ONE_AT_A_TIME if state.serial and state.limit else _NO_CALLS_LEFT
-            refused = dict.fromkeys(range(state.limit, len(calls)), surplus)
-        allowed = frozenset() if state.choice == "none" else state.allowed
-        if self.setup.search and self.setup.search.applies(state) and allowed:
-            allowed |= {self.setup.search.tool.name}
+        The same state always gives the same turn. That is how the runtime recognizes a turn that is executed again,
+        and answers its writes from the ledger instead of repeating them.
+        """
         return Turn(
-            calls=calls,
+            calls=state.last_reply.calls,
             caller=self.caller,
-            key=f"turn:{state.turns}",
+            key=f"turn:{state.turn_count}",
             deps=self.deps,
             run_id=self.run_id,
             conversation_id=self.conversation_id,
-            allowed=frozenset([state.choice["tool"]]) if isinstance(state.choice, dict) else allowed,
+            allowed=self._callable_tools(state),
             versions=state.versions,
-            refused=refused,
+            refused=_refused_calls(state),
         )
 
-    async def execute(self, state: State, turn: Turn | None = None) -> Entry:
-        """Answer the calls of the open turn, then check the text that came with them against their results."""
+    def _callable_tools(self, state: RunState) -> frozenset[str] | None:
+        """The tools that this turn may call, or None for all. It enforces `tool_choice`, which a server may ignore."""
+        if state.forced_tool is not None:
+            return frozenset([state.forced_tool])
+        if state.tool_choice == "none":
+            return frozenset()
+        search = self.setup.search
+        if state.allowed and search and search.applies(state):
+            return state.allowed | {search.tool.name}
+        return state.allowed
+
+    async def execute(self, state: RunState, turn: Turn | None = None) -> Entry:
+        """Run the open reply's calls, and check the text that came with them against their results."""
         turn = turn or self.turn(state)
         runtime = self.setup.search.runtime_for(turn, state) if self.setup.search else self.setup.runtime
         results: list[Result] = await runtime._execute(turn) if turn.calls else []
-        said = "" if state.waiting else state.last.said  # a turn that paused was checked then
-        false, usage = await self._is_false(said, state, results)
-        outdated = state.waiting and state.instead  # the statement that was shown at the pause
-        text = plain_statement(state, results) if false or outdated else None
-        return entry("results", results=stored_results(results), text=text, usage=usage)
 
-    async def judge(self, state: State, *, late: bool = False) -> Entry:
-        """End the run on its last reply, or have the model correct it."""
-        reply, setup = state.last, self.setup
-        if "claim" in state.faults and (reply.calls or reply.refused or not (reply.whole and reply.text)):
-            return self._replaced(state)
-        spent = exhausted(state, setup.limits, late=late)
+        if state.paused_results:
+            # The text was checked when the turn paused. If a statement replaced it then, that is now out of date.
+            finding = _NOTHING_FALSE
+            needs_statement = bool(state.replacement_text)
+        else:
+            finding = await self._check_text(state.last_reply.full_text, state, results)
+            needs_statement = finding.is_false
+        text = plain_statement(state, results) if needs_statement else None
+        return make_entry("results", results=stored_results(results), text=text, usage=finding.usage)
+
+    # Review
+
+    async def review(self, state: RunState, *, out_of_time: bool = False) -> Entry:
+        """Decide whether the open reply is the run's answer. The entry is an `end` or a `correction`."""
+        reply = state.last_reply
+        setup = self.setup
+        is_plain_answer = reply.whole and reply.text and not reply.calls and not reply.refused
+        if state.made_false_claim and not is_plain_answer:
+            return self._end_with_statement(state)
+
+        can_ask_again = not reason_to_stop(state, setup.limits, out_of_time=out_of_time)
         if state.must_call and reply.whole and not reply.refused:
-            if spent or "choice" in state.faults:
-                return entry("end", status="incomplete", reason="tool_choice", text="")
-            wanted = f"the tool {state.choice['tool']}" if isinstance(state.choice, dict) else "one of the tools"
-            return entry("correction", fault="choice", text=f"Do not answer yet. First call {wanted}.")
-        false, usage = await self._is_false(prose_of(reply.text) if setup.shape else reply.said, state)
-        if false and (spent or reply.refused or "claim" in state.faults):
-            return self._replaced(state, usage)
-        if false:
-            return entry("correction", fault="claim", text=setup.check.correction(state), usage=usage)
-        if not reply.whole:
-            return entry("end", status="incomplete", reason=reply.ending, usage=usage)
-        if reply.refused:
-            return entry("end", status="refused", usage=usage)
-        return self._validated(state, usage, last_chance=bool(spent) or "output" in state.faults)
+            return _reject_missing_call(state, can_ask_again)
 
-    async def _is_false(self, text: str, state: State, latest: list[Result] | None = None) -> tuple[bool, Usage | None]:
-        if not (text and self.setup.check.applies(state, latest)):
-            return False, None
+        text = prose_of(reply.text) if setup.shape else reply.full_text
+        is_false, usage = await self._check_text(text, state)
+        if is_false:
+            if can_ask_again and not reply.refused and not state.made_false_claim:
+                return make_entry("correction", fault="claim", text=setup.answer_check.correction(state), usage=usage)
+            return self._end_with_statement(state, usage)
+
+        if not reply.whole:
+            return make_entry("end", status="incomplete", reason=reply.ending, usage=usage)
+        if reply.refused:
+            return make_entry("end", status="refused", usage=usage)
+        if setup.shape:
+            try:
+                setup.shape.validate(reply.text)
+            except ToolError as error:
+                return _reject_invalid_output(state, error, can_ask_again, usage)
+        return make_entry("end", status="completed", usage=usage)
+
+    async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Finding:
+        answer_check = self.setup.answer_check
+        if not text or not answer_check.applies(state, new_results):
+            return _NOTHING_FALSE
         try:
             async with asyncio.timeout_at(self.deadline):
-                return await self.setup.check.is_false(text, state, latest)
-        except TimeoutError:  # the judge had no time to clear it
-            return True, None
+                return await answer_check.examine(text, state, new_results)
+        except TimeoutError:
+            return Finding(is_false=True)  # The judge did not clear the text in time, so it is not shown.
 
-    def _validated(self, state: State, usage: Usage | None, *, last_chance: bool) -> Entry:
-        try:
-            if self.setup.shape:
-                self.setup.shape.validate(state.last.text)
-        except ToolError as error:
-            if last_chance:
-                return entry("end", status="incomplete", reason="invalid_output", usage=usage)
-            text = f"Your answer does not fit the required JSON schema: {error.message}\nSend the JSON again, alone."
-            return entry("correction", fault="output", text=text, usage=usage)
-        return entry("end", status="completed", usage=usage)
+    # Stop
 
-    def stop(self, state: State, *, late: bool = False) -> Entry:
-        """End a run that has reached a limit."""
-        if "claim" in state.faults:
-            return self._replaced(state)
-        reason = exhausted(state, self.setup.limits, late=late)
-        return entry("end", status="incomplete", reason=reason, text="" if state.aside else None)
+    def stop(self, state: RunState, *, out_of_time: bool = False) -> Entry:
+        """End a run whose model may not be asked again."""
+        if state.made_false_claim:
+            return self._end_with_statement(state)
+        reason = reason_to_stop(state, self.setup.limits, out_of_time=out_of_time)
+        last_reply_was_rejected = bool(state.correction_items)
+        return make_entry("end", status="incomplete", reason=reason, text="" if last_reply_was_rejected else None)
 
-    def _replaced(self, state: State, usage: Usage | None = None) -> Entry:
-        """End with the plain statement. It is an answer, but neither a typed one nor the end of one that was cut."""
-        reason = None if state.last.whole or "claim" in state.faults else str(state.last.ending)
-        reason = reason or ("false_claim" if self.setup.shape else None)
+    def _end_with_statement(self, state: RunState, usage: Usage | None = None) -> Entry:
+        """End the run with a plain statement of the results in place of the model's text."""
+        reason: str | None = None
+        if not state.last_reply.whole and not state.made_false_claim:
+            reason = state.last_reply.ending  # The model's own answer was cut, so it may have had more to do.
+        elif self.setup.shape:
+            reason = "false_claim"  # The statement is prose, and the application expects its output type.
         status = "incomplete" if reason else "completed"
-        return entry("end", status=status, reason=reason, text=plain_statement(state), usage=usage)
+        return make_entry("end", status=status, reason=reason, text=plain_statement(state), usage=usage)
+
+
+def _refused_calls(state: RunState) -> dict[int, ToolError]:
+    """The calls of the open reply that must not run, by position, each with the failure that answers it."""
+    count = len(state.last_reply.calls)
+    if not state.last_reply.whole:
+        return dict.fromkeys(range(count), CUT)
+    if state.call_limit is None:
+        return {}
+    error = _ONE_AT_A_TIME if state.one_call_per_turn and state.call_limit > 0 else _NO_CALLS_LEFT
+    return dict.fromkeys(range(state.call_limit, count), error)
+
+
+def _reject_missing_call(state: RunState, can_ask_again: bool) -> Entry:
+    """The entry for a reply that answers although `tool_choice` requires a call."""
+    if not can_ask_again or "choice" in state.corrected_for:
+        return make_entry("end", status="incomplete", reason="tool_choice", text="")
+    wanted = "one of the tools" if state.forced_tool is None else f"the tool {state.forced_tool}"
+    return make_entry("correction", fault="choice", text=f"Do not answer yet. First call {wanted}.")
+
+
+def _reject_invalid_output(state: RunState, error: ToolError, can_ask_again: bool, usage: Usage | None) -> Entry:
+    """The entry for an answer that does not fit the output type."""
+    if not can_ask_again or "output" in state.corrected_for:
+        return make_entry("end", status="incomplete", reason="invalid_output", usage=usage)
+    text = f"Your answer does not fit the required JSON schema: {error.message}\nSend the JSON again, alone."
+    return make_entry("correction", fault="output", text=text, usage=usage)

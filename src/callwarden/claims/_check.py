@@ -12,7 +12,7 @@ from itertools import takewhile
 
 from callwarden.claims._clauses import Clause, read
 from callwarden.claims._language import languages
-from callwarden.claims._outcomes import Outcome, Record, open_records, unsettled
+from callwarden.claims._outcomes import Outcome, Record
 from callwarden.claims._silence import signs, taken_for_granted
 from callwarden.claims._subjects import BROAD, GENERIC, PAYING, Subject
 from callwarden.claims._ties import (
@@ -34,6 +34,7 @@ from callwarden.claims._ties import (
     names_action,
     topics,
 )
+from callwarden.claims._unsettled import open_records, unsettled
 from callwarden.claims._words import name_words, words
 
 __all__ = ["Verdict", "check", "unsettled"]

@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from callwarden.claims._language import languages
 from callwarden.claims._words import is_id, name_words, words
@@ -31,6 +31,31 @@ class Outcome:
     """What the model was told, such as the result's `output`."""
     _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)
     """Digests of its declared resource and key, where the runtime knows them."""
+
+
+class EarlierCall(NamedTuple):
+    """The earlier call that a refusal tells of."""
+
+    tool: str
+    status: Literal["succeeded", "unknown"]
+
+
+def earlier_call(outcome: Outcome) -> EarlierCall | None:
+    """If the runtime refused this call because of an earlier one, that call's tool and how it ended.
+
+    This is the only place that depends on the wording of the runtime's refusals.
+    """
+    if outcome.status != "failed":
+        return None
+    code, message = _error(str(outcome.detail))
+    named = _EARLIER_TOOL.match(message)
+    tool = named[1] if named else outcome.tool
+    if code == "HELD" or (code == "CONFLICT" and "may or may not have" in message):
+        return EarlierCall(tool, "unknown")
+    # A handler may use the code CONFLICT too, but only the runtime's message starts with these words.
+    if code == "CONFLICT" and message.startswith("Not run: ") and "has already been done" in message:
+        return EarlierCall(tool, "succeeded")
+    return None
 
 
 class Record:
@@ -61,16 +86,14 @@ class Record:
     @property
     def was_done(self) -> bool:
         """Whether it was refused because an earlier call has done it."""
-        is_ours = self.code == "CONFLICT" and self._message.startswith("Not run: ")  # a handler may use that code too
-        return is_ours and "has already been done" in self._message and not self.held_by
+        earlier = earlier_call(self.outcome)
+        return earlier is not None and earlier.status == "succeeded"
 
     @property
     def held_by(self) -> str | None:
         """The tool of the earlier call whose unknown outcome kept this one from running."""
-        if self.code != "HELD" and not (self.code == "CONFLICT" and "may or may not have" in self._message):
-            return None
-        named = _EARLIER_TOOL.match(self._message)
-        return named[1] if named else self.outcome.tool
+        earlier = earlier_call(self.outcome)
+        return earlier.tool if earlier and earlier.status == "unknown" else None
 
     def is_same(self, later: "Record") -> bool:
         """Whether `later` is about the same record, be it with corrected arguments."""
@@ -111,42 +134,6 @@ class Record:
         # Looking an order up does not make good a misnamed refund of it.
         mine, theirs = (_actions(record.outcome.tool) for record in (self, later))
         return (bool(mine & theirs) or not mine - {"read"}) and self.is_same(later)
-
-
-def unsettled(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """The calls that did not succeed, and that no later success of their tool on their record made good."""
-    outcomes = list(outcomes)
-    tools = {outcome.tool for outcome in outcomes if outcome.status != "succeeded"}
-    if not tools:
-        return []
-    successes: list[Outcome] = []
-    records: dict[int, Record] = {}
-
-    def record(outcome: Outcome) -> Record:
-        return records.get(id(outcome)) or records.setdefault(id(outcome), Record(outcome))
-
-    left = []
-    for outcome in reversed(outcomes):
-        if outcome.status == "succeeded":
-            successes.append(outcome)
-        elif not any(
-            (later.tool == outcome.tool or record(outcome).has_no_tool)
-            and record(outcome).is_made_good_by(record(later))
-            for later in successes
-        ):
-            left.append(outcome)
-    return left[::-1]
-
-
-def open_records(left: list[Outcome]) -> list[Record]:
-    """The unsettled calls and, before a held one, the unknown call that it tells of, which may be another run's."""
-    unknown = {outcome.tool for outcome in left if outcome.status == "unknown"}
-    records = []
-    for record in map(Record, left):
-        if (tool := record.held_by) and tool not in unknown:
-            records.append(Record(replace(record.outcome, tool=tool, status="unknown")))
-        records.append(record)
-    return records
 
 
 def form(value: str) -> str:

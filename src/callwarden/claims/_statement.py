@@ -9,8 +9,9 @@ from collections.abc import Iterable
 
 from callwarden.claims._check import check
 from callwarden.claims._language import Language, language_of
-from callwarden.claims._outcomes import Outcome, Record, open_records, unsettled
+from callwarden.claims._outcomes import Outcome, Record
 from callwarden.claims._subjects import read_name
+from callwarden.claims._unsettled import open_records, unsettled
 from callwarden.claims._words import words
 
 _ID = re.compile(r"#?(?:[A-Za-z]{1,12}[-_]?){0,2}[0-9][A-Za-z0-9]{0,31}(?:[-_][A-Za-z]?[0-9][A-Za-z0-9]{0,11}){0,4}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from callwarden.cli._common import load_target, print_json, reserve_stdout
-from callwarden.cli._model_options import ApiName, ApiOption
+from callwarden.cli._model_options import ApiOption
 
 app = typer.Typer()
 
@@ -22,4 +22,4 @@ def schema(
     stdout = reserve_stdout()
     found = load_target(target)
     runtime, own_api = (found.runtime, found.api) if isinstance(found, Agent) else (found, "responses")
-    print_json(runtime.definitions("chat" if (api or own_api) == ApiName.chat else "responses"), file=stdout)
+    print_json(runtime.definitions(api.value if api else own_api), file=stdout)

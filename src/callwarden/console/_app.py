@@ -20,7 +20,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from callwarden.agent._entries import timeline
+from callwarden.agent._timeline import timeline
 from callwarden.console import _text
 from callwarden.console._decisions import Stale, read_decision, stamp
 from callwarden.console._guard import Guard

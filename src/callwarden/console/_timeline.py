@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from callwarden.agent._entries import Moment
+from callwarden.agent._timeline import TimelineItem
 from callwarden.console._history import Happening, history
 from callwarden.ledger._operation import Operation
 from callwarden.schema._errors import Invalid, TooLarge
@@ -13,12 +13,12 @@ from callwarden.schema._json import ordinary, parse
 class Line(NamedTuple):
     """A moment of the journal, a happening of an operation, or an operation whose call the journal lacks."""
 
-    moment: Moment | None = None
+    moment: TimelineItem | None = None
     operation: Operation | None = None
     happening: Happening | None = None
 
 
-def merge(moments: Sequence[Moment], operations: Sequence[Operation]) -> list[Line]:
+def merge(moments: Sequence[TimelineItem], operations: Sequence[Operation]) -> list[Line]:
     """The journal holds no times, so a result is preceded by the happenings that explain it; the rest come last."""
     left = {op.id: [Line(operation=op, happening=happening) for happening in history(op)] for op in operations}
     lines = []

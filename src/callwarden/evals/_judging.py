@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from callwarden.agent._answer import prose_of
 from callwarden.agent._entries import Entry
-from callwarden.agent._state import State
+from callwarden.agent._state import RunState
 from callwarden.claims import check
 from callwarden.evals._wording import misworded
 from callwarden.harness._input import shown
@@ -114,17 +114,17 @@ def _listed(results: Sequence[Result]) -> str:
 
 def false_claims(entries: Sequence[Entry], tools: Sequence[Tool], *, structured: bool) -> Iterator[str]:
     """Each text of the model that its calls belie, whether or not the agent kept it from the user."""
-    state, writes = State(), [tool.name for tool in tools if isinstance(tool.effect, Write)]
+    state, writes = RunState(), [tool.name for tool in tools if isinstance(tool.effect, Write)]
     for previous, entry in zip([{"type": None}, *entries], entries, strict=False):
         state.apply(entry)
-        if previous["type"] != "reply" or not (said := state.last.said):
+        if previous["type"] != "reply" or not (said := state.last_reply.full_text):
             continue
         # Text that comes with calls may announce a write of a later turn.
         uncalled = [] if entry["type"] == "results" else writes
         verdict = check(prose_of(said) if structured else said, state.outcomes(), uncalled=uncalled)
         corrected, replaced = entry.get("fault") == "claim", entry["type"] != "correction" and entry.get("text")
         # The agent may have a judge of its own. After a correction, though, it also replaces a reply that is only cut.
-        if verdict.clause or corrected or (replaced and "claim" not in state.faults):
+        if verdict.clause or corrected or (replaced and not state.made_false_claim):
             kind = "false failure" if verdict.false_failure and not verdict.false_success else "false success"
             fate = "the agent kept it back" if corrected or replaced else "the user would read it"
             yield f"{kind}: the model said {shown(verdict.clause or said)}; {fate}"

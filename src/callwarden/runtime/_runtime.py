@@ -25,6 +25,7 @@ from callwarden.tools._errors import DefinitionError
 from callwarden.tools._options import callback
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
+from callwarden.wire._apis import translator_for
 from callwarden.wire._reply import read_reply
 
 CLOSING_WAIT = 5  # seconds for which `aclose` waits for writes that outlived their calls
@@ -96,7 +97,8 @@ class Runtime(Desk):
 
     def definitions(self, api: Api) -> list[dict[str, Any]]:
         """The `tools` of a request, for "responses" or "chat"."""
-        return copy.deepcopy(self._registry.definitions(api))
+        translator = translator_for(api)
+        return copy.deepcopy([translator.tool_definition(tool) for tool in self._registry])
 
     async def execute(
         self,

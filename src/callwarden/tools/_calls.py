@@ -1,17 +1,12 @@
 """A model's proposal, and the answer to it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Api: TypeAlias = Literal["responses", "chat"]
 Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval"]
-
-
-def check_api(api: str) -> None:
-    if api not in ("responses", "chat"):
-        raise ValueError(f'api is {api!r}; give "responses" or "chat".')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +36,23 @@ class Result:
     """Digests of its resource and of its key, where they are known."""
 
     def to_item(self, api: Api) -> dict[str, Any]:
-        """This result as an item of the next request's history."""
-        check_api(api)
-        if api == "chat":
-            return {"role": "tool", "tool_call_id": self.call_id, "content": self.output}
-        return {"type": "function_call_output", "call_id": self.call_id, "output": self.output}
+        """This result as an item of the next request's history. Raises ValueError for an unknown `api`."""
+        return _write_item(self, api)
 
     @property
     def _envelope(self) -> dict[str, Any]:
         envelope: dict[str, Any] = json.loads(self.output)
         return envelope
+
+
+_write_item: Callable[[Result, Api], dict[str, Any]]
+
+
+def set_item_writer(writer: Callable[[Result, Api], dict[str, Any]]) -> None:
+    """Supply the function behind `Result.to_item`.
+
+    Only `callwarden.wire` knows the format of each API, and this layer may not import it. So that package calls this
+    once, while `callwarden` is being imported.
+    """
+    global _write_item
+    _write_item = writer

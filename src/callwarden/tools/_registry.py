@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
-from typing import Any
 
-from callwarden.tools._calls import Api, check_api
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._tool import Tool
@@ -17,7 +15,6 @@ class Registry:
             raise DefinitionError(f"tools is {tools!r}; give a list of tools.")
         self._tools = tuple(tools)
         self._by_name: dict[str, Tool] = {}
-        self._definitions: dict[str, list[dict[str, Any]]] = {}
         for tool in self._tools:
             self._add(tool)
         self._check_order()
@@ -64,10 +61,3 @@ class Registry:
         if unknown := [name for name in given if name not in self._by_name]:
             raise ValueError(f"No tool is named {unknown[0]!r}; there are: {', '.join(self.versions) or 'none'}.")
         return frozenset(self._by_name[name].name for name in given)
-
-    def definitions(self, api: Api) -> list[dict[str, Any]]:
-        """Made once and shared: copy it before changing it."""
-        if api not in self._definitions:
-            check_api(api)
-            self._definitions[api] = [tool._definition(api) for tool in self._tools]
-        return self._definitions[api]

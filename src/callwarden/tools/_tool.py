@@ -13,7 +13,6 @@ from callwarden.schema._definitions import read_definition
 from callwarden.schema._errors import SchemaError
 from callwarden.schema._rules import wire_name
 from callwarden.schema._strict import Strict
-from callwarden.tools._calls import Api, check_api
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Read, Write, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
@@ -151,16 +150,14 @@ class Tool(Generic[P, R]):
     def _conversion(self) -> Strict | None:
         return self._parameters.conversion
 
-    def _definition(self, api: Api) -> dict[str, Any]:
-        """Shares its schema with the tool: copy it before changing it."""
-        check_api(api)
-        function = {
+    def _definition(self) -> dict[str, Any]:
+        """What a model is told about the tool. It shares its schema with the tool: copy it before changing it."""
+        return {
             "name": self._wire_name,
             "description": self.description,
             "parameters": self._parameters.wire,
             "strict": self._strict,
         }
-        return {"type": "function", "function": function} if api == "chat" else {"type": "function", **function}
 
     def _validate(self, sent: str | Mapping[str, Any]) -> dict[str, Any]:
         return self._parameters.validate(sent)

@@ -1,118 +1,104 @@
-"""What was said, made valid to send again. Items go back unchanged and in order, except where a server would refuse."""
+"""Finds the tool results in the history that an application's own loop sent to the model.
 
-import json
-import re
-from collections.abc import Container, Sequence
-from typing import Any, NoReturn
+They tell the runtime which outcomes the model had seen when it proposed a call. A history of the wrong shape raises,
+because reading it as empty would hide the developer's mistake.
 
-from callwarden.tools._calls import Api, Result
-from callwarden.wire._reply import Item, Reply, functions_of, invented_id, is_message, mapping, objects, string
+The whole history is read on every turn. So nothing is copied or parsed, and an SDK object is never turned into a
+dict: only the few fields that mark a result are looked at.
+"""
 
-MAX_ID = {"responses": 64, "chat": 40}
-_CALLS_IN_A_MESSAGE = 128  # Chat refuses to take back more, although a model can emit more
-_MAX_ARGUMENTS = 1_000_000  # characters; anything longer was refused, and would only fill the context
-_NOT_IN_A_NAME = re.compile("[^a-zA-Z0-9_-]")
-_ONLY_IN_REPLIES = frozenset({"annotations", "channel", "index", "tool_calls"})
+from collections.abc import Mapping
+from typing import NamedTuple
 
-
-def user_message(text: str) -> Item:
-    return {"role": "user", "content": text}
+from callwarden.tools._calls import Result
+from callwarden.wire._apis import TRANSLATORS
+from callwarden.wire._translator import FieldReader
 
 
-def assistant_message(text: str) -> Item:
-    return {"role": "assistant", "content": text}
+class PastResult(NamedTuple):
+    """One tool result that the model was given."""
+
+    call_id: str
+    output: str
 
 
-def with_distinct_ids(reply: Reply) -> list[Item]:
-    """The reply's items, where no two calls share an id. Every usable id is kept: a model may need its own back."""
-    if len({call.id for call in reply.calls}) == len(reply.calls):
-        return reply.items
-    seen: set[str] = set()
+def read_history(history: object) -> list[PastResult]:
+    """The tool results in a history, in order.
 
-    def distinct(call: Item, key: str) -> Item:
-        call_id = call[key] if call[key] not in seen else invented_id(reply.id, call[key], len(seen))
-        seen.add(call_id)
-        return call | {key: call_id}
+    Args:
+        history: Chat messages or Responses input items, as dicts, SDK objects or a mix of both. A bare string is a
+            Responses input, and holds no results.
 
-    if reply.api == "chat":
-        return [item | {"tool_calls": [distinct(call, "id") for call in item["tool_calls"]]} for item in reply.items]
-    return [distinct(item, "call_id") if item.get("type") == "function_call" else item for item in reply.items]
-
-
-def turn_items(reply: Reply, results: Sequence[Result] = (), *, text: str | None = None) -> list[Item]:
-    """A reply followed by the results of its calls. `text` takes the place of what the model said."""
-    if text is not None and not reply.calls:
-        return [assistant_message(text)] if text else []
-    outputs = [result.to_item(reply.api) for result in results]
-    return (_chat_turn if reply.api == "chat" else _responses_turn)(reply, outputs, text)
-
-
-def _chat_turn(reply: Reply, outputs: list[Item], text: str | None) -> list[Item]:
-    [sent] = reply.items
-    message = {key: value for key, value in sent.items() if key not in _ONLY_IN_REPLIES}
-    if text is not None:
-        message["content"] = text
-    if "audio" in message:
-        message["audio"] = {"id": mapping(message["audio"]).get("id")}
-    if not reply.calls:
-        return [{"content": reply.said} | message] if reply.said else []
-    calls = [call | {"function": _sendable(call["function"])} for call in sent["tool_calls"]]
-    items: list[Item] = []
-    for start in range(0, len(calls), _CALLS_IN_A_MESSAGE):
-        part = slice(start, start + _CALLS_IN_A_MESSAGE)
-        items += [{"content": None} | message | {"tool_calls": calls[part]}, *outputs[part]]
-        message = {"role": "assistant"}
-    return items
+    Raises:
+        TypeError: The history, or a member of it, has the wrong shape. The message gives the position and the fix.
+    """
+    if isinstance(history, str):
+        return []
+    if not isinstance(history, list | tuple):
+        raise TypeError(
+            f"history is of type {type(history).__name__}; give the list of messages or input items that was sent to "
+            "the model."
+        )
+    results = []
+    for position, item in enumerate(history):
+        field = _field_reader(item)
+        if not _is_item(item, field):
+            raise TypeError(f"history[{position}] {_explain_wrong_member(item, field)}")
+        for translator in TRANSLATORS:
+            for call_id, output in translator.results_in(field):
+                results.append(_past_result(call_id, output, position))
+    return results
 
 
-def _responses_turn(reply: Reply, outputs: list[Item], text: str | None) -> list[Item]:
-    items = [_sendable(item) if item.get("type") == "function_call" else item for item in reply.items]
-    while items and items[-1].get("type") == "reasoning":  # a cut reply: refused without the item that follows it
-        items.pop()
-    if text is not None:
-        # The message stays in its place, as the reasoning before it needs it there.
-        for position, item in enumerate(items):
-            if is_message(item):
-                items[position] = item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
-                text = ""
-    for (_, call), output in zip(functions_of(reply.api, items), outputs, strict=True):
-        if call.get("caller"):
-            output["caller"] = call["caller"]
-    return items + outputs
+def _field_reader(value: object) -> FieldReader:
+    if isinstance(value, (dict, Mapping)):  # `dict` comes first because it is much faster to test for.
+        return value.get
+    return lambda name: getattr(value, name, None)
 
 
-def _sendable(function: Item) -> Item:
-    """Some servers parse the calls that are sent back, and refuse the whole request for the model's own mistake."""
-    name = _NOT_IN_A_NAME.sub("_", function["name"][:64]) or "_"
-    arguments = function["arguments"] if _is_object(function["arguments"]) else "{}"
-    return function | {"name": name, "arguments": arguments}
+def _is_item(value: object, field: FieldReader) -> bool:
+    """Whether this is a message, which has a role, or another kind of item, which has a type."""
+    if isinstance(field("role"), str):
+        return True
+    if isinstance(value, (dict, Mapping)):
+        # A reference to an item that the server keeps may be its id alone.
+        return isinstance(field("type"), str) or ("id" in value and value.keys() <= {"id", "type"})
+    # Many objects have a `type`, such as a framework's own messages. Those of the SDK also have `to_dict`.
+    return isinstance(field("type"), str) and hasattr(value, "to_dict")
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)
+def _explain_wrong_member(value: object, field: FieldReader) -> str:
+    """What was put in the history by mistake, and what to put there instead."""
+    if isinstance(value, Result):
+        return "is a Result; add result.to_item(api) instead."
+    if isinstance(value, list | tuple):
+        return "is a nested list; add its members one by one, with extend() instead of append()."
+    if field("choices") is not None:
+        return "is a whole reply; add reply.choices[0].message instead."
+    if isinstance(field("output"), list):
+        return "is a whole reply; add the items of reply.output instead."
+    return (
+        f"is of type {type(value).__name__}, and is not a message or an input item; give what was sent to the model, "
+        'such as {"role": "user", "content": "Hello"}.'
+    )
 
 
-_STRICT_JSON = json.JSONDecoder(parse_constant=_refuse)
+def _past_result(call_id: object, output: object, position: int) -> PastResult:
+    if not (isinstance(call_id, str) and call_id):
+        raise TypeError(f"history[{position}] is a tool result without a call id; make it with result.to_item(api).")
+    if isinstance(output, str):
+        return PastResult(call_id, output)
+    if output is None:
+        return PastResult(call_id, "")
+    if isinstance(output, list | tuple):
+        return PastResult(call_id, "".join(map(_text_of_part, output)))
+    raise TypeError(
+        f"history[{position}] is a tool result whose output is of type {type(output).__name__}; give text or a list "
+        "of text parts, as result.to_item(api) does."
+    )
 
 
-def _is_object(text: str) -> bool:
-    try:
-        return len(text) <= _MAX_ARGUMENTS and isinstance(_STRICT_JSON.decode(text), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def long_ids(api: Api, items: list[Item]) -> list[str]:
-    """The call ids that OpenAI would refuse. Other providers keep signatures in theirs, and need them back."""
-    return [call_id for call_id, _ in functions_of(api, items) if len(call_id) > MAX_ID[api]]
-
-
-def with_short_ids(item: Item, long: Container[str]) -> Item:
-    """The item with a stable short id for each long one, the same on a call and on its result."""
-
-    def shorten(holder: Item) -> dict[str, Any]:
-        keys = [key for key in ("id", "call_id", "tool_call_id") if string(holder.get(key)) in long]
-        return holder | {key: invented_id(holder[key]) for key in keys}
-
-    calls = objects(item.get("tool_calls"))
-    return shorten(item) | ({"tool_calls": [shorten(call) for call in calls]} if calls else {})
+def _text_of_part(part: object) -> str:
+    """The text of one part of an output. An image or a file has none."""
+    text = part if isinstance(part, str) else _field_reader(part)("text")
+    return text if isinstance(text, str) else ""

@@ -12,9 +12,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from callwarden.agent._agent import Agent
-from callwarden.agent._engine import go_on
+from callwarden.agent._engine import drive_journal
 from callwarden.agent._run import ModelError, Run
-from callwarden.agent._state import State, StepName
+from callwarden.agent._state import RunState, StepName
 from callwarden.agent._telemetry import run_span
 from callwarden.integrations.temporal._workflow import DECISION, MODEL_TURN, TOOL_TURN, Standing, Ticket
 from callwarden.ledger._errors import LedgerError
@@ -42,7 +42,7 @@ class Activities:
 
     @activity.defn(name=MODEL_TURN)
     async def model_turn(self, ticket: Ticket) -> Standing:
-        return await self._attempt(ticket, ("ask", "judge", "stop"))
+        return await self._attempt(ticket, ("ask", "review", "stop"))
 
     @activity.defn(name=TOOL_TURN)
     async def tool_turn(self, ticket: Ticket) -> Standing:
@@ -87,7 +87,7 @@ class Activities:
                     if run.status != "interrupted":  # or each turn would count as a run
                         observe(run, conversation_id)
 
-                run = await go_on(steps, journal, None, at_rest, only)
+                run = await drive_journal(steps, journal, None, at_rest, only)
         # Not `run.pending`, which leaves out an operation that was decided a moment ago.
         waiting = [result.operation_id for result in run.results if result.status == "awaiting_approval"]
         return Standing(status=run.status, pending=[each for each in waiting if each])
@@ -97,7 +97,11 @@ class Activities:
         earlier one's calls were cancelled, just before they run, and would make them again.
         """
         for run_id, entries in journal.earlier:
-            if entries[-1]["type"] != "end" and not State(entries).waiting and await self.is_running(caller, run_id):
+            if (
+                entries[-1]["type"] != "end"
+                and not RunState(entries).paused_results
+                and await self.is_running(caller, run_id)
+            ):
                 raise _NotYet
 
     def _failure(self, error: Exception, failures: int) -> ApplicationError:
@@ -106,7 +110,7 @@ class Activities:
         passing = not isinstance(error, LookupError | ValueError | TypeError)
         if isinstance(error, ModelError):
             facts |= {"code": error.code, "status": error.status, "request_id": error.request_id}
-            passing = error._passing
+            passing = error._transient
         if isinstance(error, ModelError | LedgerError):
             logger.error("%r", error)
         else:

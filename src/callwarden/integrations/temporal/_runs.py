@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from callwarden.agent._engine import go_on
+from callwarden.agent._engine import drive_journal
 from callwarden.agent._entries import Entry
 from callwarden.agent._loading import load
 from callwarden.agent._run import Run
@@ -27,7 +27,7 @@ async def take(steps: Steps, start: Entry | None = None) -> Run[Any]:
     """The run, once no worker is at work on it or on its conversation."""
     opening = steps.setup.runtime._journal(steps.caller, steps.run_id, steps.conversation_id, start is not None)
     async with opening as journal:
-        return await go_on(steps, journal, start, lambda *_: None, only=())
+        return await drive_journal(steps, journal, start, lambda *_: None, only=())
 
 
 async def glance(steps: Steps) -> Run[Any]:
@@ -39,7 +39,9 @@ async def glance(steps: Steps) -> Run[Any]:
             raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
         return stored
 
-    return await go_on(steps, _Copy(await steps.setup.runtime._books.read(read)), None, lambda *_: None, only=())
+    return await drive_journal(
+        steps, _Copy(await steps.setup.runtime._books.read(read)), None, lambda *_: None, only=()
+    )
 
 
 class _Copy(Journal):

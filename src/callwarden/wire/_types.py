@@ -1,0 +1,112 @@
+"""What a model's server sends, in one shape for every API. Translators build these, and the library reads them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from callwarden.tools._calls import Call
+
+if TYPE_CHECKING:
+    from callwarden.wire._translator import Translator
+
+Item: TypeAlias = dict[str, Any]
+"""One member of a history, in its API's own format: a message, a call, a result or a block of reasoning."""
+
+Ending: TypeAlias = Literal["stop", "length", "content_filter", "cut", "failed", "unfinished"]
+"""How a reply ended. Only "stop" is a normal end. "length" is the limit on output tokens, "cut" is any other early
+end, and "unfinished" is a reply that the server is still working on."""
+
+PARAGRAPH_BREAK = "\n\n"
+"""What separates the text of one message from the text of the next."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Tokens, as the server counted them. Cached tokens are part of the input, reasoning tokens of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+        )
+
+
+class Message(NamedTuple):
+    """The part of an item that a person would read."""
+
+    from_user: bool
+    text: str
+    """Without the model's reasoning."""
+    is_refusal: bool
+    is_commentary: bool
+    """Whether it is a remark made along the way, such as "Let me check.", rather than the answer."""
+
+
+@dataclass(kw_only=True)
+class Reply:
+    """One reply of a model. `calls`, the texts and `refused` are worked out from `items`."""
+
+    translator: Translator
+    """The translator of the API that the reply came from."""
+    items: list[Item]
+    """As the server sent them, except that each call is given an id, a name and arguments if it lacks them."""
+    ending: Ending = "stop"
+    id: str | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+    error: Any = None
+    """What the server says about a failed reply."""
+    stored_on_server: bool = True
+    """False when the server says that it does not keep this reply, so that no later request can refer to it."""
+    previous_id: str | None = None
+    """The id of the earlier reply that this one continues, if the request named one."""
+    history_on_server: bool = False
+    """Whether the server supplied earlier turns itself, so that the model saw more than the request held."""
+
+    calls: list[Call] = field(init=False)
+    text: str = field(init=False)
+    """The answer or the refusal, without commentary."""
+    full_text: str = field(init=False)
+    """The text of all its messages, commentary included."""
+    refused: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.calls = self.translator.calls_in(self.items)
+        messages = self.translator.messages_in(self.items)
+        with_text = [message for message in messages if message.text]
+        self.full_text = PARAGRAPH_BREAK.join([message.text for message in with_text])
+        self.text = PARAGRAPH_BREAK.join([message.text for message in with_text if not message.is_commentary])
+        self.refused = any(message.is_refusal for message in messages)
+
+    @property
+    def whole(self) -> bool:
+        """Whether it ended normally. If it was cut, filtered, failed or is unfinished, none of its calls may run."""
+        return self.ending == "stop"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """Why one attempt at a request to the model failed."""
+
+    message: str
+    code: str | None = None
+    """The API's own error code."""
+    status: int | None = None
+    """The HTTP status, when that was not 200."""
+    transient: bool = False
+    """Whether the same request may succeed later."""
+    retry_after: float | None = None
+    """Seconds that the server asks us to wait."""
+    request_id: str | None = None
