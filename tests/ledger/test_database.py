@@ -9,7 +9,7 @@ import sqlite3
 import stat
 import threading
 import traceback
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,25 +23,17 @@ from callwarden.ledger.sql._statement import Contended
 from callwarden.testing import ScriptedModel
 
 
-@contextmanager
-def watching(runtime, name):
-    """The arguments of each such event on the ledger's engine, and the thread that it came from."""
-    seen, engine = [], runtime._ledger._database._engine
-
-    def listener(connection, *arguments):
-        seen.append((threading.get_ident(), *arguments))
-
-    runtime._ledger._database.close()  # open connections do not hear of new listeners
-    sa.event.listen(engine, name, listener)
-    yield seen
-    sa.event.remove(engine, name, listener)
-
-
-async def test_a_write_costs_two_commits_off_the_event_loop(bank, ledger):
+async def test_a_write_costs_two_commits_off_the_event_loop(bank, ledger, monkeypatch):
     async with Runtime([bank.tool(Write(key=["order_id"]), resource="order:{order_id}")], ledger=ledger) as runtime:
-        with watching(runtime, "commit") as commits:
-            await execute(runtime, refund())
-    assert len(commits) == 2 and (threading.get_ident(),) not in commits
+        database, committers = runtime._ledger._database, []
+
+        def run_once(work, write, run=database._run_once):
+            committers.extend([threading.get_ident()] * write)
+            return run(work, write)
+
+        monkeypatch.setattr(database, "_run_once", run_once)
+        await execute(runtime, refund())
+    assert len(committers) == 2 and threading.get_ident() not in committers
 
 
 async def test_every_lookup_of_a_run_and_of_a_listing_uses_an_index(bank, sqlite):

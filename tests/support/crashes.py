@@ -142,6 +142,14 @@ class _WatchedLedger(Ledger):
         super().__init__(parse(ledger), lease=LEASE)
         self.between_transactions, self._reach, self._stored = threading.RLock(), reach, None
         sa.event.listen(sa.Engine, "after_cursor_execute", lambda *event: self._watch(*event[2:4]))
+        if self.address.kind == "postgres":  # its usual statements are queued on the driver's connection
+            from callwarden.ledger.sql.postgres._connection import PipelinedConnection
+
+            def enqueue(driver, sql, arguments, enqueue=PipelinedConnection.enqueue, **options):
+                self._watch(sql, arguments)
+                enqueue(driver, sql, arguments, **options)
+
+            PipelinedConnection.enqueue = enqueue
 
     def _watch(self, statement, parameters):
         if statement.startswith("INSERT INTO callwarden_operations"):

@@ -14,6 +14,7 @@ from callwarden.cli._common import InputError, load_deps, load_runtime, print_js
 from callwarden.cli._durations import parse_duration
 from callwarden.cli._ledger_options import ByOption, LedgerOption, TenantOption, login, name_option, on_ledger
 from callwarden.cli._operations import as_json, print_operation, print_operations
+from callwarden.cli._ops_copy import copy
 
 if TYPE_CHECKING:
     from callwarden import Operation, Runtime
@@ -205,6 +206,9 @@ def erase(
             _confirm(f"{_amount(desk.erase_sync(**whose, dry_run=True))} of {who}")
         deleted = desk.erase_sync(**whose, dry_run=dry_run)
     _print_deleted(deleted, dry_run, json)
+
+
+app.command()(copy)
 
 
 @contextmanager

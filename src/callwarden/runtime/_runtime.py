@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from callwarden.ledger._marks import digest
 from callwarden.ledger.sql._address import parse
-from callwarden.ledger.sql._ledger import Ledger
+from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._desk import Desk, blocking
 from callwarden.runtime._events import Event, Reporter
 from callwarden.runtime._gate import Gate
@@ -43,6 +43,7 @@ class Runtime(Desk):
         approval_ttl: Seconds for which a request for approval stands, and then an approval.
         on_event: Gets one `Event` for each call. It runs on the event loop, so keep it quick or make it async.
         max_concurrency: Handlers at work at once. A further call waits for its `timeout`, then is `BUSY`.
+        pool_size: The most connections to PostgreSQL for transactions, 8 by default. One more renews the leases.
         log_exceptions: Also log the text and traceback of the application's exceptions, which may hold secrets.
     """
 
@@ -56,12 +57,14 @@ class Runtime(Desk):
         approval_ttl: float = 86_400,
         on_event: Callable[[Event], object] | None = None,
         max_concurrency: int = 1024,
+        pool_size: int = POOL_SIZE,
         log_exceptions: bool = False,
     ) -> None:
         registry = Registry(tools)
         check_seconds("lease", lease)
         check_seconds("approval_ttl", approval_ttl)
         check_count("max_concurrency", max_concurrency)
+        check_count("pool_size", pool_size)
         if not (on_event is None or callable(on_event)):
             raise DefinitionError(f"on_event is {on_event!r}; give a function of one event.")
         if ledger is None and registry.has_writes:
@@ -73,12 +76,15 @@ class Runtime(Desk):
             "approval_ttl": approval_ttl,
             "on_event": on_event,
             "max_concurrency": max_concurrency,
+            "pool_size": pool_size,
             "log_exceptions": log_exceptions,
         }
         given: Any = ledger  # `_replace`, and commands that must create nothing, pass one that is already made
         self._services = Services(
             registry=registry,
-            ledger=given if isinstance(given, Ledger | None) else Ledger(parse(given), lease=lease),
+            ledger=given
+            if isinstance(given, Ledger | None)
+            else Ledger(parse(given), lease=lease, pool_size=pool_size),
             authorize=None if authorize is None else callback("authorize", authorize),
             approval_ttl=approval_ttl,
             reporter=Reporter(on_event, log_exceptions=log_exceptions),
@@ -157,7 +163,11 @@ class Runtime(Desk):
         blocking(Runtime.aclose)(self)
 
     async def _open(self) -> None:
-        if self._ledger is not None:
+        if self._ledger is None:
+            return
+        if self._registry.has_writes:
+            await self._ledger.write(lambda tx: tx.check_writable())
+        else:
             await self._ledger.read(lambda tx: None)
 
     async def __aenter__(self) -> Self:

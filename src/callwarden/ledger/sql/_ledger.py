@@ -22,17 +22,17 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-CONNECTIONS = 8  # to PostgreSQL, for each runtime; one more renews the leases
+POOL_SIZE = 8  # connections to PostgreSQL, by default; one more renews the leases
 QUEUE_WAIT = 30.0  # seconds that a transaction waits for a connection before it is refused
 
 
 class Ledger:
     """Nothing is imported, opened or started until the first transaction."""
 
-    def __init__(self, address: Address, *, lease: float, create: bool = True) -> None:
+    def __init__(self, address: Address, *, lease: float, create: bool = True, pool_size: int = POOL_SIZE) -> None:
         self.address, self.lease, self._create = address, lease, create
         self._database: Database | None = None
-        self._threads = Threads("callwarden-ledger", CONNECTIONS if address.kind == "postgres" else 1)
+        self._threads = Threads("callwarden-ledger", pool_size if address.kind == "postgres" else 1)
         self._forget()
         _ledgers.add(self)
 
@@ -90,7 +90,13 @@ class Ledger:
         self, key: Hashable, renew: Callable[[Transaction], T], then: Callable[[T], object] = lambda _: None
     ) -> None:
         """Run `renew` three times a lease until `drop`. It goes on while the event loop is blocked or gone."""
-        self._schedule(key, lambda: then(self._run(renew, True)))
+
+        def renew_promptly(tx: Transaction) -> T:
+            # A silent connection must be given up while there is still time to renew on another.
+            tx.set_answer_timeout(max(self.lease / 4, 1))
+            return renew(tx)
+
+        self._schedule(key, lambda: then(self._run(renew_promptly, True)))
 
     def drop(self, key: Hashable) -> None:
         self._chores.pop(key, None)
