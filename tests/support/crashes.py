@@ -38,7 +38,7 @@ class Child:
         assert self._pipe.poll(PATIENCE), "the process says nothing"
         return self._pipe.recv()
 
-    def drive_journal(self):
+    def go_on(self):
         self._pipe.send(None)
 
     def kill(self):
