@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from callwarden.schema._definitions import read_definition
 from callwarden.schema._errors import Invalid
-from callwarden.schema._json import identity, parse
-from callwarden.schema._rules import strict_faults, wire_name
+from callwarden.schema._json import equality_key, parse
+from callwarden.schema._names import wire_name
+from callwarden.schema._rules import strict_faults
 from callwarden.schema._strict import SchemaError, to_strict
 
 TEXT, COUNT, NULL = {"type": "string"}, {"type": "integer"}, {"type": "null"}
@@ -30,7 +31,7 @@ def holding(schema, **beside):
 def assert_survives(strict, value):
     sent = strict.encode(value)
     assert jsonschema_rs.is_valid(strict.schema, sent), sent
-    assert identity(strict.decode(parse(json.dumps(sent)))) == identity(value)
+    assert equality_key(strict.decode(parse(json.dumps(sent)))) == equality_key(value)
 
 
 CARD = record("kind", "last4", kind={"const": "card"}, last4=TEXT)

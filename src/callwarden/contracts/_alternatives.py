@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from callwarden.schema._errors import SchemaError
-from callwarden.schema._json import identity
+from callwarden.schema._json import equality_key
 from callwarden.schema._normal import Schema, normalise, target
-from callwarden.schema._words import sentences
+from callwarden.schema._words import join_sentences
 
 ANY: Schema = {}
 _MAX_ALTERNATIVES = 2_000  # unions under `allOf` multiply
@@ -75,8 +75,8 @@ class Alternatives:
 
 
 def _common(a: list[Any], b: list[Any]) -> list[Any]:
-    allowed = set(map(identity, b))
-    return [value for value in a if identity(value) in allowed]
+    allowed = set(map(equality_key, b))
+    return [value for value in a if equality_key(value) in allowed]
 
 
 _TIGHTER: dict[str, Callable[[Any, Any], Any]] = {
@@ -84,7 +84,7 @@ _TIGHTER: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(_UPPER, min),
     "required": lambda a, b: list(dict.fromkeys(a + b)),
     "enum": _common,
-    "description": sentences,
+    "description": join_sentences,
     "pattern": lambda a, b: a if a == b else rf"^(?=[\s\S]*(?:{a}))(?=[\s\S]*(?:{b}))",
 }
 

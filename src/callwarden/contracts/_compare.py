@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from callwarden.contracts._alternatives import ANY, Alternatives, description_of, type_of, worded_limits
 from callwarden.schema._errors import Invalid, SchemaError, quote
-from callwarden.schema._json import identity
+from callwarden.schema._json import equality_key
 from callwarden.schema._normal import Schema
 from callwarden.schema._validator import Validator
 
@@ -288,8 +288,8 @@ def _enums(before: list[Schema], after: list[Schema]) -> Iterator[Note]:
 
 
 def _refused(values: list[Any], side: list[Schema]) -> list[Any]:
-    listed = set(map(identity, _values(side)))
-    rest = {key: value for value in values if (key := identity(value)) not in listed}
+    listed = set(map(equality_key, _values(side)))
+    rest = {key: value for value in values if (key := equality_key(value)) not in listed}
     return [value for value in rest.values() if not any("enum" not in one and _admits(one, value) for one in side)]
 
 

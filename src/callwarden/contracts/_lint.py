@@ -9,8 +9,9 @@ from callwarden.contracts._contract import Contract
 from callwarden.contracts._lint_fields import LOOSE, UNWANTED, fields, only_repeats
 from callwarden.contracts._lint_words import words
 from callwarden.schema._errors import SchemaError
+from callwarden.schema._names import wire_name
 from callwarden.schema._normal import normalise
-from callwarden.schema._rules import strict_faults, wire_name
+from callwarden.schema._rules import strict_faults
 from callwarden.schema._strict import to_strict
 
 RULES = ("strict", *UNWANTED, *LOOSE, "unrecoverable-write", "unapproved-destructive", "too-many-tools")

@@ -11,7 +11,7 @@ from callwarden.contracts._alternatives import Alternatives, description_of, wit
 from callwarden.contracts._contract import Contract
 from callwarden.contracts._lint_choices import choices_in
 from callwarden.contracts._lint_words import unaccented, words
-from callwarden.schema._leaves import DECIMAL
+from callwarden.schema._leaves import DECIMAL_PATTERN
 from callwarden.schema._normal import Schema
 
 _PROSE_LIMIT = 2_000  # characters of a description that are read, which keeps the cost of a field bounded
@@ -53,7 +53,9 @@ class Field:
 
     @cached_property
     def types(self) -> set[str]:
-        return {"number" if value.get("pattern") == DECIMAL else value.get("type", "any") for value in self.values}
+        return {
+            "number" if value.get("pattern") == DECIMAL_PATTERN else value.get("type", "any") for value in self.values
+        }
 
     @property
     def is_top(self) -> bool:

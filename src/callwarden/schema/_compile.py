@@ -1,299 +1,317 @@
-"""From a normal schema to its graph of nodes.
+"""Compiles a schema in normal form into a graph of nodes, one for each value that it declares.
 
-A value is governed by its parts: the schemas that reach it through `$ref`, `allOf` and its parents' parts. Equal
-sets of parts give one node, which is how recursion ends and why shared definitions are compiled once.
+Several schemas can apply to one value, through `$ref` and `allOf`. They are that value's *parts*. The compiler collects
+the parts, decides from all of them which node the value needs, and then does the same for the node's children:
+
+    {"$ref": "#/$defs/Quantity", "minimum": 1}  with  "Quantity": {"type": ["integer"], "maximum": 10}
+    becomes  Scalar("integer", {"minimum": 1, "maximum": 10})
+
+Nodes are cached by the identity of their parts, so a shared definition is compiled once. A node that has children goes
+into the cache before they are compiled. A recursive schema then finds it there, and the recursion ends.
+
+A constraint that strict mode refuses, such as `not` or `uniqueItems`, becomes a sentence in the node's description. The
+model reads it there, and the validator that runs after decoding enforces it.
+
+A `field` argument is the path of the value being compiled, and is only used in error messages.
 """
 
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
+from callwarden.schema import _parts
 from callwarden.schema._containers import NO_DEFAULT, Array, Map, Object, Property
-from callwarden.schema._errors import SchemaError, child
-from callwarden.schema._json import identity, kind_of
-from callwarden.schema._leaves import Exact, Free, Never, Node, Scalar, Slot
-from callwarden.schema._normal import NOTES, TYPES, Schema, target
+from callwarden.schema._errors import SchemaError, join_field
+from callwarden.schema._keywords import ANNOTATIONS, NUMBER_CONSTRAINTS
+from callwarden.schema._leaves import AnyValue, DecimalText, NoValue, Scalar
+from callwarden.schema._node import Child, Node
+from callwarden.schema._normal import Schema
 from callwarden.schema._rules import FORMATS, is_plain_pattern
 from callwarden.schema._unions import Union
-from callwarden.schema._words import annotations, rule, sentences
+from callwarden.schema._words import describe_annotations, describe_constraint, join_sentences
 
-MAX_NODES = 20_000
+MAX_NODES = 20_000  # Unions under `allOf` multiply, so a short schema could otherwise take minutes to compile.
 
-_STRUCTURE = NOTES | {"$ref", "$defs", "allOf"}
-_NUMBER = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_CARRIED = {"string": ("minLength", "maxLength", "pattern", "format"), "number": _NUMBER, "integer": _NUMBER}
-_IN_WORDS = {
+_CacheKey: TypeAlias = tuple[int | str, ...]
+"""The sorted `id()` of each part, followed by a JSON type for one branch of a value that has several types."""
+
+# Keywords that put no constraint of their own on a value. What `$ref` and `allOf` include is a part in its own right.
+_NOT_CONSTRAINTS = ANNOTATIONS | {"$ref", "$defs", "allOf"}
+# Keywords that say what form a value takes, as opposed to only restricting it as `required` and `minimum` do.
+_FORM_KEYWORDS = frozenset(
+    {"type", "enum", "const", "properties", "items", "prefixItems", "additionalProperties", "anyOf", "oneOf"}
+)
+# By JSON type, the constraints that strict mode takes on a scalar.
+_SCALAR_CONSTRAINTS = {
+    "string": ("minLength", "maxLength", "pattern", "format"),
+    "number": NUMBER_CONSTRAINTS,
+    "integer": NUMBER_CONSTRAINTS,
+}
+# The constraints that go into the description: those for any type, then those for one.
+_DESCRIBED_CONSTRAINTS = ("not", "if", "anyOf", "oneOf")
+_DESCRIBED_CONSTRAINTS_BY_TYPE = {
     "array": ("uniqueItems", "contains"),
     "object": ("minProperties", "maxProperties", "dependentRequired", "dependentSchemas"),
 }
-_IMPLIED = {
-    "object": {"properties", "additionalProperties", "patternProperties", "propertyNames", "required"},
-    "array": {"items", "prefixItems"},
-}
-_SHAPING = {"type", "enum", "const", "properties", "items", "prefixItems", "additionalProperties", "anyOf", "oneOf"}
-_OPEN = ("additionalProperties", "unevaluatedProperties")
-
-
-class Compiler:
-    """`typed` says that the schema comes from Python types, whose own validator has the last word."""
-
-    def __init__(self, schema: Schema, *, typed: bool) -> None:
-        self.schema = schema
-        self.typed = typed
-        self.names = {id(definition): name for name, definition in schema["$defs"].items()}
-        self.nodes: dict[tuple[Any, ...], Node] = {}
-        self.rests: dict[tuple[int, str], Schema] = {}
-        self.kept: list[Any] = []  # Nodes are found by the id of their parts, so no part may be freed.
-
-    def run(self) -> Object:
-        parts = self.expand([self.schema])
-        if "object" not in self.kinds(parts, default=["object"]):
-            raise SchemaError("", "is not an object", 'put the value in a property of a {"type": "object"} schema')
-        root = self.nodes["root",] = Object()
-        if isinstance(found := self.fill_object(root, parts, "", is_root=True), Never):
-            raise SchemaError(found.field, "is required, yet no value satisfies it", "correct its type or constraints")
-        root.words = sentences(*map(annotations, parts), self.rules(parts, "object"))
-        for kind in (Union, Object):
-            for node in dict.fromkeys(self.nodes.values()):
-                if isinstance(node, kind):
-                    node.settle()
-        return root
-
-    def expand(self, schemas: list[Any]) -> list[Schema]:
-        parts: dict[int, Schema] = {}
-        waiting = schemas[::-1]
-        while waiting:
-            schema = waiting.pop()
-            if schema is False or (schema is not True and schema.get("not") in (True, {})):
-                schema = _NOTHING
-            if schema is not True and id(schema) not in parts:
-                parts[id(schema)] = schema
-                waiting += schema.get("allOf", [])[::-1]
-                waiting += [target(self.schema, schema["$ref"])] if "$ref" in schema else []
-        return list(parts.values())
-
-    def slot(self, schemas: list[Any], field: str) -> Slot:
-        every = self.expand(schemas)
-        parts = [part for part in every if part.keys() - _STRUCTURE]
-        words = sentences(*(annotations(part) for part in every if not part.keys() - _STRUCTURE))
-        key = tuple(sorted(map(id, parts)))
-        if key not in self.nodes:
-            if len(self.nodes) > MAX_NODES:
-                raise SchemaError(field, f"takes the schema past {MAX_NODES:,} parts", "split the tool")
-            self.kept.append(parts)
-            node = self.nodes[key] = self.build(key, parts, field)
-            node.name = next((self.names[id(part)] for part in every if id(part) in self.names), node.name)
-            node.words = sentences(*map(annotations, parts), node.words)
-        return Slot(self.nodes[key], words)
-
-    def build(self, key: tuple[int, ...], parts: list[Schema], field: str) -> Node:
-        # Alternatives beside `properties` mostly say which of them go together: they stay one object.
-        if not any(part.get("properties") for part in parts):
-            for part in parts:
-                for keyword in ("anyOf", "oneOf"):
-                    if any(sub.keys() & _SHAPING for sub in self.expand(part.get(keyword, []))):
-                        return self.distribute(key, parts, part, keyword, field)
-        kinds, values = self.kinds(parts, default=[]), _values(parts)
-        if values is not None:
-            kinds = [kind for kind in kinds or TYPES if any(_is(kind, value) for value in values)]
-            if "number" in kinds and "integer" in kinds:
-                kinds.remove("integer" if any(not _is("integer", v) and _is("number", v) for v in values) else "number")
-            if {"object", "array"} & set(kinds):
-                return Free([value for value in values if any(_is(kind, value) for kind in kinds)])
-        if not kinds:
-            return Never(field) if values is not None or any("type" in part for part in parts) else self.free(parts)
-        if len(kinds) == 1:
-            return self.of_kind(key, kinds[0], parts, field)
-        union = self.nodes[key] = Union(typed=self.typed)
-        for kind in kinds:
-            node = self.nodes[*key, kind] = self.of_kind((*key, kind), kind, parts, field)
-            union.branches.append(Slot(node))
-        return union
-
-    def kinds(self, parts: list[Schema], *, default: list[str]) -> list[str]:
-        declared = [part["type"] for part in parts if "type" in part]
-        if not declared:
-            return [kind for kind, signs in _IMPLIED.items() if any(signs & part.keys() for part in parts)] or default
-        allowed = set.intersection(*({*types, "integer"} if "number" in types else set(types) for types in declared))
-        return [kind for kind in TYPES if kind in allowed and (kind != "integer" or "number" not in allowed)]
-
-    def distribute(self, key: tuple[int, ...], parts: list[Schema], owner: Schema, keyword: str, field: str) -> Node:
-        """A union whose branches each take the other parts along."""
-        union = self.nodes[key] = Union(typed=self.typed)
-        shared = [self.without(part, keyword if part is owner else "") for part in parts]
-        union.branches = [self.slot([*shared, branch], field) for branch in owner[keyword]]
-        if all(isinstance(slot.node, Never) for slot in union.branches):
-            return Never(field)
-        if keyword == "oneOf" and not self.typed and not self.are_apart(owner[keyword]):
-            union.words = "Must match exactly one of these forms."
-        return union
-
-    def without(self, part: Schema, keyword: str) -> Schema:
-        rest = {key: value for key, value in part.items() if key != keyword and key not in _STRUCTURE}
-        return self.rests.setdefault((id(part), keyword), rest)
-
-    def are_apart(self, branches: list[Any]) -> bool:
-        groups = [self.expand([branch]) for branch in branches]
-        kinds = [kind for parts in groups if _values(parts) is None for kind in self.kinds(parts, default=["", ""])]
-        return len(kinds) == len(set(kinds)) and not {"number", "integer"} <= set(kinds)
-
-    def of_kind(self, key: tuple[Any, ...], kind: str, parts: list[Schema], field: str) -> Node:
-        node: Node
-        if kind == "array":
-            node = self.array(key, parts, field)
-        elif kind != "object":
-            node = self.scalar(kind, parts)
-        elif self.is_map(parts):
-            node = self.nodes[key] = Map()
-            self.fill_map(node, parts, field)
-            if required := [name for part in parts for name in part.get("required", ())]:
-                node.words = f"Needs the keys {', '.join(required)}."
-        else:
-            node = self.nodes[key] = Object()
-            node = self.fill_object(node, parts, field)
-        node.words = sentences(node.words, self.rules(parts, kind))
-        return node
-
-    def rules(self, parts: list[Schema], kind: str) -> str:
-        keywords = ("not", "if", "anyOf", "oneOf", *_IN_WORDS.get(kind, ()))
-        return sentences(*(rule(key, part, self.schema) for part in parts for key in keywords if key in part))
-
-    def free(self, parts: list[Schema]) -> Node:
-        node = Free()
-        keywords = [(key, part) for part in parts for key in part if key not in _STRUCTURE | {"then", "else"}]
-        node.words = sentences(*(rule(key, part, self.schema) for key, part in keywords))
-        return node
-
-    def scalar(self, kind: str, parts: list[Schema]) -> Node:
-        if self.typed and any(part.get("format") == "decimal" for part in parts):
-            return Exact()
-        carried: Schema = {}
-        words = []
-        for keyword, part in ((key, part) for part in parts for key in _CARRIED.get(kind, ()) if key in part):
-            value = part[keyword]
-            if not self.can_carry(keyword, value) or carried.setdefault(keyword, value) != value:
-                words.append(rule(keyword, part, self.schema))
-        if (values := _values(parts)) is not None and kind != "null":
-            carried["enum"] = [value for value in values if _is(kind, value)]
-        node = Scalar(kind, carried, typed=self.typed)
-        node.words = sentences(*words)
-        return node
-
-    def can_carry(self, keyword: str, value: Any) -> bool:
-        if keyword == "pattern":
-            # For pydantic \w matches "é". In a JSON Schema it does not, and would keep the model from writing one.
-            return is_plain_pattern(value) and not (self.typed and re.search(r"\\[wWbB]", value))
-        return keyword != "format" or value in FORMATS
-
-    def array(self, key: tuple[Any, ...], parts: list[Schema], field: str) -> Node:
-        node = self.nodes[key] = Array(
-            least=int(max(part.get("minItems", 0) for part in parts)),
-            most=min((int(part["maxItems"]) for part in parts if "maxItems" in part), default=None),
-            unique=any(part.get("uniqueItems") for part in parts),
-        )
-        length = max(len(part.get("prefixItems", ())) for part in parts)
-        for index in range(length + 1):
-            if node.most is not None and index >= node.most:
-                break
-            schemas = [[*part.get("prefixItems", ())[index:], part.get("items", True)][0] for part in parts]
-            if index == length and not any("items" in part for part in parts):
-                schemas = [part.get("unevaluatedItems", True) for part in parts]
-            slot = self.slot(schemas, f"{field}[]")
-            if isinstance(slot.node, Never):
-                node.most = index
-            elif index < length:
-                node.first.append(slot)
-            else:
-                node.rest = slot
-        return node if node.most is None or node.least <= node.most else Never(field)
-
-    def is_map(self, parts: list[Schema]) -> bool:
-        if any(part.get("properties") for part in [*parts, *self.conditional(parts)]):
-            return False
-        if any(part.get("patternProperties") for part in parts):
-            return True
-        stated = [part[keyword] for part in parts for keyword in _OPEN if keyword in part]
-        # A Python class with no field is closed. Elsewhere, an object that names no key can only mean free keys.
-        return False not in stated and bool(stated or not (self.typed and any("properties" in p for p in parts)))
-
-    def conditional(self, parts: list[Schema]) -> list[Schema]:
-        """The parts that apply to the same value in some cases only."""
-        found: dict[int, Schema] = {}
-        waiting = list(parts)
-        for part in waiting:  # Grows as it goes.
-            members = [*part.get("anyOf", ()), *part.get("oneOf", ()), *part.get("dependentSchemas", {}).values()]
-            members += [part[keyword] for keyword in ("if", "then", "else") if keyword in part]
-            waiting += [found.setdefault(id(sub), sub) for sub in self.expand(members) if id(sub) not in found]
-        return list(found.values())
-
-    def required(self, parts: list[Schema]) -> set[str]:
-        """The names that these parts require, whichever of their alternatives applies."""
-        names = {name for part in parts for name in part.get("required", ())}
-        for branches in (part[keyword] for part in parts for keyword in ("anyOf", "oneOf") if part.get(keyword)):
-            names |= set.intersection(*(self.required(self.expand([branch])) for branch in branches))
-        return names
-
-    def fill_object(self, node: Object, parts: list[Schema], field: str, *, is_root: bool = False) -> Node:
-        cases, required = self.conditional(parts), self.required(parts)
-        node.title = next((part["title"] for part in parts if "title" in part), "")
-        named = [name for part in [*parts, *cases] for name in part.get("properties", ())]
-        needed = [name for part in [*parts, *cases] for name in part.get("required", ())]
-        for name in dict.fromkeys([*named, *needed]):
-            schemas = _governing(parts, name)
-            alternatives = [case["properties"][name] for case in cases if name in case.get("properties", ())]
-            if alternatives and not any(name in part.get("properties", ()) for part in parts):
-                schemas.append({"anyOf": alternatives} if len(alternatives) > 1 else alternatives[0])
-            slot = self.slot(schemas, child(field, name))
-            if name in required and isinstance(slot.node, Never):
-                return slot.node
-            default = next((part["default"] for part in self.expand(schemas) if "default" in part), NO_DEFAULT)
-            node.properties[name] = Property(slot, name in required, default)
-        openers = [*parts, *cases] if is_root else parts
-        if any(part.get("patternProperties") for part in parts) or (
-            any(part.get(keyword, False) is not False for part in openers for keyword in _OPEN)
-            and not any(part.get("additionalProperties") is False for part in parts)
-        ):
-            node.extra = Map()
-            self.fill_map(node.extra, parts, field)
-        return node
-
-    def fill_map(self, node: Map, parts: list[Schema], field: str) -> None:
-        keys = [_STRING, *(part["propertyNames"] for part in parts if "propertyNames" in part)]
-        values = [part[keyword] for part in parts for keyword in _OPEN if keyword in part]
-        words = ""
-        if patterns := {key: sub for part in parts for key, sub in part.get("patternProperties", {}).items()}:
-            others = [] if not values or False in values else [{"allOf": values}]
-            values = [{"anyOf": [*patterns.values(), *others]}]
-            if not others:
-                keys.append({"pattern": "|".join(patterns)})
-            if others or len(patterns) > 1:
-                words = rule("patternProperties", {"patternProperties": patterns}, self.schema)
-        node.keys, node.values = self.slot(keys, f"{field}[]"), self.slot(values, f"{field}[]")
-        node.values.words = sentences(node.values.words, words)
-
-
-_NOTHING: Schema = {"type": []}
 _STRING: Schema = {"type": ["string"]}
 
 
-def _governing(parts: list[Schema], name: str) -> list[Any]:
-    """The schemas that these parts give to one property."""
-    schemas = []
-    for part in parts:
-        if name in part.get("properties", ()):
-            schemas.append(part["properties"][name])
-        elif not part.get("patternProperties") and "additionalProperties" in part:
-            schemas.append(part["additionalProperties"])
-    return schemas
+class Compiler:
+    """Compiles one schema. `typed` says that it comes from Python types, which pydantic validates after decoding."""
 
+    def __init__(self, schema: Schema, *, typed: bool) -> None:
+        self._root = schema
+        self._typed = typed
+        self._definition_names = {id(definition): name for name, definition in schema["$defs"].items()}
+        self._nodes: dict[_CacheKey, Node] = {}
+        self._stripped_parts: dict[tuple[int, str], Schema] = {}
+        # Python reuses the `id()` of a freed object, so the parts behind each cache key must stay alive.
+        self._keep_alive: list[list[Schema]] = []
 
-def _values(parts: list[Schema]) -> list[Any] | None:
-    """The values that every `enum` and `const` allows; None when there is neither."""
-    lists = [part["enum"] for part in parts if "enum" in part] + [[part["const"]] for part in parts if "const" in part]
-    if not lists:
+    def run(self) -> Object:
+        """The root of the graph. Raises `SchemaError`."""
+        parts = _parts.parts_of([self._root], self._root)
+        types = _parts.allowed_types(parts)
+        if types is not None and "object" not in types:
+            raise SchemaError("", "is not an object", 'put the value in a property of a {"type": "object"} schema')
+
+        # Strict mode needs a plain object at the root, even where a nested value would become a union or a map.
+        root = self._object(("root",), parts, "", is_root=True)
+        if isinstance(root, NoValue):
+            raise SchemaError(root.field, "is required, yet no value satisfies it", "correct its type or constraints")
+        annotations = map(describe_annotations, parts)
+        root.description = join_sentences(*annotations, self._describe_constraints(parts, "object"))
+
+        # Unions go first, because an object asks whether each of its properties is nullable.
+        for union in self.unions():
+            union.finish()
+        for node in dict.fromkeys(self._nodes.values()):
+            if isinstance(node, Object):
+                node.finish()
+        return root
+
+    def unions(self) -> list[Union]:
+        """Every union in the graph."""
+        return [node for node in dict.fromkeys(self._nodes.values()) if isinstance(node, Union)]
+
+    def _child(self, schemas: list[Any], field: str) -> Child:
+        """The node for a value that must satisfy all these schemas, from the cache if it is there."""
+        all_parts = _parts.parts_of(schemas, self._root)
+        # A part that only describes, like `{"$ref": ..., "description": ...}`, stays out of the key. Two uses of one
+        # definition then share a node, and each keeps its own description.
+        parts, descriptions = [], []
+        for part in all_parts:
+            if part.keys() <= _NOT_CONSTRAINTS:
+                descriptions.append(describe_annotations(part))
+            else:
+                parts.append(part)
+
+        key = tuple(sorted(map(id, parts)))
+        if key not in self._nodes:
+            if len(self._nodes) > MAX_NODES:
+                raise SchemaError(field, f"takes the schema past {MAX_NODES:,} parts", "split the tool")
+            self._keep_alive.append(parts)
+            node = self._nodes[key] = self._node(key, parts, field)
+            names = [self._definition_names[id(part)] for part in all_parts if id(part) in self._definition_names]
+            if names:
+                node.name = names[0]
+            node.description = join_sentences(*map(describe_annotations, parts), node.description)
+        return Child(self._nodes[key], join_sentences(*descriptions))
+
+    def _node(self, key: _CacheKey, parts: list[Schema], field: str) -> Node:
+        """Decide which kind of node these parts need, and build it."""
+        declared_union = self._find_union(parts)
+        if declared_union:
+            holder, keyword = declared_union
+            return self._union_of_branches(key, parts, holder, keyword, field)
+
+        types = _parts.allowed_types(parts)
+        values = _parts.allowed_values(parts)
+        if values is not None:
+            types = _parts.types_of_values(values, types)
+            if "object" in types or "array" in types:  # Strict mode's enums only hold scalars.
+                return AnyValue([value for value in values if any(_parts.has_type(value, name) for name in types)])
+        if types is None:
+            return self._any_value(parts)
+        if not types:
+            return NoValue(field)
+        if len(types) == 1:
+            return self._node_of_type(key, types[0], parts, field)
+        return self._union_of_types(key, types, parts, field)
+
+    def _find_union(self, parts: list[Schema]) -> tuple[Schema, str] | None:
+        """The part and the keyword of the first `anyOf` or `oneOf` whose branches give the value different forms."""
+        # Beside `properties`, branches mostly say which of the properties go together. That stays one object.
+        if any(part.get("properties") for part in parts):
+            return None
+        for part in parts:
+            for keyword in ("anyOf", "oneOf"):
+                if keyword in part:
+                    branch_parts = _parts.parts_of(part[keyword], self._root)
+                    if any(not _FORM_KEYWORDS.isdisjoint(branch_part) for branch_part in branch_parts):
+                        return part, keyword
         return None
-    common = set.intersection(*(set(map(identity, values)) for values in lists))
-    return list({identity(value): value for value in lists[0] if identity(value) in common}.values())
 
+    def _union_of_branches(self, key: _CacheKey, parts: list[Schema], holder: Schema, keyword: str, field: str) -> Node:
+        """The union `holder[keyword]`. The other constraints go into each branch: A and (B or C) is AB or AC."""
+        union = self._nodes[key] = Union(typed=self._typed)
+        branches = holder[keyword]
+        shared = [self._stripped(part, keyword if part is holder else "") for part in parts]
+        union.branches = [self._child([*shared, branch], field) for branch in branches]
+        if all(isinstance(branch.node, NoValue) for branch in union.branches):
+            return NoValue(field)
+        # The wire schema only has `anyOf`. That says less than `oneOf` when a value could match two branches.
+        if keyword == "oneOf" and not self._typed and not _parts.are_exclusive(branches, self._root):
+            union.description = "Must match exactly one of these forms."
+        return union
 
-def _is(kind: str, value: Any) -> bool:
-    return kind_of(value) == kind or (kind == "integer" and kind_of(value) == "number" and value == int(value))
+    def _stripped(self, part: Schema, dropped: str) -> Schema:
+        """A part's own constraints, less the keyword `dropped`. Always the same object, so that cache keys match."""
+        constraints = {key: value for key, value in part.items() if key != dropped and key not in _NOT_CONSTRAINTS}
+        return self._stripped_parts.setdefault((id(part), dropped), constraints)
+
+    def _union_of_types(self, key: _CacheKey, types: list[str], parts: list[Schema], field: str) -> Union:
+        """The union for a list of types, such as `["string", "null"]`."""
+        union = self._nodes[key] = Union(typed=self._typed)
+        for json_type in types:
+            branch_key = (*key, json_type)
+            branch = self._nodes[branch_key] = self._node_of_type(branch_key, json_type, parts, field)
+            union.branches.append(Child(branch))
+        return union
+
+    def _node_of_type(self, key: _CacheKey, json_type: str, parts: list[Schema], field: str) -> Node:
+        if json_type == "array":
+            node = self._array(key, parts, field)
+        elif json_type != "object":
+            node = self._scalar(json_type, parts)
+        elif _parts.is_map(parts, self._root, typed=self._typed):
+            node = self._map(key, parts, field)
+        else:
+            node = self._object(key, parts, field)
+        node.description = join_sentences(node.description, self._describe_constraints(parts, json_type))
+        return node
+
+    def _describe_constraints(self, parts: list[Schema], json_type: str) -> str:
+        """Sentences for the constraints that strict mode never takes."""
+        keywords = (*_DESCRIBED_CONSTRAINTS, *_DESCRIBED_CONSTRAINTS_BY_TYPE.get(json_type, ()))
+        present = [(keyword, part) for part in parts for keyword in keywords if keyword in part]
+        return join_sentences(*(describe_constraint(keyword, part, self._root) for keyword, part in present))
+
+    def _any_value(self, parts: list[Schema]) -> AnyValue:
+        """A value with no type. It is sent as JSON text, so all its constraints go into the description."""
+        skipped = _NOT_CONSTRAINTS | {"then", "else"}  # Those two are described with their `if`.
+        present = [(keyword, part) for part in parts for keyword in part if keyword not in skipped]
+        node = AnyValue()
+        node.description = join_sentences(
+            *(describe_constraint(keyword, part, self._root) for keyword, part in present)
+        )
+        return node
+
+    def _scalar(self, json_type: str, parts: list[Schema]) -> Node:
+        if self._typed and any(part.get("format") == "decimal" for part in parts):
+            return DecimalText()
+
+        constraints: Schema = {}
+        sentences = []
+        for part in parts:
+            for keyword in _SCALAR_CONSTRAINTS.get(json_type, ()):
+                if keyword not in part:
+                    continue
+                value = part[keyword]
+                # A schema holds each keyword once, so a second, different value has to be described.
+                conflicts = keyword in constraints and constraints[keyword] != value
+                if conflicts or not self._can_send(keyword, value):
+                    sentences.append(describe_constraint(keyword, part, self._root))
+                else:
+                    constraints.setdefault(keyword, value)
+        values = _parts.allowed_values(parts)
+        if values is not None and json_type != "null":
+            constraints["enum"] = [value for value in values if _parts.has_type(value, json_type)]
+
+        node = Scalar(json_type, constraints, typed=self._typed)
+        node.description = join_sentences(*sentences)
+        return node
+
+    def _can_send(self, keyword: str, value: Any) -> bool:
+        """Whether strict mode takes this constraint on a scalar, and gives it the meaning that was declared."""
+        if keyword == "format":
+            return value in FORMATS
+        if keyword == "pattern":
+            # For pydantic \w matches "é". In a JSON Schema it does not, and would keep the model from writing one.
+            changes_meaning = self._typed and re.search(r"\\[wWbB]", value)
+            return is_plain_pattern(value) and not changes_meaning
+        return True
+
+    def _array(self, key: _CacheKey, parts: list[Schema], field: str) -> Node:
+        array = self._nodes[key] = Array(
+            min_items=int(max(part.get("minItems", 0) for part in parts)),
+            max_items=min((int(part["maxItems"]) for part in parts if "maxItems" in part), default=None),
+            unique=any(part.get("uniqueItems") for part in parts),
+        )
+        prefix_length = max(len(part.get("prefixItems", ())) for part in parts)
+        # The index just past the prefix stands for all the items that follow it.
+        for index in range(prefix_length + 1):
+            if array.max_items is not None and index >= array.max_items:
+                break
+            item = self._child(_parts.item_schemas(index, parts), f"{field}[]")
+            if isinstance(item.node, NoValue):  # Nothing can stand here, so the array ends before it.
+                array.max_items = index
+            elif index < prefix_length:
+                array.prefix_items.append(item)
+            else:
+                array.other_items = item
+        if array.max_items is not None and array.min_items > array.max_items:
+            return NoValue(field)
+        return array
+
+    def _object(self, key: _CacheKey, parts: list[Schema], field: str, *, is_root: bool = False) -> Object | NoValue:
+        """An object with every property that any part names, or `NoValue` if a required one cannot be satisfied."""
+        node = self._nodes[key] = Object()
+        node.title = next((part["title"] for part in parts if "title" in part), "")
+        conditional = _parts.conditional_parts(parts, self._root)
+        required = _parts.required_names(parts, self._root)
+
+        names = [name for part in [*parts, *conditional] for name in part.get("properties", ())]
+        names += [name for part in [*parts, *conditional] for name in part.get("required", ())]
+        for name in dict.fromkeys(names):
+            schemas = _parts.property_schemas(name, parts, conditional)
+            child = self._child(schemas, join_field(field, name))
+            if name in required and isinstance(child.node, NoValue):
+                return child.node
+            defaults = [part["default"] for part in _parts.parts_of(schemas, self._root) if "default" in part]
+            node.properties[name] = Property(child, name in required, defaults[0] if defaults else NO_DEFAULT)
+
+        # A union at the root is merged into this one object, so a branch that takes other keys must open it.
+        if _parts.allows_extra_keys(parts, conditional if is_root else []):
+            node.extra = Map()
+            self._fill_map(node.extra, parts, field)
+        return node
+
+    def _map(self, key: _CacheKey, parts: list[Schema], field: str) -> Map:
+        node = self._nodes[key] = Map()
+        self._fill_map(node, parts, field)
+        required = [name for part in parts for name in part.get("required", ())]
+        if required:
+            node.description = f"Needs the keys {', '.join(required)}."
+        return node
+
+    def _fill_map(self, node: Map, parts: list[Schema], field: str) -> None:
+        """Compile the keys and the values of a map."""
+        key_schemas = [_STRING, *(part["propertyNames"] for part in parts if "propertyNames" in part)]
+        value_schemas = _parts.extra_value_schemas(parts)
+        by_pattern = {pattern: sub for part in parts for pattern, sub in part.get("patternProperties", {}).items()}
+        pairing = ""
+        if by_pattern:
+            # All entries share one schema on the wire. So a value may be that of any pattern, and where that leaves a
+            # choice, a sentence says which values go with which keys.
+            branches = list(by_pattern.values())
+            takes_other_keys = bool(value_schemas) and False not in value_schemas
+            if takes_other_keys:
+                branches.append({"allOf": value_schemas})
+            else:
+                key_schemas.append({"pattern": "|".join(by_pattern)})
+            value_schemas = [{"anyOf": branches}]
+            if len(branches) > 1:
+                pairing = describe_constraint("patternProperties", {"patternProperties": by_pattern}, self._root)
+        node.keys = self._child(key_schemas, f"{field}[]")
+        node.values = self._child(value_schemas, f"{field}[]")
+        node.values.description = join_sentences(node.values.description, pairing)

@@ -1,116 +1,151 @@
-"""The nodes for arrays, maps and objects."""
+"""The nodes for arrays, maps and objects.
+
+Strict mode has no tuples, no maps and no optional properties. So these nodes give the model another form, the wire
+form, and `decode` turns it back into the shape that the developer declared:
+
+    What is declared                    Declared shape           Wire form
+    a map                               {"lang": "fr"}           [{"key": "lang", "value": "fr"}]
+    an optional property, left out      {}                       {"note": null}
+    an optional property, set to null   {"note": null}           {"note": {"value": null}}
+    properties, and other keys too      {"id": 1, "lang": "fr"}  {"id": 1, "additional_properties": [{"key": ...}]}
+
+With `wire=True`, `decode` takes either column. With `wire=False`, it takes the declared shape only.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from callwarden.schema._errors import Invalid, clip, quote
-from callwarden.schema._json import identity
-from callwarden.schema._leaves import Emit, Free, Never, Node, Seen, Slot, any_of, closed, described, or_null
+from callwarden.schema._builders import any_of, closed_object, described, or_null, without_description
+from callwarden.schema._errors import Invalid, UnknownKey, clip, quote
+from callwarden.schema._json import equality_key
+from callwarden.schema._leaves import NoValue
+from callwarden.schema._node import Child, Memo, Node, WriteChild
 from callwarden.schema._normal import Schema
-from callwarden.schema._words import choices, phrase
+from callwarden.schema._words import choices_phrase, constraint_phrase
 
 NO_DEFAULT: Any = object()
+"""Stands for a missing default, since None is a default like any other."""
 
 
 class Array(Node):
-    """A list or a tuple. Strict mode has no tuples: each item may be any of their types, and words give the order."""
+    """A list or a tuple.
 
-    kind = "array"
+    On the wire each item of a tuple may have any of the tuple's types, and the description gives their order.
+    `decode` checks them by position.
+    """
 
-    def __init__(self, least: int, most: int | None, unique: bool) -> None:
-        self.least = least
-        self.most = most
+    json_type = "array"
+
+    def __init__(self, min_items: int, max_items: int | None, unique: bool) -> None:
+        self.min_items = min_items
+        self.max_items = max_items
         self.unique = unique
-        self.first: list[Slot] = []
-        self.rest: Slot | None = None
+        self.prefix_items: list[Child] = []
+        """The items of a tuple, by position."""
+        self.other_items: Child | None = None
+        """Every item after those. None when there can be none."""
 
-    def slots(self) -> Sequence[Slot]:
-        return [*self.first, self.rest] if self.rest else self.first
+    def children(self) -> Sequence[Child]:
+        return [*self.prefix_items, self.other_items] if self.other_items else self.prefix_items
 
-    def at(self, index: int) -> Node:
-        return self.first[index].node if index < len(self.first) else self.rest.node if self.rest else Never("")
+    def item_node(self, index: int) -> Node:
+        if index < len(self.prefix_items):
+            return self.prefix_items[index].node
+        return self.other_items.node if self.other_items else NoValue()
 
-    def wire(self, emit: Emit) -> Schema:
-        items = [emit(slot) for slot in self.slots()]
+    def wire_schema(self, write_child: WriteChild) -> Schema:
+        items = [write_child(child) for child in self.children()]
+        # Strict mode wants `items` even on an array that must be empty.
         schema: Schema = {"type": "array", "items": any_of(items or [{"type": "null"}])}
-        if self.least:
-            schema["minItems"] = self.least
-        if self.most is not None:
-            schema["maxItems"] = self.most
-        if not self.first or all(item == items[0] for item in items):
+        if self.min_items:
+            schema["minItems"] = self.min_items
+        if self.max_items is not None:
+            schema["maxItems"] = self.max_items
+        if not self.prefix_items or all(item == items[0] for item in items):
             return schema
-        order = "; ".join(slot.node.expected for slot in self.first)
-        rest = f"; then each {self.rest.node.expected}" if self.rest else ""
-        return described(schema, after=f"In order: {order}{rest}.")
+        order = "; ".join(child.node.expected for child in self.prefix_items)
+        if self.other_items:
+            order += f"; then each {self.other_items.node.expected}"
+        return described(schema, after=f"In order: {order}.")
 
-    def decode(self, value: Any, wire: bool, seen: Seen) -> Any:
+    def decode(self, value: Any, wire: bool, memo: Memo) -> Any:
         if type(value) is not list:
             raise Invalid("expected an array")
-        if len(value) < self.least:
-            raise Invalid(f"expected {phrase('minItems', self.least)}")
-        if self.most is not None and len(value) > self.most:
-            raise Invalid(f"expected {phrase('maxItems', self.most)}")
-        items: list[Any] = []
-        try:
-            for index, item in enumerate(value):
-                items.append(self.at(index).decode(item, wire, seen))
-        except Invalid as error:
-            raise error.under(len(items)) from None
-        if self.unique and len(set(map(identity, items))) < len(items):
+        if len(value) < self.min_items:
+            raise Invalid(f"expected {constraint_phrase('minItems', self.min_items)}")
+        if self.max_items is not None and len(value) > self.max_items:
+            raise Invalid(f"expected {constraint_phrase('maxItems', self.max_items)}")
+        items = []
+        for index, item in enumerate(value):
+            try:
+                items.append(self.item_node(index).decode(item, wire, memo))
+            except Invalid as error:
+                raise error.under(index) from None
+        if self.unique and len(set(map(equality_key, items))) < len(items):
             raise Invalid("expected no repeated item")
         return items
 
     def encode(self, value: Any) -> Any:
-        return [self.at(index).encode(item) for index, item in enumerate(value)]
+        return [self.item_node(index).encode(item) for index, item in enumerate(value)]
 
 
 class Map(Node):
-    """An object with free keys, which travels as a list of entries."""
+    """An object whose keys the model chooses. It is sent as a list of entries."""
 
-    kind = "object"
+    json_type = "object"
     expected = 'a list of {"key", "value"} entries'
-    keys: Slot
-    values: Slot
+    # The compiler sets these after it makes the node, since they may lead back to it.
+    keys: Child
+    values: Child
 
-    def slots(self) -> Sequence[Slot]:
+    def children(self) -> Sequence[Child]:
         return self.keys, self.values
 
-    def wire(self, emit: Emit) -> Schema:
-        entry = closed({"key": emit(self.keys), "value": emit(self.values)})
+    def wire_schema(self, write_child: WriteChild) -> Schema:
+        entry = closed_object({"key": write_child(self.keys), "value": write_child(self.values)})
         return {"type": "array", "items": entry, "description": "A map, as entries with distinct keys."}
 
-    def decode(self, value: Any, wire: bool, seen: Seen) -> Any:
+    def decode(self, value: Any, wire: bool, memo: Memo) -> Any:
         if type(value) is dict:
-            return {key: self.member(key, member, wire, seen) for key, member in value.items()}
-        if not (wire and type(value) is list):
-            raise Invalid(f"expected {self.expected if wire else 'an object'}")
+            return {key: self.decode_member(key, member, wire, memo) for key, member in value.items()}
+        if not wire:
+            raise Invalid("expected an object")
+        if type(value) is not list:
+            raise Invalid(f"expected {self.expected}")
+
         members = {}
         for index, entry in enumerate(value):
-            if type(entry) is not dict or entry.keys() != {"key", "value"} or type(key := entry["key"]) is not str:
+            is_entry = type(entry) is dict and entry.keys() == {"key", "value"} and type(entry["key"]) is str
+            if not is_entry:
                 raise Invalid('expected an entry with a string "key" and a "value"', (index,))
+            key = entry["key"]
             if key in members:
                 raise Invalid("this key is repeated", (key,))
-            self._check(key, seen)
+            self._check_key(key, memo)
             try:
-                members[key] = self.values.node.decode(entry["value"], wire, seen)
+                members[key] = self.values.node.decode(entry["value"], wire, memo)
             except Invalid as error:
                 raise error.under(key) from None
         return members
 
-    def member(self, key: str, value: Any, wire: bool, seen: Seen) -> Any:
-        """A member of a map sent in its declared shape, where "75001" is text and not JSON for a number."""
-        self._check(key, seen)
-        read = self.values.node.attempt(value, False, seen)
-        if wire and isinstance(read, Invalid):
-            read = self.values.node.attempt(value, True, seen)
-        if isinstance(read, Invalid):
-            raise read.under(key)
-        return read
+    def decode_member(self, key: str, value: Any, wire: bool, memo: Memo) -> Any:
+        """Decode one member of a map that came as an object, and not as entries.
 
-    def _check(self, key: str, seen: Seen) -> None:
+        Its sender is not following the wire schema, so here the declared shape is tried first. In `{"zip": "75001"}`
+        the value then stays a string, where the wire form would read it as JSON text for a number.
+        """
+        self._check_key(key, memo)
+        decoded = self.values.node.try_decode(value, False, memo)
+        if wire and isinstance(decoded, Invalid):
+            decoded = self.values.node.try_decode(value, True, memo)
+        if isinstance(decoded, Invalid):
+            raise decoded.under(key)
+        return decoded
+
+    def _check_key(self, key: str, memo: Memo) -> None:
         try:
-            self.keys.node.decode(key, False, seen)
+            self.keys.node.decode(key, False, memo)
         except Invalid as error:
             raise Invalid(f"as a key, {error.problem}", (key,)) from None
 
@@ -120,109 +155,143 @@ class Map(Node):
 
 @dataclass
 class Property:
-    slot: Slot
+    """One named property of an object. On the wire an optional one is required, and null means "left out"."""
+
+    child: Child
     required: bool
     default: Any = NO_DEFAULT
-    boxed: bool = False
-    """Null and absent differ, so a value travels as {"value": ...} and a bare null means absent."""
-    is_tag: bool = False
-    """Tells the branches of a union apart, so the wire asks for it even when it has a default."""
+    wrapped: bool = False
+    """Its value is sent as `{"value": ...}`, because null is one of its values and does not mean "left out"."""
+    always_sent: bool = False
+    """It has a default, but it is the discriminator of a union, so the model must send it all the same."""
 
-    def wire(self, emit: Emit) -> Schema:
-        schema = emit(self.slot)
-        if self.required or self.is_tag:
+    def wire_schema(self, write_child: WriteChild) -> Schema:
+        schema = write_child(self.child)
+        if self.required or self.always_sent:
             return schema
-        known = self.default is not NO_DEFAULT and self.default is not None
-        default = f"the default, {clip(quote(self.default), 200)}" if known else ""
-        if not self.boxed:
-            return described(or_null(schema), after=default and f"Null means {default}.")
-        bare = {keyword: value for keyword, value in schema.items() if keyword != "description"}
-        words = f'Null {f"means {default}" if known else "leaves it out"}; {{"value": null}} sets it to null.'
-        return described(or_null(closed({"value": bare})), before=schema.get("description", ""), after=words)
 
-    def unbox(self, value: Any, seen: Seen) -> Any:
-        readings = [value["value"], value] if type(value) is dict and value.keys() == {"value"} else [value]
-        errors = []
-        for reading in readings:
-            read = self.slot.node.attempt(reading, True, seen)
-            if not isinstance(read, Invalid):
-                return read
-            errors.append(read)
-        raise errors[0]
+        null_means_default = ""
+        if self.default is not NO_DEFAULT and self.default is not None:
+            null_means_default = f"Null means the default, {clip(quote(self.default), 200)}"
+        if not self.wrapped:
+            return described(or_null(schema), after=f"{null_means_default}." if null_means_default else "")
+
+        wrapper = closed_object({"value": without_description(schema)})
+        about_null = null_means_default or "Null leaves it out"
+        explanation = f'{about_null}; {{"value": null}} sets it to null.'
+        return described(or_null(wrapper), before=schema.get("description", ""), after=explanation)
+
+    def decode_wrapped(self, value: Any, memo: Memo) -> Any:
+        """Decode `{"value": ...}`, or a value that came without its wrapper."""
+        node = self.child.node
+        has_wrapper = type(value) is dict and value.keys() == {"value"}
+        decoded = node.try_decode(value["value"] if has_wrapper else value, True, memo)
+        if not isinstance(decoded, Invalid):
+            return decoded
+        if has_wrapper:  # It may be no wrapper, but an object whose one key happens to be "value".
+            as_whole = node.try_decode(value, True, memo)
+            if not isinstance(as_whole, Invalid):
+                return as_whole
+        raise decoded
+
+    def encode(self, given: Any) -> Any:
+        """The wire form of its value. `given` is `NO_DEFAULT` when the property is left out."""
+        if given is NO_DEFAULT and self.always_sent:
+            given = self.default
+        same_as_left_out = given is None and not self.required and self.default is None
+        if given is NO_DEFAULT or same_as_left_out:
+            return None
+        encoded = self.child.node.encode(given)
+        return {"value": encoded} if self.wrapped else encoded
 
 
 class Object(Node):
-    """An object with named properties. Any others that it allows travel as entries under `extra_key`."""
+    """An object with named properties. Other keys are refused unless the schema explicitly allows them."""
 
-    kind = "object"
+    json_type = "object"
 
     def __init__(self) -> None:
         self.title = ""
+        """The schema's title. For a Python class, this is its name."""
         self.properties: dict[str, Property] = {}
-        self.required: frozenset[str] = frozenset()
         self.extra: Map | None = None
-        self.extra_key = "additional_properties"
+        """The other keys, if it allows any."""
+        self._extra_name = "additional_properties"
+        """The wire property that holds the other keys, as entries."""
+        self._required: frozenset[str] = frozenset()
 
-    def settle(self) -> None:
-        """Decide what depends on other nodes, which a recursive schema completes late."""
-        self.required = frozenset(name for name, member in self.properties.items() if member.required)
-        for member in self.properties.values():
-            node = member.slot.node
-            is_text = isinstance(getattr(node, "free", None) or node, Free)  # There, "null" is not null.
-            member.boxed = not member.required and node.nullable and not is_text and member.default is not None
-        while self.extra_key in self.properties:
-            self.extra_key += "_"
+    def finish(self) -> None:
+        """Decide what depends on the children. In a recursive schema they are complete only when the graph is."""
+        self._required = frozenset(name for name, prop in self.properties.items() if prop.required)
+        for prop in self.properties.values():
+            node = prop.child.node
+            null_differs_from_absent = not prop.required and node.nullable and prop.default is not None
+            # JSON text needs no wrapper: its null is the string "null".
+            prop.wrapped = null_differs_from_absent and not node.is_json_text
+        while self._extra_name in self.properties:
+            self._extra_name += "_"
 
-    def slots(self) -> Sequence[Slot]:
-        return [*(member.slot for member in self.properties.values()), *(self.extra.slots() if self.extra else ())]
+    def children(self) -> Sequence[Child]:
+        named = [prop.child for prop in self.properties.values()]
+        return [*named, *self.extra.children()] if self.extra else named
 
-    def wire(self, emit: Emit) -> Schema:
-        properties = {name: member.wire(emit) for name, member in self.properties.items()}
+    def wire_schema(self, write_child: WriteChild) -> Schema:
+        properties = {name: prop.wire_schema(write_child) for name, prop in self.properties.items()}
         if self.extra:
-            properties[self.extra_key] = described(or_null(self.extra.wire(emit)), before="Any other properties.")
-        return closed(properties)
+            entries = or_null(self.extra.wire_schema(write_child))
+            properties[self._extra_name] = described(entries, before="Any other properties.")
+        return closed_object(properties)
 
-    def decode(self, value: Any, wire: bool, seen: Seen) -> Any:
+    def decode(self, value: Any, wire: bool, memo: Memo) -> Any:
         if type(value) is not dict:
             raise Invalid("expected an object")
         members = {}
         for name, sent in value.items():
-            if (member := self.properties.get(name)) is None:
-                others = self._others(name, sent, wire, seen)
-                if clash := [key for key in others if key in self.properties or (key != name and key in value)]:
-                    raise Invalid("this key is repeated", (clash[0],))
-                members.update(others)
-            elif sent is not None or member.required or (not wire and member.slot.node.nullable):
-                try:
-                    boxed = wire and member.boxed
-                    members[name] = member.unbox(sent, seen) if boxed else member.slot.node.decode(sent, wire, seen)
-                except Invalid as error:
-                    raise error.under(name) from None
-        if not members.keys() >= self.required:
-            raise self._missing(members)
+            prop = self.properties.get(name)
+            if prop is None:
+                members.update(self._decode_extra(name, value, wire, memo))
+                continue
+            # Null means "left out" on the wire, and also in the declared shape if it could mean nothing else.
+            if sent is None and not prop.required and (wire or not prop.child.node.nullable):
+                continue
+            try:
+                if wire and prop.wrapped:
+                    members[name] = prop.decode_wrapped(sent, memo)
+                else:
+                    members[name] = prop.child.node.decode(sent, wire, memo)
+            except Invalid as error:
+                raise error.under(name) from None
+        if not members.keys() >= self._required:
+            raise self._missing_error(members)
         return members
 
-    def _others(self, name: str, sent: Any, wire: bool, seen: Seen) -> Any:
+    def _decode_extra(self, name: str, value: dict[str, Any], wire: bool, memo: Memo) -> dict[str, Any]:
+        """The members that `value[name]` stands for, where `name` is not a declared property."""
         if self.extra is None:
-            known = f"expected {choices(self.properties)}" if self.properties else "none is expected"
-            raise Invalid(f"unknown key; {known}", (name,))
-        if wire and name == self.extra_key and (sent is None or type(sent) is list):
-            return self.extra.decode(sent or [], wire, seen)
-        return {name: self.extra.member(name, sent, wire, seen)}
+            hint = f"expected {choices_phrase(self.properties)}" if self.properties else "none is expected"
+            raise UnknownKey(f"unknown key; {hint}", (name,))
+        sent = value[name]
+        holds_entries = wire and name == self._extra_name and (sent is None or type(sent) is list)
+        if not holds_entries:
+            return {name: self.extra.decode_member(name, sent, wire, memo)}
 
-    def _missing(self, members: dict[str, Any]) -> Invalid:
-        first, *others = (name for name in self.properties if name in self.required and name not in members)
-        also = f" (also missing: {', '.join(others)})" if others else ""
-        return Invalid(f"is missing; expected {self.properties[first].slot.node.expected}{also}", (first,))
+        members: dict[str, Any] = self.extra.decode(sent or [], wire, memo)
+        for key in members:
+            # An entry must not stand in for a declared property, whose schema it has not been checked against.
+            if key in self.properties or (key != name and key in value):
+                raise Invalid("this key is repeated", (key,))
+        return members
+
+    def _missing_error(self, members: dict[str, Any]) -> Invalid:
+        first, *others = (name for name in self.properties if name in self._required and name not in members)
+        problem = f"is missing; expected {self.properties[first].child.node.expected}"
+        if others:
+            problem += f" (also missing: {', '.join(others)})"
+        return Invalid(problem, (first,))
 
     def encode(self, value: Any) -> Any:
-        sent: dict[str, Any] = {}
-        for name, member in self.properties.items():
-            given = value.get(name, member.default if member.is_tag else NO_DEFAULT)
-            if given is NO_DEFAULT or (given is None and not member.required and member.default is None):
-                sent[name] = None
-            else:
-                encoded = member.slot.node.encode(given)
-                sent[name] = {"value": encoded} if member.boxed else encoded
+        named = {name: prop.encode(value.get(name, NO_DEFAULT)) for name, prop in self.properties.items()}
         others = {name: member for name, member in value.items() if name not in self.properties}
-        return sent | ({self.extra_key: self.extra.encode(others)} if self.extra else others)
+        if self.extra:
+            return named | {self._extra_name: self.extra.encode(others)}
+        return named | others

@@ -1,13 +1,20 @@
-"""What can be wrong with a schema, and with a value."""
+"""The errors for a bad schema and for a bad value, and the helpers that keep their messages short and printable."""
 
 import json
-from typing import Any
+from typing import Any, TypeAlias
 
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+ValuePath: TypeAlias = tuple[str | int, ...]
+"""The keys and indexes that lead to a value: `("lines", 0, "sku")` is shown as `lines[0].sku`."""
+
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class SchemaError(Exception):
-    """A schema that cannot be used. `field` is a dotted path, empty for the schema as a whole."""
+    """A schema that cannot be used, which is the developer's mistake.
+
+    It reads as one sentence: "field order.id has no type; give it one." `field` is a dotted path, and is empty when
+    the problem is with the schema as a whole.
+    """
 
     def __init__(self, field: str, problem: str, fix: str) -> None:
         super().__init__(field, problem, fix)
@@ -16,39 +23,57 @@ class SchemaError(Exception):
         self.fix = fix
 
     def __str__(self) -> str:
-        return f"{f'field {self.field}' if self.field else 'the schema'} {self.problem}; {self.fix}."
+        subject = f"field {self.field}" if self.field else "the schema"
+        return f"{subject} {self.problem}; {self.fix}."
 
 
 class Invalid(Exception):
-    """A value that does not fit its schema. The text names the place and never quotes the value."""
+    """A value that does not fit its schema, which is the model's mistake.
 
-    def __init__(self, problem: str, path: tuple[str | int, ...] = ()) -> None:
+    It reads as "lines[0].sku: expected a string". It never quotes the value, which may be private.
+    """
+
+    def __init__(self, problem: str, path: ValuePath = ()) -> None:
         self.problem = problem
         self.path = path
 
     def under(self, step: str | int) -> "Invalid":
-        return Invalid(self.problem, (step, *self.path))
+        """The same error, seen from the object or array that holds the value at this key or index."""
+        return type(self)(self.problem, (step, *self.path))
 
     def __str__(self) -> str:
-        steps = (f"[{s}]" if isinstance(s, int) else f".{clip(quote(s)[1:-1], 60)}" for s in self.path)
-        place = "".join(steps).removeprefix(".")
+        place = "".join(map(_format_step, self.path)).removeprefix(".")
         if len(place) > 160:
             place = f"{place[:60]}…{place[-100:]}"
         return f"{place or 'arguments'}: {clip(self.problem, 400)}"
 
 
+class UnknownKey(Invalid):
+    """An object has a key that its schema does not declare."""
+
+
 class TooLarge(Exception):
-    """A value past a limit of size, depth or work."""
+    """A value that is too long, too deep or too costly to check."""
+
+
+def _format_step(step: str | int) -> str:
+    if isinstance(step, int):
+        return f"[{step}]"
+    # The model chooses the keys, so they may be very long or hold control characters.
+    escaped = quote(step)[1:-1]
+    return f".{clip(escaped, 60)}"
 
 
 def clip(text: str, length: int) -> str:
+    """The text, cut to at most `length` characters. An ellipsis marks the cut."""
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def quote(value: Any) -> str:
-    """Compact JSON that is safe to send and to print: a lone surrogate, which UTF-8 refuses, becomes its escape."""
-    return _compact(value).encode(errors="backslashreplace").decode()
+    """Compact JSON that is safe to send and to print. A lone surrogate, which UTF-8 refuses, is written escaped."""
+    return _compact_json(value).encode(errors="backslashreplace").decode()
 
 
-def child(field: str, name: str) -> str:
-    return f"{field}.{name}" if field else name
+def join_field(parent: str, name: str) -> str:
+    """The dotted path of a property. The root's own path is empty."""
+    return f"{parent}.{name}" if parent else name

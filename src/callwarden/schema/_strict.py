@@ -1,77 +1,95 @@
-"""A declared JSON Schema as one that strict mode takes, and the way between their values."""
+"""The way into this package: converts a declared JSON Schema for strict mode, and converts arguments back.
 
-from collections import Counter
+In strict mode the API holds the model to the schema, but takes only a small part of JSON Schema: every property must
+be required and every object closed. So the model is sent another schema with the same meaning, the *wire* schema, and
+what it answers is decoded into the shape that the developer declared.
+
+    strict = to_strict({"type": "object", "properties": {"limit": {"type": "integer"}}})
+    strict.schema["properties"]      # {"limit": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}
+    strict.decode({"limit": None})   # {}
+    strict.encode({})                # {"limit": None}
+
+`Reader` does the checking alone, for a tool whose schema is sent as it was declared.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from callwarden.schema._compile import Compiler
 from callwarden.schema._containers import Object
+from callwarden.schema._cost import can_multiply_steps, validation_steps
 from callwarden.schema._errors import SchemaError, TooLarge
-from callwarden.schema._leaves import Node, Scalar, Slot, described
+from callwarden.schema._node import Node
 from callwarden.schema._normal import Schema, copied, normalise
 from callwarden.schema._rules import strict_faults
-from callwarden.schema._unions import Union, work
+from callwarden.schema._unions import Union
 from callwarden.schema._validator import Validator
+from callwarden.schema._writer import write_wire_schema
 
 __all__ = ["Reader", "SchemaError", "Strict", "to_strict"]
 
-MAX_WORK = 250_000  # Steps of pydantic, which takes exponential time on nested unions whose branches look alike.
+MAX_VALIDATION_STEPS = 250_000  # pydantic takes exponential time on nested unions whose branches look alike.
 
 
 class Reader:
-    """Checks parsed values against a declared schema, whose objects count as closed unless they say otherwise.
+    """Checks parsed values against a declared schema. Raises `SchemaError` if the schema cannot be used.
 
-    With `typed`, the schema comes from Python types: their own validator follows, so only shapes are checked here.
+    Unlike in plain JSON Schema, an object that names its properties refuses other keys unless it says otherwise.
+
+    `typed` says that the schema comes from Python types. The caller then passes the decoded value to pydantic, so the
+    full JSON Schema validation is left out here.
     """
 
-    _wire = False
+    _accepts_wire_form = False
 
     def __init__(self, schema: Schema, *, typed: bool = False) -> None:
         if not isinstance(schema, dict):
             raise SchemaError("", "is not an object", 'write {"type": "object", "properties": {...}}')
-        with _bounded():
+        with _recursion_as_schema_error():
             normal = normalise(schema)
             self._validator = None if typed else Validator(normal)
             compiler = Compiler(normal, typed=typed)
             self._root = compiler.run()
-        unions = [node for node in compiler.nodes.values() if isinstance(node, Union)]
-        self.steers = any(union.steers for union in unions)
-        """Whether some objects come out as `Chosen`."""
-        self._forks = typed and any(len(u.by_kind.get(kind, ())) > 1 for u in unions for kind in ("object", "array"))
+        unions = compiler.unions()
+        self.labels_objects = any(union.labels_objects for union in unions)
+        """Whether `decode` labels some objects with the class that they matched in a union, for pydantic to build."""
+        self._may_be_costly = typed and any(map(can_multiply_steps, unions))
 
     def decode(self, value: Any) -> dict[str, Any]:
         """The declared shape of a parsed value, as a new object. Raises `Invalid` or `TooLarge`."""
-        declared: dict[str, Any] = self._root.decode(value, self._wire, {})
-        if self._forks and work(self._root, declared, {}) > MAX_WORK:
+        declared: dict[str, Any] = self._root.decode(value, self._accepts_wire_form, {})
+        if self._may_be_costly and validation_steps(self._root, declared, {}) > MAX_VALIDATION_STEPS:
             raise TooLarge("The arguments nest too many alternatives to be checked; send a flatter value.")
         if self._validator:
             self._validator.check(declared)
         return declared
 
     def has(self, path: list[str]) -> bool:
-        """Whether these property names can lead to a value."""
+        """Whether the schema declares a nested property, such as `["order", "id"]`. One branch of a union is enough."""
         nodes: list[Node] = [self._root]
         for name in path:
-            nodes = [s.node for n in nodes for s in (n.branches if isinstance(n, Union) else [Slot(n)])]
-            nodes = [n.properties[name].slot.node for n in nodes if isinstance(n, Object) and name in n.properties]
+            objects = [found for node in nodes for found in _objects_of(node)]
+            nodes = [node.properties[name].child.node for node in objects if name in node.properties]
         return bool(nodes)
 
 
 class Strict(Reader):
-    """A reader that tries the wire form of each value first. `schema` is the wire schema."""
+    """A schema converted for strict mode. `decode` takes the wire form of each value, or else its declared shape."""
 
-    _wire = True
+    _accepts_wire_form = True
 
     def __init__(self, schema: Schema, *, typed: bool = False) -> None:
         super().__init__(schema, typed=typed)
-        with _bounded():
-            self.schema: Schema = _Writer(self._root).run()
-        if faults := strict_faults(self.schema):
+        with _recursion_as_schema_error():
+            self.schema: Schema = write_wire_schema(self._root)
+            """The wire schema."""
+        faults = strict_faults(self.schema)
+        if faults:
             raise faults[0]
 
     def encode(self, value: dict[str, Any]) -> dict[str, Any]:
-        """The wire form of a value that is valid in its declared shape."""
+        """The wire form of a value that is valid in its declared shape: what a model would send for it."""
         encoded: dict[str, Any] = self._root.encode(copied(value))
         return encoded
 
@@ -81,44 +99,16 @@ def to_strict(schema: Schema, *, typed: bool = False) -> Strict:
     return Strict(schema, typed=typed)
 
 
+def _objects_of(node: Node) -> list[Object]:
+    """The node if it is an object, or the objects among its branches if it is a union."""
+    nodes = [branch.node for branch in node.branches] if isinstance(node, Union) else [node]
+    return [candidate for candidate in nodes if isinstance(candidate, Object)]
+
+
 @contextmanager
-def _bounded() -> Iterator[None]:
+def _recursion_as_schema_error() -> Iterator[None]:
+    """A flat list of definitions can still refer from one to the next deeply enough to exhaust the stack."""
     try:
         yield
     except RecursionError:
         raise SchemaError("", "nests its references too deeply", "flatten it") from None
-
-
-class _Writer:
-    """Writes a graph as a schema. What is large and used twice, recursion included, goes into `$defs`."""
-
-    def __init__(self, root: Node) -> None:
-        self.root = root
-        self.uses: Counter[Node] = Counter()
-        self.names: dict[Node, str] = {}
-        self.defs: Schema = {}
-
-    def run(self) -> Schema:
-        waiting = [self.root]
-        for node in waiting:  # Grows as it goes.
-            for slot in node.slots():
-                self.uses[slot.node] += 1
-                waiting += [slot.node] if self.uses[slot.node] == 1 else []
-        schema = self.write(self.root)
-        return {**schema, "$defs": self.defs} if self.defs else schema
-
-    def write(self, node: Node) -> Schema:
-        return described(node.wire(self.emit), before=node.words)
-
-    def emit(self, slot: Slot) -> Schema:
-        node = slot.node
-        is_large = node.slots() or (isinstance(node, Scalar) and len(node.values or ()) > 8)
-        if self.uses[node] < 2 or not is_large:
-            return described(self.write(node), before=slot.words)
-        if node not in self.names:
-            name = node.name
-            while name in self.defs:
-                name = f"{node.name}_{len(self.defs)}" if name == node.name else f"{name}_"
-            self.names[node], self.defs[name] = name, {}
-            self.defs[name] = self.write(node)
-        return described({"$ref": f"#/$defs/{self.names[node]}"}, before=slot.words)

@@ -76,7 +76,7 @@ class TypedParameters(Parameters):
         self._types = Types(fields, namespace)
         self._docstring = docstring
         super().__init__(self._types.schema, strict=strict)
-        if self._reader.steers:
+        if self._reader.labels_objects:
             self._types.follow_choices()
 
     @cached_property
@@ -132,7 +132,7 @@ class Shape:
         self._wrapped = "properties" not in body
         self._strict = Strict(whole if self._wrapped else {**inner, "$defs": whole.get("$defs", {})}, typed=True)
         self.wire = self._strict.schema
-        if self._strict.steers:
+        if self._strict.labels_objects:
             self._types.follow_choices()
 
     @classmethod

@@ -11,7 +11,7 @@ from typing_extensions import ParamSpec, TypeVar
 
 from callwarden.schema._definitions import read_definition
 from callwarden.schema._errors import SchemaError
-from callwarden.schema._rules import wire_name
+from callwarden.schema._names import wire_name
 from callwarden.schema._strict import Strict
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Read, Write, check_count, check_seconds

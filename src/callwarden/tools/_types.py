@@ -16,10 +16,10 @@ from pydantic_core import SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
 from callwarden.schema._errors import Invalid, SchemaError, clip, quote
-from callwarden.schema._leaves import DECIMAL
+from callwarden.schema._leaves import DECIMAL_PATTERN
 from callwarden.schema._normal import Schema
-from callwarden.schema._unions import Chosen
-from callwarden.schema._words import phrase, sentences
+from callwarden.schema._unions import LabelledObject
+from callwarden.schema._words import constraint_phrase, join_sentences
 from callwarden.tools._values import alias, plain
 
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
@@ -51,7 +51,9 @@ class _Generator(GenerateJsonSchema):
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         given: Mapping[str, Any] = schema
         limits = [
-            phrase(name, given[key]) for key, name in (_BOUNDS | {"multiple_of": "multipleOf"}).items() if key in given
+            constraint_phrase(name, given[key])
+            for key, name in (_BOUNDS | {"multiple_of": "multipleOf"}).items()
+            if key in given
         ]
         limits += [
             f"at most {given[key]} {unit}"
@@ -59,7 +61,7 @@ class _Generator(GenerateJsonSchema):
             if key in given
         ]
         words = f"Expects {', '.join(limits)}." if limits else ""
-        return _noted({"type": "string", "format": "decimal", "pattern": DECIMAL}, words)
+        return _noted({"type": "string", "format": "decimal", "pattern": DECIMAL_PATTERN}, words)
 
     def date_schema(self, schema: core_schema.DateSchema) -> Schema:
         return _noted(super().date_schema(schema), _moment_limits(schema))
@@ -105,8 +107,10 @@ def _noted(schema: Schema, words: str) -> Schema:
 
 
 def _moment_limits(schema: Mapping[str, Any]) -> str:
-    limits = [f"Expects {phrase(name, plain(schema[key]))}." for key, name in _BOUNDS.items() if key in schema]
-    return sentences(*limits, f"Must be in the {schema['now_op']}." if "now_op" in schema else "")
+    limits = [
+        f"Expects {constraint_phrase(name, plain(schema[key]))}." for key, name in _BOUNDS.items() if key in schema
+    ]
+    return join_sentences(*limits, f"Must be in the {schema['now_op']}." if "now_op" in schema else "")
 
 
 class Types:
@@ -145,7 +149,7 @@ class Types:
 
 
 def _steered(schema: Any, shared: dict[str, Any]) -> Any:
-    """A copy of a core schema whose plain unions first ask a `Chosen` value for its class."""
+    """A copy of a core schema whose plain unions first ask a `LabelledObject` value for its class."""
     if type(schema) in (list, tuple):
         return type(schema)(_steered(member, shared) for member in schema)
     if type(schema) is not dict:
@@ -158,7 +162,7 @@ def _steered(schema: Any, shared: dict[str, Any]) -> Any:
     by_title = {title: branch for branch in branches if (title := _title(branch, shared))}
 
     def choose(value: Any) -> str:
-        return value.title if isinstance(value, Chosen) and value.title in by_title else ""
+        return value.title if isinstance(value, LabelledObject) and value.title in by_title else ""
 
     reference = copy.pop("ref", None)
     return core_schema.tagged_union_schema({**by_title, "": copy}, choose, ref=reference)

@@ -12,7 +12,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from callwarden.integrations.mcp._link import Link, Listing, Unusable
 from callwarden.runtime._events import logger
-from callwarden.schema._rules import wire_name
+from callwarden.schema._names import wire_name
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Read, Write
 from callwarden.tools._errors import DefinitionError, ToolError, refusal, returned_failure
