@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from support.command import callwarden
 
-from callwarden.cli._common import InputError
 from callwarden.cli._contracts import load_contracts
+from callwarden.cli._errors import InputError
 from callwarden.contracts._diff import diff
 from callwarden.contracts._lint import RULES, lint
 

@@ -19,8 +19,8 @@ from support.operations import HOSTILE, Books
 
 from callwarden import Caller
 from callwarden.cli._app import main
-from callwarden.cli._common import InputError
 from callwarden.cli._durations import parse_duration
+from callwarden.cli._errors import InputError
 from callwarden.testing import ScriptedModel
 
 TARGET = f"{operations.__file__}:tools"

@@ -15,7 +15,7 @@ from support.console import serving, shop_day
 from support.operations import HOSTILE, Books
 
 from callwarden import Call, Caller, Retry, Runtime, Write, tool
-from callwarden.console._app import CARDS, LINES, ROWS
+from callwarden.console._app import INBOX_CARDS, LIST_ROWS, RUN_LINES
 from callwarden.testing import ScriptedModel
 
 
@@ -210,7 +210,7 @@ def test_a_mangled_address_gets_a_plain_page(books, web):
 
 
 def test_pages_hold_every_operation_once_and_filter_by_state(books, web):
-    done, pending = books.noted(), [books.pending() for _ in range(ROWS + 2)]
+    done, pending = books.noted(), [books.pending() for _ in range(LIST_ROWS + 2)]
 
     def listed(page):
         return re.findall(r'href="/operations/(op_\w+)\?', page.text)
@@ -220,7 +220,7 @@ def test_pages_hold_every_operation_once_and_filter_by_state(books, web):
     assert listed(first) + listed(second) == [*pending[::-1], done] and not web.follow(second, "Next page")
     assert listed(web.follow(first, "Succeeded")) == [done]
     inbox = web.get("/")
-    assert f"Awaiting approval {CARDS}+" in words(inbox)
+    assert f"Awaiting approval {INBOX_CARDS}+" in words(inbox)
     assert listed(inbox) + listed(web.follow(inbox, "See the later ones")) == pending
 
 
@@ -236,7 +236,7 @@ def test_a_run_of_an_own_loop_shows_its_operations_and_is_found_by_id(books, web
 
 
 def test_a_long_run_with_broken_calls_is_paged(books, web):
-    with ScriptedModel([("missing", '{"cut": ')] * (LINES // 2 + 10), "Désolé.") as model:
+    with ScriptedModel([("missing", '{"cut": ')] * (RUN_LINES // 2 + 10), "Désolé.") as model:
         run = model.agent(books.runtime).run_sync("Go", caller=Caller(tenant="acme"))
     first = web.get("/find", id=run.id)
     assert '{"cut":' in words(first) and "The run ended" not in words(first)

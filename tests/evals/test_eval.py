@@ -13,8 +13,7 @@ from callwarden import Read, Runtime, Write, tool
 from callwarden.demo import _shop
 from callwarden.evals._cases import load_cases
 from callwarden.evals._trials import Evaluation, Trial
-from callwarden.harness._documents import read_documents
-from callwarden.harness._input import Unusable
+from callwarden.harness._errors import UnusableInput
 from callwarden.testing import ScriptedModel, Step
 
 CALLER = {"tenant": "acme", "user": "camille", "scopes": ["refunds"]}
@@ -230,34 +229,9 @@ START = "name: one\nprompt: Go\ncaller: {tenant: acme}\n"
     ],
 )
 def test_unusable_cases_name_the_file_and_the_cause(write, content, says):
-    with pytest.raises(Unusable, match=r"cases\.yaml: ") as raised:
+    with pytest.raises(UnusableInput, match=r"cases\.yaml: ") as raised:
         load_cases(write(content), Runtime([ship], ledger=":memory:")._registry)
     assert says in str(raised.value)
-
-
-@pytest.mark.parametrize(
-    ("content", "says"),
-    [
-        ('{"a": 1}\n{"a": 1, "a": 2}', "line 2: a: this key is repeated"),
-        ('{"a": 1}\n{"a', "line 2"),
-        ("[" * 5000 + "]" * 5000, "too deep"),
-    ],
-    ids=["repeated", "cut", "deep"],
-)
-def test_unusable_json_lines_name_the_cause(write, content, says):
-    with pytest.raises(Unusable, match=says):
-        read_documents(write(content, "cases.jsonl"))
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("cases.jsonl", '\ufeff\r\n{"a": "é", "b": 1}\r\n\r\n{"a": "é", "b": 2}\r\n'),
-        ("cases.yml", "\ufeff\r\na: é\r\n\r\nb: 1 # one\r\n---\r\n<<: {a: é, b: 1}\r\nb: 2\r\n---\r\n"),
-    ],
-)
-def test_a_bom_crlf_and_blank_lines_change_nothing(write, name, content):
-    assert read_documents(write(content, name)) == [{"a": "é", "b": 1}, {"a": "é", "b": 2}]
 
 
 def test_the_shipped_cases_load():
@@ -358,10 +332,6 @@ async def test_an_answer_is_read_through_its_markdown_and_the_spelling_of_its_nu
     case = {"check_claims": False, "expect": {"answer": {"contains": wanted, "excludes": wanted}}}
     [cause] = await judge(case, text)
     assert cause.startswith("answer: holds" if there else "answer: lacks")
-
-
-def test_a_row_of_numbers_is_not_taken_for_an_amount(write):
-    assert read_documents(write("[[10,20,30], [19, 90], '19,90']")) == [[[10, 20, 30], [19, 90], "19,90"]]
 
 
 async def test_a_case_whose_own_fault_never_strikes_has_tested_nothing(judge):

@@ -1,57 +1,72 @@
-"""The entry point: finds a command, runs it, and turns unusable input into exit 2."""
+"""The entry point: it finds the command, runs it, and turns input that cannot be used into exit status 2."""
 
 import importlib
 import io
 import sys
 from importlib.metadata import version
+from typing import Annotated
 
-from callwarden.cli._common import InputError, complain
+import typer
 
-# Each command lives in `_<name>.py` and is imported only when asked for, so that none pays for another's libraries.
+from callwarden import DefinitionError, LedgerError, ModelError
+from callwarden.cli._errors import InputError
+from callwarden.cli._output import print_note
+from callwarden.harness._errors import UnusableInput
+
+# Each command is the `app` of the module `_<name>.py`.
 COMMANDS = ("demo", "run", "schema", "ops", "lint", "lock", "diff", "check", "eval", "mcp", "console")
 
 
 def main() -> None:
-    from callwarden import DefinitionError, LedgerError, ModelError
-
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a letter that it lacks must not cost the report of a payment
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal cannot encode must not raise, and so lose the report of a payment.
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:]
     try:
-        _dispatch(sys.argv[1:])
-    except (InputError, DefinitionError, LedgerError, ModelError) as error:
-        complain(str(error))
+        _make_app(arguments)(arguments, prog_name="callwarden")
+    except (InputError, UnusableInput, DefinitionError, LedgerError, ModelError) as error:
+        print_note(f"callwarden: {error}")
         sys.exit(2)
 
 
-def _dispatch(arguments: list[str]) -> None:
-    import typer
-
+def _make_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
         help="Run an LLM's function calls safely.",
         no_args_is_help=True,
         add_completion=False,
-        rich_markup_mode=None,  # its rich help prints `--json <bool>`, as if a flag took a value
-        pretty_exceptions_enable=False,  # its tracebacks can show local values
+        rich_markup_mode=None,  # Typer's rich help prints `--json <bool>`, as if a flag took a value.
+        pretty_exceptions_enable=False,  # Typer's tracebacks can show local values, which may be secrets.
     )
+    app.callback()(_global_options)
+    # Only the command that is asked for is imported, so that it does not wait for the libraries of the others.
+    is_one_command = bool(arguments) and arguments[0] in COMMANDS
+    for name in arguments[:1] if is_one_command else COMMANDS:
+        _add_command(app, name)
+    return app
 
-    def show_version(asked: bool) -> None:
-        if asked:
-            print(f"callwarden {version('callwarden')}")
-            raise typer.Exit
 
-    @app.callback()
-    def root(
-        _: bool = typer.Option(False, "--version", callback=show_version, is_eager=True, help="Print the version."),
-    ) -> None: ...
+def _add_command(app: typer.Typer, name: str) -> None:
+    module_app: typer.Typer = importlib.import_module(f"callwarden.cli._{name}").app
+    for command in module_app.registered_commands:
+        command.short_help = command.callback.__doc__  # Otherwise the list of commands cuts each description short.
+    is_group = module_app.info.name == name  # `ops` and `mcp` have commands of their own.
+    if is_group:
+        app.add_typer(module_app)
+    else:
+        [command] = module_app.registered_commands
+        command.name = name
+        app.registered_commands.append(command)
 
-    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        command: typer.Typer = importlib.import_module(f"callwarden.cli._{name}").app
-        for one in command.registered_commands:  # or else a list of commands cuts it short
-            one.short_help = one.callback.__doc__
-        if command.info.name == name:  # a group, such as `ops`
-            app.add_typer(command)
-        else:
-            [only] = command.registered_commands
-            only.name = name
-            app.registered_commands.append(only)
-    app(arguments, prog_name="callwarden")
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"callwarden {version('callwarden')}")
+        raise typer.Exit
+
+
+def _global_options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass  # Typer reads the options from the signature, and `_print_version` does the work.

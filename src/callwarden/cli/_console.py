@@ -1,20 +1,17 @@
-"""`callwarden console`: serves a web page on a ledger, on loopback."""
+"""`callwarden console`: serves the operator's web pages for one tenant of a ledger, on this machine only."""
 
 import contextlib
-import os
 import secrets
-import socket
-import sys
 from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, need_extra, printable, say
-from callwarden.cli._ledger_options import ByOption, LedgerOption, TenantOption, login, on_ledger
+from callwarden.cli._errors import require_extra
+from callwarden.cli._ledger_options import ByOption, LedgerOption, TenantOption, login_name, runtime_on_ledger
+from callwarden.cli._loopback import base_url, listen
+from callwarden.cli._output import print_note, print_text
 
 app = typer.Typer()
-
-_HOST = "127.0.0.1"
 
 
 @app.command()
@@ -25,17 +22,17 @@ def console(
     by: ByOption = None,
 ) -> None:
     """Serve a web page for approvals and unknown operations, on this machine only."""
-    for module in ("starlette", "uvicorn", "jinja2"):
-        need_extra(module, "console")
+    require_extra("console", "starlette", "uvicorn", "jinja2")
     import uvicorn
 
     from callwarden.console._app import make_app
 
-    token, by = secrets.token_urlsafe(32), by or login()
-    with on_ledger(ledger) as runtime, _listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
+    token = secrets.token_urlsafe(32)
+    operator = by or login_name()
+    with runtime_on_ledger(ledger) as runtime, listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
         config = uvicorn.Config(
-            make_app(runtime, tenant=tenant, by=by, token=token),
-            access_log=False,  # it would print the token
+            make_app(runtime, tenant=tenant, by=operator, token=token),
+            access_log=False,  # It would print the token, which is in every address.
             log_level="warning",
             lifespan="off",
             ws="none",
@@ -43,17 +40,6 @@ def console(
             server_header=False,
             timeout_graceful_shutdown=5,
         )
-        say(f"http://{_HOST}:{listener.getsockname()[1]}/?token={token}")
-        print(printable(f"Whoever has this link decides for {tenant} as {by}. Ctrl-C stops."), file=sys.stderr)
+        print_text(f"{base_url(listener)}/?token={token}")
+        print_note(f"Whoever has this link decides for {tenant} as {operator}. Ctrl-C stops.")
         uvicorn.Server(config).run([listener])
-
-
-def _listen(port: int) -> socket.socket:
-    """Listening starts before the link is printed, so that the link works at once."""
-    try:
-        listener = socket.create_server((_HOST, port))
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; try another --port") from None
-    # Connections inherit it. Without it, a page's body waits some 40 ms for the acknowledgement of its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

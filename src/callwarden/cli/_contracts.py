@@ -1,4 +1,4 @@
-"""Loads contracts for `lint`, `lock` and `diff`, from a target, a definition file or a lock."""
+"""Loads the contracts that `lint`, `lock` and `diff` are given. A source is a target, a definition file or a lock."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from callwarden.cli._common import InputError, load_runtime
+from callwarden.cli._errors import InputError
+from callwarden.cli._targets import load_runtime
 from callwarden.contracts._contract import Contract, ContractError, read_contracts
 from callwarden.contracts._files import read_contract_file
 from callwarden.contracts._lock import contract_of
@@ -18,44 +19,40 @@ from callwarden.contracts._lock import contract_of
 _TARGET = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+", re.IGNORECASE)
 
 
-def load_each(sources: Sequence[str]) -> list[list[Contract]]:
-    """Each target but the first is loaded by a process of its own.
-
-    In one process, two versions of an application would share their modules, and so seem to have the same tools.
-    """
-    targets = [number for number, source in enumerate(sources) if _is_target(source)]
-    return [_load_apart(source) if n in targets[1:] else load_contracts(source) for n, source in enumerate(sources)]
-
-
-def _is_target(source: str) -> bool:
-    return bool(_TARGET.fullmatch(source)) and not os.path.isfile(source)
-
-
-def _load_apart(target: str) -> list[Contract]:
-    command = [sys.executable, "-P", "-m", "callwarden", "lock", "--output", "-", "--", target]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if done.returncode or not done.stdout:
-        raise InputError(f"cannot use {target}")  # the process has said why
-    return read_contracts(json.loads(done.stdout))
-
-
 def load_contracts(source: str) -> list[Contract]:
-    """At least one contract, or an `InputError` that names the source."""
+    """At least one contract. Raises an `InputError` that names the source."""
     if _is_target(source):
         contracts = [contract_of(tool) for tool in load_runtime(source).tools]
     elif source.lower().endswith(".py"):
         raise InputError(f"{source}: name the Runtime or Agent in it, as in {source}:runtime")
     else:
-        with judging(source):
+        with errors_naming(source):
             contracts = read_contract_file(source)
     if not contracts:
         raise InputError(f"{source}: holds no function tool")
     return contracts
 
 
+def load_each(sources: Sequence[str]) -> list[list[Contract]]:
+    """The contracts of each source. Each target but the first is loaded by a process of its own.
+
+    In one process, two versions of an application would share their modules, and so seem to have the same tools.
+    """
+    loaded = []
+    has_imported_target = False
+    for source in sources:
+        is_target = _is_target(source)
+        if is_target and has_imported_target:
+            loaded.append(_load_in_subprocess(source))
+        else:
+            loaded.append(load_contracts(source))
+        has_imported_target = has_imported_target or is_target
+    return loaded
+
+
 @contextmanager
-def judging(source: str) -> Iterator[None]:
-    """Turns contracts that cannot be judged into exit 2."""
+def errors_naming(source: str) -> Iterator[None]:
+    """Turn contracts that cannot be read or compared into an `InputError` that names their source."""
     try:
         yield
     except RecursionError:
@@ -64,5 +61,15 @@ def judging(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _is_target(source: str) -> bool:
+    """A file's name may hold a colon too, so a file that exists is never taken for a target."""
+    return bool(_TARGET.fullmatch(source)) and not os.path.isfile(source)
+
+
+def _load_in_subprocess(target: str) -> list[Contract]:
+    # With -P, a file in the current folder cannot take the place of a module that callwarden itself imports.
+    command = [sys.executable, "-P", "-m", "callwarden", "lock", "--output", "-", "--", target]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if done.returncode or not done.stdout:
+        raise InputError(f"cannot use {target}")  # The other process has already said why, on standard error.
+    return read_contracts(json.loads(done.stdout))

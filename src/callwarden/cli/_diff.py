@@ -1,10 +1,15 @@
-"""`callwarden diff`: names each change between two sets of contracts."""
+"""`callwarden diff`: names each change between two sets of contracts, and says whether it breaks their callers."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from callwarden.cli._common import print_json, reserve_stdout, say
+from callwarden.cli._output import counted, print_json, print_one_line, print_text, reserve_stdout
+
+if TYPE_CHECKING:
+    from callwarden.contracts._diff import Change
 
 app = typer.Typer()
 
@@ -16,21 +21,29 @@ def diff(
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of changes as JSON.")] = False,
 ) -> None:
     """Compare two sets of tools. Exits 1 on a break without a new version."""
-    from callwarden.cli._contracts import counted, judging, load_each
+    from callwarden.cli._contracts import errors_naming, load_each
     from callwarden.contracts import _diff
 
-    stdout = reserve_stdout() if as_json else None
+    json_output = reserve_stdout() if as_json else None
     before, after = load_each([old, new])
-    with judging(f"{old} and {new}"):
+    with errors_naming(f"{old} and {new}"):
         changes = _diff.diff(before, after)
-    breaks = sum(change.breaking and not change.versioned for change in changes)
-    if stdout:
-        print_json([vars(change) for change in changes], file=stdout)
+    unversioned_breaks = sum(change.breaking and not change.versioned for change in changes)
+
+    if json_output:
+        print_json([vars(change) for change in changes], file=json_output)
+    elif not changes:
+        print_text("No change.")
     else:
         for change in changes:
-            verdict = ("versioned break" if change.versioned else "break") if change.breaking else "compatible"
-            place = ": ".join(filter(None, (change.tool, change.field)))
-            say(f"{place}: [{verdict}] {change.message}".replace("\n", "\\n"))
-        total = f"{counted(len(changes), 'change')}, {counted(breaks, 'break')} without a new version."
-        say(total if changes else "No change.")
-    raise typer.Exit(1 if breaks else 0)
+            place = ": ".join(part for part in (change.tool, change.field) if part)
+            print_one_line(f"{place}: [{_label(change)}] {change.message}")
+        print_text(f"{counted(len(changes), 'change')}, {counted(unversioned_breaks, 'break')} without a new version.")
+    if unversioned_breaks:
+        raise typer.Exit(1)
+
+
+def _label(change: Change) -> str:
+    if not change.breaking:
+        return "compatible"
+    return "versioned break" if change.versioned else "break"

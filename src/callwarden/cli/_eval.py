@@ -1,4 +1,4 @@
-"""`callwarden eval`: puts cases to a model, and judges its calls and its answers."""
+"""`callwarden eval`: puts cases to a model, shows the progress, and reports which ones it passed."""
 
 from __future__ import annotations
 
@@ -11,15 +11,19 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, load_object, load_target, print_json, reserve_stdout
+from callwarden._internals import RuntimeView, run_sync
+from callwarden.cli._errors import InputError
 from callwarden.cli._model_options import ApiOption, BaseUrlOption, ModelOption, make_agent
+from callwarden.cli._output import print_json, print_note, reserve_stdout
+from callwarden.cli._target_options import TargetArgument
+from callwarden.cli._targets import load_object, load_target, runtime_of
 
 app = typer.Typer()
 
 
 @app.command()
 def evaluate(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="file.py:name or module:name.")],
+    target: TargetArgument,
     cases: Annotated[Path, typer.Argument(metavar="CASES", help="A YAML or JSON Lines file.")],
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
@@ -33,41 +37,42 @@ def evaluate(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> None:
     """Put cases to a model, and judge its calls and its answers. Reads are real; writes are faked."""
-    from callwarden import Agent
-    from callwarden.cli import _eval_report as report
+    from callwarden.cli._eval_report import json_report, junit_report, print_report
     from callwarden.evals._cases import load_cases
     from callwarden.evals._trials import Evaluation, Trial
-    from callwarden.harness._input import Unusable
-    from callwarden.runtime._sync import run_sync
 
-    stdout = reserve_stdout() if as_json else None
-    logging.getLogger("callwarden").setLevel(logging.ERROR)  # it would warn of each injected fault
-    try:
-        found = load_target(target)
-        loaded = load_cases(cases, (found.runtime if isinstance(found, Agent) else found)._registry)
-        agent = make_agent(found, model=model, base_url=base_url, api=api)
-        evaluation = Evaluation(agent=agent, deps=deps and load_object(deps), real_writes=real_writes, timeout=timeout)
-        if junit:
-            if junit.exists() and junit.samefile(cases):
-                raise InputError(f"--junit {junit} would overwrite the cases")
-            _write(junit, b"")  # before the model is paid for, and so that no older report outlives a crash
-        trials = [Trial(case=case, repeat=n + 1) for case in loaded for n in range(repeat)]
-        with _progress(len(trials)) as advance:
-            run_sync(evaluation.run(trials, concurrency, advance))
-    except Unusable as error:
-        raise InputError(str(error)) from None
+    json_output = reserve_stdout() if as_json else None
+    logging.getLogger("callwarden").setLevel(logging.ERROR)  # The runtime would warn of each fault that a case injects.
+    loaded_target = load_target(target)
+    loaded_cases = load_cases(cases, RuntimeView(runtime_of(loaded_target)).registry)
+    agent = make_agent(loaded_target, model=model, base_url=base_url, api=api)
+    deps_or_factory = load_object(deps) if deps else None
     if junit:
-        _write(junit, report.as_junit(trials, suite=cases.stem))
-    if stdout:
-        print_json(report.as_json(trials, model=agent.model, real_writes=real_writes), file=stdout)
-    elif any(trial.status != "error" for trial in trials):
-        report.show_table(trials, real_writes=real_writes)
-    if errors := [trial for trial in trials if trial.status == "error"]:
-        raise InputError(f"{len(errors)} of {len(trials)} runs could not be judged. {errors[0].causes[0]}")
-    raise typer.Exit(1 if any(trial.status == "failed" for trial in trials) else 0)
+        if junit.exists() and junit.samefile(cases):
+            raise InputError(f"--junit {junit} would overwrite the cases")
+        # Emptying the file now finds a bad path before the model is paid for, and leaves no old report after a crash.
+        _write_file(junit, b"")
+
+    trials = [Trial(case=case, repeat=number) for case in loaded_cases for number in range(1, repeat + 1)]
+    evaluation = Evaluation(agent=agent, deps=deps_or_factory, real_writes=real_writes, timeout=timeout)
+    show_progress = _progress_bar if sys.stderr.isatty() else _progress_lines
+    with show_progress(len(trials)) as on_trial_done:
+        run_sync(evaluation.run(trials, concurrency, on_trial_done))
+
+    unjudged = [trial for trial in trials if trial.status == "error"]
+    if junit:
+        _write_file(junit, junit_report(trials, suite=cases.stem))
+    if json_output:
+        print_json(json_report(trials, model=agent.model, real_writes=real_writes), file=json_output)
+    elif len(unjudged) < len(trials):
+        print_report(trials, real_writes=real_writes)
+    if unjudged:
+        raise InputError(f"{len(unjudged)} of {len(trials)} runs could not be judged. {unjudged[0].causes[0]}")
+    if any(trial.status == "failed" for trial in trials):
+        raise typer.Exit(1)
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write_file(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
@@ -76,22 +81,28 @@ def _write(path: Path, content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[], object]]:
-    """A bar on a terminal; in a log, a line for each tenth of the work."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
+def _progress_bar(total: int) -> Iterator[Callable[[], object]]:
+    """For a terminal. It gives the function to call after each trial."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("Evaluating", total=total)
-            yield lambda: bar.advance(task)
-        return
-    finished = iter(range(1, total + 1))
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Evaluating", total=total)
+        yield lambda: bar.advance(task)
+
+
+@contextlib.contextmanager
+def _progress_lines(total: int) -> Iterator[Callable[[], object]]:
+    """The same for a log, where a bar cannot be redrawn: one line for each tenth of the work."""
+    done = 0
 
     def advance() -> None:
-        done = next(finished)
-        if done * 10 // total > (done - 1) * 10 // total:
-            print(f"[{'#' * (done * 10 // total):<10}] {done}/{total}", file=sys.stderr, flush=True)
+        nonlocal done
+        tenths_before = done * 10 // total
+        done += 1
+        tenths = done * 10 // total
+        if tenths > tenths_before:
+            print_note(f"[{'#' * tenths:<10}] {done}/{total}")
 
     yield advance

@@ -1,4 +1,7 @@
-"""An evaluation's trials as a table, as JSON and as JUnit XML."""
+"""The report of `callwarden eval` in its three forms: a table, JSON and JUnit XML.
+
+A trial is one run of one case. With `--repeat` a case has several, and it passes only if they all do.
+"""
 
 from __future__ import annotations
 
@@ -9,42 +12,40 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-from callwarden.cli._common import print_table, printable, say
-from callwarden.cli._contracts import counted
+from callwarden._internals import sent_arguments
+from callwarden.cli._output import counted, print_table, print_text, printable
 
 if TYPE_CHECKING:
+    from callwarden import Result
     from callwarden.evals._trials import Trial
 
-_NOT_XML = re.compile("[\ufffe\uffff]")  # all else that XML forbids is unprintable too
+_FORBIDDEN_IN_XML = re.compile("[\ufffe\uffff]")  # `printable` spells out every other character that XML forbids.
 
 
-def _by_case(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
-    cases: dict[str, list[Trial]] = {}
-    for trial in trials:
-        cases.setdefault(trial.case.name, []).append(trial)
-    return cases
-
-
-def _status(trials: Sequence[Trial]) -> str:
-    return next(status for status in ("failed", "error", "passed") if any(trial.status == status for trial in trials))
-
-
-def show_table(trials: Sequence[Trial], *, real_writes: bool) -> None:
-    rows, cases = [], _by_case(trials)
-    for name, repeats in cases.items():
+def print_report(trials: Sequence[Trial], *, real_writes: bool) -> None:
+    trials_by_case = _group_by_case(trials)
+    rows = []
+    for name, repeats in trials_by_case.items():
         passed = sum(trial.status == "passed" for trial in repeats)
-        causes = Counter(cause for trial in repeats for cause in dict.fromkeys(trial.causes))
-        lines = [f"{times}x {cause}" if len(repeats) > 1 else cause for cause, times in causes.most_common()]
-        rows.append((name, _status(repeats), f"{passed}/{len(repeats)}", "\n".join(lines)))
+        rows.append((name, _case_status(repeats), f"{passed}/{len(repeats)}", _summarize_causes(repeats)))
     print_table(("case", "result", "runs", "cause"), rows)
-    good = sum(_status(repeats) == "passed" for repeats in cases.values())
-    say(f"\n{good} of {counted(len(cases), 'case')} passed. Writes were {'real' if real_writes else 'faked'}.")
+    passed_cases = sum(_case_status(repeats) == "passed" for repeats in trials_by_case.values())
+    writes = "real" if real_writes else "faked"
+    print_text(f"\n{passed_cases} of {counted(len(trials_by_case), 'case')} passed. Writes were {writes}.")
 
 
-def as_json(trials: Sequence[Trial], *, model: str, real_writes: bool) -> dict[str, Any]:
+def _summarize_causes(repeats: Sequence[Trial]) -> str:
+    """One line for each cause, the commonest first. With several trials, each says how many of them had it."""
+    trial_counts = Counter(cause for trial in repeats for cause in dict.fromkeys(trial.causes))
+    if len(repeats) == 1:
+        return "\n".join(trial_counts)
+    return "\n".join(f"{count}x {cause}" for cause, count in trial_counts.most_common())
+
+
+def json_report(trials: Sequence[Trial], *, model: str, real_writes: bool) -> dict[str, Any]:
     cases = [
-        {"name": name, "status": _status(repeats), "runs": [_trial_json(trial) for trial in repeats]}
-        for name, repeats in _by_case(trials).items()
+        {"name": name, "status": _case_status(repeats), "runs": [_trial_json(trial) for trial in repeats]}
+        for name, repeats in _group_by_case(trials).items()
     ]
     totals = {status: sum(case["status"] == status for case in cases) for status in ("passed", "failed", "error")}
     return {"model": model, "real_writes": real_writes, **totals, "cases": cases}
@@ -56,38 +57,71 @@ def _trial_json(trial: Trial) -> dict[str, Any]:
         "status": trial.status,
         "causes": trial.causes,
         "seconds": round(trial.seconds, 3),
-        "text": run and run.text,
-        "revision": run and run.revision,
-        "calls": [
-            {"tool": r.tool, "arguments": r._sent, "status": r.status, "code": r.code, "output": r.output}
-            for r in (run.results if run else ())
-        ],
-        "usage": run and asdict(run.usage),
+        "text": run.text if run else None,
+        "revision": run.revision if run else None,
+        "calls": [_call_json(result) for result in run.results] if run else [],
+        "usage": asdict(run.usage) if run else None,
     }
 
 
-def as_junit(trials: Sequence[Trial], *, suite: str) -> bytes:
-    statuses, repeated = Counter(trial.status for trial in trials), any(trial.repeat > 1 for trial in trials)
-    totals = {"tests": len(trials), "failures": statuses["failed"], "errors": statuses["error"]}
+def _call_json(result: Result) -> dict[str, Any]:
+    return {
+        "tool": result.tool,
+        "arguments": sent_arguments(result),
+        "status": result.status,
+        "code": result.code,
+        "output": result.output,
+    }
+
+
+def junit_report(trials: Sequence[Trial], *, suite: str) -> bytes:
+    """One test suite, with a test case for each trial."""
+    statuses = Counter(trial.status for trial in trials)
     root = ElementTree.Element("testsuites")
-    parent = _add(root, "testsuite", name=suite, time=f"{sum(trial.seconds for trial in trials):.3f}", **totals)
+    suite_element = _add_element(
+        root,
+        "testsuite",
+        name=suite,
+        time=f"{sum(trial.seconds for trial in trials):.3f}",
+        tests=len(trials),
+        failures=statuses["failed"],
+        errors=statuses["error"],
+    )
+    has_repeats = any(trial.repeat > 1 for trial in trials)
     for trial in trials:
-        name = f"{trial.case.name} [{trial.repeat}]" if repeated else trial.case.name
-        element = _add(parent, "testcase", classname=suite, name=name, time=f"{trial.seconds:.3f}")
+        name = f"{trial.case.name} [{trial.repeat}]" if has_repeats else trial.case.name
+        testcase = _add_element(suite_element, "testcase", classname=suite, name=name, time=f"{trial.seconds:.3f}")
         if trial.causes:
-            kind = "failure" if trial.status == "failed" else "error"
-            _add(element, kind, message=trial.causes[0]).text = _xml("\n".join(trial.causes))
+            tag = "failure" if trial.status == "failed" else "error"
+            problem = _add_element(testcase, tag, message=trial.causes[0])
+            problem.text = _xml_safe("\n".join(trial.causes))
         if trial.run:
-            calls = [f"{r.tool} {r._sent}: {r.code or r.status}" for r in trial.run.results]
-            _add(element, "system-out").text = _xml("\n".join([*calls, trial.run.text]))
+            calls = [f"{r.tool} {sent_arguments(r)}: {r.code or r.status}" for r in trial.run.results]
+            output = _add_element(testcase, "system-out")
+            output.text = _xml_safe("\n".join([*calls, trial.run.text]))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return document + b"\n"
 
 
-def _add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
-    return ElementTree.SubElement(parent, tag, {name: _xml(value) for name, value in attributes.items()})
+def _add_element(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, {name: _xml_safe(value) for name, value in attributes.items()})
 
 
-def _xml(text: object) -> str:
-    return _NOT_XML.sub("\ufffd", printable(text))
+def _xml_safe(text: object) -> str:
+    return _FORBIDDEN_IN_XML.sub("\ufffd", printable(text))
+
+
+def _group_by_case(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    trials_by_case: dict[str, list[Trial]] = {}
+    for trial in trials:
+        trials_by_case.setdefault(trial.case.name, []).append(trial)
+    return trials_by_case
+
+
+def _case_status(repeats: Sequence[Trial]) -> str:
+    """A failure outweighs an error, since it does show something of the model."""
+    statuses = {trial.status for trial in repeats}
+    if "failed" in statuses:
+        return "failed"
+    return "error" if "error" in statuses else "passed"

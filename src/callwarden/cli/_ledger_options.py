@@ -1,55 +1,49 @@
-"""What `ops` and `console` share: their options, and opening a ledger without creating one."""
+"""What `ops` and `console` share: the options that name a ledger, a tenant and an operator."""
 
 from __future__ import annotations
 
 import getpass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError
+from callwarden import Runtime
+from callwarden._internals import RuntimeView
+from callwarden.cli._errors import InputError
 
-if TYPE_CHECKING:
-    from callwarden import Runtime
 
-
-def _named(option: typer.CallbackParam, value: str | None) -> str | None:
-    """An unset shell variable gives an empty word, which must not stand for a default or for everyone."""
+def _refuse_blank(option: typer.CallbackParam, value: str | None) -> str | None:
     if value is not None and not value.strip():
         raise InputError(f"{option.opts[0]} cannot be empty")
     return value
 
 
-def name_option(metavar: str, help: str, *, envvar: str | None = None) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, envvar=envvar, callback=_named)
+def nonblank_option(metavar: str, help: str, *, envvar: str | None = None) -> typer.models.OptionInfo:
+    """An unset shell variable gives an empty word, which must not be taken for a default or for "everyone"."""
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=help, envvar=envvar, callback=_refuse_blank)
     return option
 
 
 LedgerOption = Annotated[
-    str | None, name_option("L", "The ledger's file or postgresql:// URL.", envvar="CALLWARDEN_LEDGER")
+    str | None, nonblank_option("L", "The ledger's file or postgresql:// URL.", envvar="CALLWARDEN_LEDGER")
 ]
-TenantOption = Annotated[str, name_option("T", "Whose operations.")]
-ByOption = Annotated[str | None, name_option("WHO", "Who decides, for the record. Default: your login name.")]
+TenantOption = Annotated[str, nonblank_option("T", "Whose operations.")]
+ByOption = Annotated[str | None, nonblank_option("WHO", "Who decides, for the record. Default: your login name.")]
 
 
-def login() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError):  # A container's user may have no name.
         return "operator"
 
 
-def on_ledger(ledger: str | None, target: Runtime | None = None) -> Runtime:
-    """A runtime on a ledger that exists already. A target brings its tools and, if none is named, its ledger."""
-    from callwarden import Runtime
-    from callwarden.ledger.sql._address import parse
-    from callwarden.ledger.sql._ledger import Ledger
+def runtime_on_ledger(ledger: str | None, target: Runtime | None = None) -> Runtime:
+    """A runtime on a ledger that exists already, so that a mistyped path is an error and not a new, empty ledger.
 
-    if ledger is not None:
-        address = parse(ledger)
-    elif target is not None and target._ledger is not None:
-        address = target._ledger.address
-    else:
+    A target brings its tools, and also its own ledger if `ledger` is None. Without one, the runtime has no tools.
+    """
+    view = RuntimeView(target or Runtime([]))
+    if ledger is None and view.ledger_address is None:
         raise InputError("name the ledger with --ledger, or in the environment variable CALLWARDEN_LEDGER")
-    existing = Ledger(address, lease=30, create=False)
-    return (target or Runtime([]))._replace(ledger=existing)
+    return view.on_existing_ledger(ledger)

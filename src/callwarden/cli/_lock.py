@@ -1,30 +1,31 @@
-"""`callwarden lock`: writes a snapshot of a target's contracts."""
+"""`callwarden lock`: writes a snapshot of a target's contracts to a file, or to standard output."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, printable, reserve_stdout
+from callwarden.cli._errors import InputError
+from callwarden.cli._output import counted, print_note, reserve_stdout
+from callwarden.cli._target_options import TargetArgument
 
 app = typer.Typer()
 
 
 @app.command()
 def lock(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="file.py:name or module:name.")],
+    target: TargetArgument,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write; - for standard output.")
     ] = "callwarden.lock",
 ) -> None:
     """Write a snapshot of the tools' contracts, to commit and to compare with diff."""
-    from callwarden.cli._contracts import counted, load_contracts
+    from callwarden.cli._contracts import load_contracts
     from callwarden.contracts._lock import lock_bytes, save_lock
 
     stdout = reserve_stdout() if output == "-" else None
     contracts = load_contracts(target)
-    if not all(contract.declared for contract in contracts):
+    if not all(contract.declared for contract in contracts):  # A definition file has no versions or policies to lock.
         raise InputError(f"{target} is a definition file, which diff takes as it is; lock takes a target")
     content = lock_bytes(contracts)
     if stdout:
@@ -35,4 +36,4 @@ def lock(
         save_lock(Path(output).resolve(), content)
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror or error}") from None
-    print(printable(f"Locked {counted(len(contracts), 'tool')} in {output}."), file=sys.stderr)
+    print_note(f"Locked {counted(len(contracts), 'tool')} in {output}.")

@@ -1,4 +1,4 @@
-"""`--model`, `--base-url` and `--api`, and the agent that they make of a target."""
+"""The options that say which model to ask (`--model`, `--base-url`, `--api`), and the agent made from them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 import typer
 
-from callwarden.cli._common import InputError
+from callwarden import Agent, Runtime
+from callwarden._internals import AgentView
+from callwarden.cli._errors import InputError
 
 if TYPE_CHECKING:
     import openai
-
-    from callwarden import Agent, Runtime
 
 
 class ApiName(enum.StrEnum):
@@ -31,27 +31,34 @@ ApiOption = Annotated[ApiName | None, typer.Option("--api", help="By default the
 def make_agent(
     target: Runtime | Agent[Any], *, model: str | None, base_url: str | None, api: ApiName | None
 ) -> Agent[Any]:
-    """An agent keeps its own settings, except for the options that are given."""
-    from callwarden import Agent
-
+    """An agent for the target. One that is already an agent keeps its settings, but for the options that are given."""
     if model is None and not isinstance(target, Agent):
         raise InputError("the target is a Runtime, which names no model; add --model NAME")
-    options = {"model": model, "api": api and api.value, "client": None if base_url is None else _client(base_url)}
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    return target._replace(**given) if isinstance(target, Agent) else Agent(target, **given)
+    options: dict[str, Any] = {}
+    if model is not None:
+        options["model"] = model
+    if api is not None:
+        options["api"] = api.value
+    if base_url is not None:
+        options["client"] = _client(base_url)
+    if isinstance(target, Agent):
+        return AgentView(target).copy_with(**options)
+    return Agent(target, **options)
 
 
 def _client(base_url: str) -> openai.AsyncOpenAI:
+    """A client for this server, with the key from the environment."""
     import httpx2
     import openai
 
     try:
         address = urlsplit(base_url)
+        # Reading `port` also raises `ValueError`, for one that is no number or is out of range.
         if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
             raise ValueError
         return openai.AsyncOpenAI(base_url=base_url)
     except (ValueError, httpx2.InvalidURL):
-        shown = base_url.rpartition("@")[2]  # without any password
+        shown = base_url.rpartition("@")[2]  # This drops any password.
         raise InputError(f"--base-url {shown} is not an address such as http://127.0.0.1:8080/v1") from None
     except openai.OpenAIError:
         raise InputError("there is no key: set OPENAI_API_KEY (to any text, for a server that needs none)") from None

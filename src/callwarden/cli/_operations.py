@@ -1,4 +1,4 @@
-"""An operation as the command line prints it: as JSON, on one line, in a table, or whole."""
+"""Prints operations: as JSON, on one line, in a table, or one of them with all its details."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from callwarden.cli._common import print_table, say
+from callwarden.cli._output import print_table, print_text
+from callwarden.console._history import history
 
 if TYPE_CHECKING:
     from callwarden import Operation
 
-_CELL = 60  # characters of stored text in a table; `ops show` and --json have it whole
-_NEXT = {
+_MAX_CELL_CHARACTERS = 60  # `ops show` and --json print stored text whole.
+_COLUMN_GAP = 3
+_NEXT_STEP_BY_STATE = {
     "awaiting_approval": "Nothing has run. Decide with ops approve or ops deny.",
     "approved": "Nothing has run yet. It runs when the application resumes its run.",
     "unknown": "It may or may not have happened. Settle it with ops reconcile, or check and use ops resolve.",
@@ -31,75 +33,85 @@ def as_json(value: Any) -> Any:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, frozenset):
         return sorted(value)
-    return [as_json(member) for member in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return [as_json(member) for member in value]
+    return value
 
 
-def describe(operation: Operation) -> str:
-    """On one line, with the arguments whole, since a decision covers exactly these."""
-    call = f"{operation.tool} {_json(operation.arguments)}"
-    return (
-        f"{' '.join(operation.preview.split())} ({call})" if operation.preview and operation.preview != call else call
-    )
+def describe_for_approval(operation: Operation) -> str:
+    """One line with the preview and the call. The arguments are never cut, since a decision covers exactly these."""
+    call = f"{operation.tool} {_json_text(operation.arguments)}"
+    if not operation.preview or operation.preview == call:
+        return call
+    return f"{' '.join(operation.preview.split())} ({call})"
 
 
-def print_operations(operations: Sequence[Operation], *, tenants: bool = False) -> None:
-    def row(operation: Operation) -> list[str]:
-        caller = operation.caller
-        texts = [*([caller.tenant] if tenants else []), caller.user or "-", operation.tool, _json(operation.arguments)]
-        return [operation.id, _time(operation.created_at), operation.state, *map(_cell, texts)]
-
-    columns = ["id", "created (UTC)", "state", *(["tenant"] if tenants else []), "user", "tool", "arguments"]
-    rows = [row(operation) for operation in operations]
-    width = sum(max(map(len, column)) + 3 for column in zip(columns, *rows, strict=True))
-    if not sys.stdout.isatty() or width <= shutil.get_terminal_size().columns:
+def print_operations(operations: Sequence[Operation], *, with_tenants: bool = False) -> None:
+    """A table, or two lines for each operation if the terminal is too narrow for one."""
+    caller_columns = ["tenant", "user"] if with_tenants else ["user"]
+    columns = ["id", "created (UTC)", "state", *caller_columns, "tool", "arguments"]
+    rows = [_row(operation, with_tenant=with_tenants) for operation in operations]
+    table_width = sum(max(map(len, column)) + _COLUMN_GAP for column in zip(columns, *rows, strict=True))
+    if not sys.stdout.isatty() or table_width <= shutil.get_terminal_size().columns:
         print_table(columns, rows)
         return
-    for id, created, state, *who, tool, arguments in rows:  # a table would fold the ids, which are there to be copied
-        say(f"{id}  {created} UTC  {state}\n  {'/'.join(who)}  {tool} {arguments}")
+    # A table that is too wide would fold the ids, which are there to be copied.
+    for id, created, state, *caller, tool, arguments in rows:
+        print_text(f"{id}  {created} UTC  {state}\n  {'/'.join(caller)}  {tool} {arguments}")
+
+
+def _row(operation: Operation, *, with_tenant: bool) -> list[str]:
+    stored_texts = [operation.caller.user or "-", operation.tool, _json_text(operation.arguments)]
+    if with_tenant:
+        stored_texts.insert(0, operation.caller.tenant)
+    return [operation.id, _format_time(operation.created_at), operation.state, *map(_cell, stored_texts)]
 
 
 def print_operation(operation: Operation) -> None:
-    from callwarden.console._history import history
-
-    facts = {
+    """Its fields, its history, and what the operator can do next."""
+    error = operation.error
+    details = {
         "id": operation.id,
         "state": operation.state,
         "tool": f"{operation.tool} (version {operation.version})",
         "preview": operation.preview,
-        "arguments": _json(operation.arguments),
-        "result": None if operation.result is None else _json(operation.result),
-        "error": operation.error and f"{operation.error['code']}: {operation.error['message']}",
+        "arguments": _json_text(operation.arguments),
+        "result": None if operation.result is None else _json_text(operation.result),
+        "error": f"{error['code']}: {error['message']}" if error else None,
         "tenant": operation.caller.tenant,
         "user": operation.caller.user,
         "resource": operation.resource,
         "run": operation.run_id,
         "conversation": operation.conversation_id,
         "calls": ", ".join(operation.call_ids),
-        "created": f"{_time(operation.created_at)} UTC",
-        "expires": operation.expires_at and f"{_time(operation.expires_at)} UTC",
+        "created": f"{_format_time(operation.created_at)} UTC",
+        "expires": f"{_format_time(operation.expires_at)} UTC" if operation.expires_at else None,
     }
-    for label, value in facts.items():
+    for label, value in details.items():
         if value:
-            say(f"{label:<13} {_line(value)}")
-    say()
-    for at, text, _, reason in history(operation):
-        say(_line(f"{_time(at)}  {text}" + (f": {reason}" if reason else "")))
-    if operation.state in _NEXT:
-        say(f"\n{_NEXT[operation.state]}")
+            print_text(f"{label:<13} {_on_one_line(value)}")
+    print_text()
+    for event in history(operation):
+        reason = f": {event.reason}" if event.reason else ""
+        print_text(_on_one_line(f"{_format_time(event.at)}  {event.text}{reason}"))
+    if operation.state in _NEXT_STEP_BY_STATE:
+        print_text(f"\n{_NEXT_STEP_BY_STATE[operation.state]}")
 
 
-def _json(value: object) -> str:
+def _json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _time(moment: datetime) -> str:
+def _format_time(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
-def _line(text: str) -> str:
-    """Stored text stays on its line, so that it cannot pass for a row or a field of ours."""
+def _on_one_line(text: str) -> str:
+    """Spell out line breaks and tabs, so that stored text cannot pass for another row or field."""
     return text.replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _cell(text: str) -> str:
-    return _line(text if len(text) <= _CELL else f"{text[: _CELL - 3]}...")
+    if len(text) > _MAX_CELL_CHARACTERS:
+        text = f"{text[: _MAX_CELL_CHARACTERS - 3]}..."
+    return _on_one_line(text)

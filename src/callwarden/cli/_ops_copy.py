@@ -4,15 +4,16 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import InputError, print_json, say
-from callwarden.cli._ledger_options import name_option
+from callwarden.cli._errors import InputError
+from callwarden.cli._ledger_options import nonblank_option
+from callwarden.cli._output import print_json, print_text
 
 _STAGES = {"copy": "Copying", "verify": "Verifying"}
 
 
 def copy(
-    ledger: Annotated[str, name_option("FILE", "The SQLite ledger to copy.", envvar="CALLWARDEN_LEDGER")],
-    to: Annotated[str, name_option("URL", "The postgresql:// URL of a database with no ledger, or an empty one.")],
+    ledger: Annotated[str, nonblank_option("FILE", "The SQLite ledger to copy.", envvar="CALLWARDEN_LEDGER")],
+    to: Annotated[str, nonblank_option("URL", "The postgresql:// URL of a database with no ledger, or an empty one.")],
     json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False,
 ) -> None:
     """Copy a whole SQLite ledger to an empty PostgreSQL one, and verify it. Stop its workers first."""
@@ -40,5 +41,5 @@ def copy(
         print_json(counts)
         return
     summary = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-    say(f"Copied {source.name} to {target.name} and verified it ({summary}).")
-    say("Point every worker at the new ledger. One that still uses the file could make a write a second time.")
+    print_text(f"Copied {source.name} to {target.name} and verified it ({summary}).")
+    print_text("Point every worker at the new ledger. One that still uses the file could make a write a second time.")

@@ -4,21 +4,22 @@ from typing import Annotated
 
 import typer
 
-from callwarden.cli._common import load_target, print_json, reserve_stdout
+from callwarden import Agent
 from callwarden.cli._model_options import ApiOption
+from callwarden.cli._output import print_json, reserve_stdout
+from callwarden.cli._target_options import TargetArgument
+from callwarden.cli._targets import load_target
 
 app = typer.Typer()
 
 
 @app.command()
 def schema(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="file.py:name or module:name.")],
+    target: TargetArgument,
     api: ApiOption = None,
     _: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = False,
 ) -> None:
     """Print the tools' definitions as they are sent to the model."""
-    from callwarden import Agent
-
     stdout = reserve_stdout()
     found = load_target(target)
     runtime, own_api = (found.runtime, found.api) if isinstance(found, Agent) else (found, "responses")

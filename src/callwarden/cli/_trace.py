@@ -1,68 +1,71 @@
-"""A run as a person reads it: each call, its verdict and its result."""
+"""Prints a run for a person to read: each call with its result, and then the answer, each after a short label."""
 
 from __future__ import annotations
 
 import json
 from typing import TYPE_CHECKING, Any
 
-from callwarden.cli._common import say
+from callwarden._internals import envelope, sent_arguments
+from callwarden.cli._output import print_text
 
 if TYPE_CHECKING:
     from callwarden import Result, Run
 
-_LONGEST = 300  # characters of a call or a result; --json has them whole
-_REVISIONS = {
+_LABEL_WIDTH = 9
+_MAX_CHARACTERS = 300  # Of one call or one result. With --json they are printed whole.
+_REVISION_NOTES = {
     "corrected": "The model's first answer failed the check against the results, so it corrected it.",
     "replaced": "The model's answer failed the check against the results, so a plain statement takes its place.",
 }
 
 
-def show(label: str, text: object) -> None:
-    """Later lines are indented, so that a model's text cannot pass for a line of ours."""
-    say(f"{label:<9} " + str(text).replace("\n", "\n" + " " * 10))
+def print_labelled(label: str, text: object) -> None:
+    """The text's later lines are indented, so that a model's words cannot pass for a labelled line of ours."""
+    indented = str(text).replace("\n", "\n" + " " * (_LABEL_WIDTH + 1))
+    print_text(f"{label:<{_LABEL_WIDTH}} {indented}")
 
 
 class Trace:
-    """Shows one run across its pauses, each result once."""
+    """Prints the calls of one run. A run that pauses for approval is printed several times, and nothing is repeated."""
 
     def __init__(self) -> None:
-        self._shown: dict[int, str] = {}
+        self._printed_status: dict[int, str] = {}  # By the position of the call in the run.
 
-    def heading(self, text: str) -> None:
-        self._shown.clear()
-        say(f"\n{text}")
-
-    def line(self, label: str, text: str) -> None:
-        show(label, text)
-
-    def results(self, run: Run[Any]) -> None:
+    def print_new_results(self, run: Run[Any]) -> None:
+        """Print each call that is new, or whose status has changed since it was printed."""
         for position, result in enumerate(run.results):
-            if self._shown.get(position) != result.status:
-                label = "resumed" if position in self._shown else "call"
-                self._shown[position] = result.status
-                show(label, _shorten(f"{result.tool} {_as_text(result._sent)}"))
-                show("result", _shorten(_verdict(result)))
-
-    def answer(self, run: Run[Any]) -> None:
-        if run.revision:
-            show("check", _REVISIONS[run.revision])
-        if run.text:
-            show("answer", run.text)
-        if run.status != "completed":
-            show("status", f"{run.status} ({run.reason})" if run.reason else run.status)
+            if self._printed_status.get(position) == result.status:
+                continue
+            label = "resumed" if position in self._printed_status else "call"
+            self._printed_status[position] = result.status
+            print_labelled(label, _shorten(_describe_call(result)))
+            print_labelled("result", _shorten(_describe_result(result)))
 
 
-def _verdict(result: Result) -> str:
-    envelope = result._envelope
+def print_answer(run: Run[Any]) -> None:
+    if run.revision:
+        print_labelled("check", _REVISION_NOTES[run.revision])
+    if run.text:
+        print_labelled("answer", run.text)
+    if run.status != "completed":
+        print_labelled("status", f"{run.status} ({run.reason})" if run.reason else run.status)
+
+
+def _describe_call(result: Result) -> str:
+    arguments = sent_arguments(result)
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False, default=str)
+    return f"{result.tool} {arguments}"
+
+
+def _describe_result(result: Result) -> str:
+    content = envelope(result)
     if result.status != "succeeded":
-        return f"{result.status}, {result.code}: {envelope['error']['message']}"
-    data = json.dumps(envelope.get("data"), ensure_ascii=False)
-    return f"succeeded{', replayed' if envelope.get('replayed') else ''}: {data}"
-
-
-def _as_text(arguments: object) -> str:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)
+        return f"{result.status}, {result.code}: {content['error']['message']}"
+    status = "succeeded, replayed" if content.get("replayed") else "succeeded"
+    return f"{status}: {json.dumps(content.get('data'), ensure_ascii=False)}"
 
 
 def _shorten(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}... ({len(text) - _LONGEST} more characters)"
+    excess = len(text) - _MAX_CHARACTERS
+    return f"{text[:_MAX_CHARACTERS]}... ({excess} more characters)" if excess > 0 else text

@@ -1,1 +1,1 @@
-"""The operator's page on a ledger. Private: start it with `callwarden console`."""
+"""Web pages on which an operator approves operations and settles unknown ones. Private: run `callwarden console`."""

@@ -1,4 +1,4 @@
-"""What happened to an operation, in order and in words, for the console and for `ops show`. Pure."""
+"""What happened to an operation, in order and in words, for the console and for `ops show`. No I/O."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -6,7 +6,8 @@ from typing import NamedTuple
 from callwarden.ledger._operation import Decision, Operation
 from callwarden.tools._calls import Status
 
-_ATTEMPTS: dict[str, tuple[str, Status]] = {
+# For each outcome of an attempt: the words for it, and the status that a call would be given just after it.
+_ATTEMPT_OUTCOMES: dict[str, tuple[str, Status]] = {
     "running": ("is running", "unknown"),
     "succeeded": ("succeeded", "succeeded"),
     "refused": ("failed, and did nothing", "failed"),
@@ -15,41 +16,45 @@ _ATTEMPTS: dict[str, tuple[str, Status]] = {
 }
 
 
-class Happening(NamedTuple):
+class HistoryEvent(NamedTuple):
+    """A request for approval, a decision or an attempt."""
+
     at: datetime
     text: str
     status: Status | None
-    """What a result given just after it would say."""
+    """The status that a call would be given just after it. None for an event that does not answer a call."""
     reason: str | None = None
+    """The operator's own words, for a denial."""
 
 
-def history(operation: Operation) -> list[Happening]:
-    happenings = []
-    if operation.preview is not None:
-        happenings.append(Happening(operation.created_at, "Approval requested", "awaiting_approval"))
-    happenings += [_decided(decision) for decision in operation.decisions]
+def history(operation: Operation) -> list[HistoryEvent]:
+    """The operation's events, oldest first."""
+    events = []
+    if operation.preview is not None:  # Only an operation that needed approval has a preview.
+        events.append(HistoryEvent(operation.created_at, "Approval requested", "awaiting_approval"))
+    events += [_decision_event(decision) for decision in operation.decisions]
     for attempt in operation.attempts:
-        text, status = _ATTEMPTS[attempt.outcome]
+        text, status = _ATTEMPT_OUTCOMES[attempt.outcome]
         if attempt.outcome == "unknown" and attempt.ended_at is None:
             text = "has not reported back: its worker was lost, or is still at work"
-        happenings.append(Happening(attempt.ended_at or attempt.started_at, f"Attempt {attempt.number} {text}", status))
-    return sorted(happenings, key=lambda happening: happening.at)
+        events.append(HistoryEvent(attempt.ended_at or attempt.started_at, f"Attempt {attempt.number} {text}", status))
+    return sorted(events, key=lambda event: event.at)
 
 
-def _decided(decision: Decision) -> Happening:
+def _decision_event(decision: Decision) -> HistoryEvent:
     at, by = decision.at, decision.by
     verdict = "it happened" if decision.happened else "it did not happen"
     status: Status = "succeeded" if decision.happened else "failed"
     match decision.action:
         case "approved":
-            return Happening(at, f"Approved by {by}", None)
+            return HistoryEvent(at, f"Approved by {by}", None)
         case "denied":
-            return Happening(at, f"Denied by {by}", "failed", decision.reason)
+            return HistoryEvent(at, f"Denied by {by}", "failed", decision.reason)
         case "resolved":
-            return Happening(at, f"Resolved by {by}: {verdict}", status)
+            return HistoryEvent(at, f"Resolved by {by}: {verdict}", status)
         case "reconciled":
-            return Happening(at, f"The service was asked: {verdict}", status)
+            return HistoryEvent(at, f"The service was asked: {verdict}", status)
         case "released":
-            return Happening(at, f"Key released by {by}", None)
+            return HistoryEvent(at, f"Key released by {by}", None)
         case "contradicted":
-            return Happening(at, "Contradicted: it had been recorded as failed, but it did happen", "succeeded")
+            return HistoryEvent(at, "Contradicted: it had been recorded as failed, but it did happen", "succeeded")

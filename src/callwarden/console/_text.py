@@ -1,4 +1,9 @@
-"""Stored values as text that is safe to show: bounded, and with nothing invisible. Pure."""
+"""Turns stored values into HTML that is safe to show. No I/O.
+
+The values come from models, users and services, and an operator decides on what the page shows of them. So each one
+is escaped, is cut to a bounded length, and has its invisible characters spelled out: a mark that reverses text could
+otherwise make one account number look like another. Every `limit` here is a number of characters.
+"""
 
 import json
 import re
@@ -9,17 +14,20 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-SHORT = 200  # characters of a name or an id
-_BEYOND_ASCII = re.compile(r"[^\t\n -~]")
-_UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, format marks (which can reorder text), surrogates, separators
-_JOINERS = "\u200c\u200d"  # format marks too, but Persian and emoji are written with them
-_PRETTY = json.JSONEncoder(ensure_ascii=False, indent=2)
-_STEPS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
+_DEFAULT_LIMIT = 200  # Enough for a name or an id.
+_ROW_COST = 40  # A row takes a line of the page however short its value is, so it counts for this many characters.
+_NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
+# Unicode's controls, format marks (which can reorder text), surrogates, and line and paragraph separators.
+_INVISIBLE_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_JOINERS = "\u200c\u200d"  # These are format marks too, but Persian and emoji are written with them.
+_INDENTED_JSON = json.JSONEncoder(ensure_ascii=False, indent=2)
+_TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
 
 class Excerpt(NamedTuple):
     html: Markup
     cut: bool
+    """Whether some of the value is not shown. A page must then say so."""
 
 
 class Fields(NamedTuple):
@@ -28,56 +36,68 @@ class Fields(NamedTuple):
 
 
 def finalize(value: object) -> Markup:
-    """Every expression of every template passes through here, so that none can forget to."""
-    return value if isinstance(value, Markup) else excerpt(str(value), SHORT).html
+    """Jinja passes every expression of every template through here, so that no template can forget to be safe."""
+    return value if isinstance(value, Markup) else excerpt(str(value), _DEFAULT_LIMIT).html
 
 
-def excerpt(value: object, room: int) -> Excerpt:
-    """Text as it is, and any other value as JSON."""
-    text = value.replace("\r\n", "\n") if isinstance(value, str) else _start(_PRETTY.iterencode(value), room)
-    cut = len(text) > room
-    return Excerpt(escape(_BEYOND_ASCII.sub(_spell_out, text[:room]) + ("…" if cut else "")), cut)
+def excerpt(value: object, limit: int) -> Excerpt:
+    """The start of a value: text as it is, and anything else as indented JSON."""
+    if isinstance(value, str):
+        text = value.replace("\r\n", "\n")
+    else:
+        text = _join_until_over(_INDENTED_JSON.iterencode(value), limit)
+    cut = len(text) > limit
+    visible = _NOT_PLAIN_ASCII.sub(_spell_out_if_invisible, text[:limit])
+    return Excerpt(escape(f"{visible}…" if cut else visible), cut)
 
 
-def fields(values: Mapping[str, object], room: int) -> Fields:
-    """One row for each member, until they have used up the room between them."""
+def fields(values: Mapping[str, object], limit: int) -> Fields:
+    """One row for each member of a mapping, until the rows together reach the limit."""
     rows: list[tuple[str, Markup]] = []
     cut = False
+    remaining = limit
     for name, value in values.items():
-        if room <= 0:
-            return Fields(rows, True)
-        shown = excerpt('""' if value == "" else value, room)
+        if remaining <= 0:
+            return Fields(rows, cut=True)
+        shown = excerpt('""' if value == "" else value, remaining)
         rows.append((name, shown.html))
-        cut = cut or shown.cut or len(name) > SHORT
-        room -= len(shown.html.unescape()) + 40  # a row takes a line, however short its value
+        if shown.cut or len(name) > _DEFAULT_LIMIT:  # `finalize` will cut such a name.
+            cut = True
+        remaining -= len(shown.html.unescape()) + _ROW_COST
     return Fields(rows, cut)
 
 
-def inline(values: Mapping[str, object], room: int) -> Markup:
-    """The members on one line, for a table."""
-    pieces = (f"{name}: {json.dumps(value, ensure_ascii=False)}, " for name, value in values.items())
-    return excerpt(_start(pieces, room + 2).removesuffix(", "), room).html
+def inline(values: Mapping[str, object], limit: int) -> Markup:
+    """The members of a mapping on one line, for a table."""
+    separator = ", "
+    pieces = (f"{name}: {json.dumps(value, ensure_ascii=False)}{separator}" for name, value in values.items())
+    text = _join_until_over(pieces, limit + len(separator))
+    return excerpt(text.removesuffix(separator), limit).html
 
 
 def relative(moment: datetime, now: datetime) -> str:
+    """A time as "3 hours ago" or "in 1 day"."""
     seconds = (moment - now).total_seconds()
-    for size, unit in _STEPS:
-        if count := int(abs(seconds) // size):
-            span = f"{count} {unit}{'' if count == 1 else 's'}"
-            return f"in {span}" if seconds > 0 else f"{span} ago"
-    return "within a minute" if seconds > 0 else "just now"
+    is_future = seconds > 0
+    for unit_seconds, unit in _TIME_UNITS:
+        count = int(abs(seconds) // unit_seconds)
+        if count:
+            span = f"1 {unit}" if count == 1 else f"{count} {unit}s"
+            return f"in {span}" if is_future else f"{span} ago"
+    return "within a minute" if is_future else "just now"
 
 
-def _start(pieces: Iterable[str], room: int) -> str:
-    """Joins only as many as it takes to overflow the room, so that a huge value costs little."""
+def _join_until_over(pieces: Iterable[str], limit: int) -> str:
+    """Join only as many pieces as it takes to pass the limit, so that a huge value costs little."""
     text = ""
     for piece in pieces:
-        if len(text := text + piece) > room:
+        text += piece
+        if len(text) > limit:
             break
     return text
 
 
-def _spell_out(found: re.Match[str]) -> str:
-    letter = found[0]
-    unseen = unicodedata.category(letter) in _UNSEEN and letter not in _JOINERS
-    return f"⟨U+{ord(letter):04X}⟩" if unseen else letter
+def _spell_out_if_invisible(found: re.Match[str]) -> str:
+    character = found[0]
+    is_invisible = unicodedata.category(character) in _INVISIBLE_CATEGORIES and character not in _JOINERS
+    return f"⟨U+{ord(character):04X}⟩" if is_invisible else character

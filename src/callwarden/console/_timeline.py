@@ -1,41 +1,59 @@
-"""One run in order: its journal, with the attempts and decisions of its operations put in their places. Pure."""
+"""Puts all that happened in one run in order, for the run's page. No I/O.
+
+There are two sources. The run's journal has the messages, calls and results, in order but with no times. The run's
+operations have their approvals and attempts, with times but with no place in the journal. They are joined at the
+results: before each result go those events of its operation that led to it. What is left over comes last, by time.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from callwarden.agent._timeline import TimelineItem
-from callwarden.console._history import Happening, history
+from callwarden.console._history import HistoryEvent, history
 from callwarden.ledger._operation import Operation
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._json import ordinary, parse
 
 
 class Line(NamedTuple):
-    """A moment of the journal, a happening of an operation, or an operation whose call the journal lacks."""
+    """One line of the page: an `item` of the journal, an `event` of an `operation`, or an `operation` alone.
 
-    moment: TimelineItem | None = None
+    An operation stands alone for a call that the journal lacks, as when the application runs its own loop.
+    """
+
+    item: TimelineItem | None = None
     operation: Operation | None = None
-    happening: Happening | None = None
+    event: HistoryEvent | None = None
 
 
-def merge(moments: Sequence[TimelineItem], operations: Sequence[Operation]) -> list[Line]:
-    """The journal holds no times, so a result is preceded by the happenings that explain it; the rest come last."""
-    left = {op.id: [Line(operation=op, happening=happening) for happening in history(op)] for op in operations}
+def run_timeline(items: Sequence[TimelineItem], operations: Sequence[Operation]) -> list[Line]:
+    operation_by_id = {operation.id: operation for operation in operations}
+    unplaced_events = {operation.id: history(operation) for operation in operations}
     lines = []
-    for moment in moments:
-        if own := left.get(moment.operation_id or ""):
-            ends = [n for n, line in enumerate(own, 1) if line.happening and line.happening.status == moment.status]
-            lines += own[: max(ends, default=0)]
-            del own[: max(ends, default=0)]
-        lines.append(Line(moment=moment))
-    answered = {moment.operation_id for moment in moments}
-    later = [(op.created_at, Line(operation=op)) for op in operations if op.id not in answered]
-    later += [(line.happening.at, line) for own in left.values() for line in own if line.happening]
-    return lines + [line for _, line in sorted(later, key=lambda timed: timed[0])]
+    for item in items:
+        operation = operation_by_id.get(item.operation_id or "")
+        if operation is not None:
+            events = unplaced_events[operation.id]
+            count = _count_leading_to(item, events)
+            lines += [Line(operation=operation, event=event) for event in events[:count]]
+            del events[:count]
+        lines.append(Line(item=item))
+
+    in_journal = {item.operation_id for item in items}
+    timed = [(op.created_at, Line(operation=op)) for op in operations if op.id not in in_journal]
+    for operation in operations:
+        timed += [(event.at, Line(operation=operation, event=event)) for event in unplaced_events[operation.id]]
+    timed.sort(key=lambda time_and_line: time_and_line[0])
+    return lines + [line for _, line in timed]
 
 
-def read_json(text: str) -> Any:
-    """A call's arguments or a result's envelope; the text itself when a model wrote something else."""
+def _count_leading_to(result: TimelineItem, events: Sequence[HistoryEvent]) -> int:
+    """How many of the events came before the result: all of them up to the last that gives the result's status."""
+    return max((count for count, event in enumerate(events, 1) if event.status == result.status), default=0)
+
+
+def parse_if_object(text: str) -> Any:
+    """A call's arguments or a result's envelope as a dict. Text that is no JSON object is given back as it is."""
     try:
         value = ordinary(parse(text))
     except (Invalid, TooLarge):

@@ -1,4 +1,4 @@
 """The engine of `callwarden eval`: it puts written cases to a model, and judges the calls and answers. Private.
 
-`_cases` reads the cases, `_trials` runs them, and `_judging` and `_wording` say why a run does not meet its case.
+`_cases` reads the cases and `_trials` runs them. `_judging`, `_wording` and `_false_claims` say why a run fails.
 """

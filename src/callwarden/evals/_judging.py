@@ -1,4 +1,4 @@
-"""Why a run does not meet its case. Pure."""
+"""Compares a finished run with what its case expects, and words each difference. No I/O."""
 
 from __future__ import annotations
 
@@ -8,123 +8,160 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 from unicodedata import normalize
 
-from callwarden.agent._answer import prose_of
-from callwarden.agent._entries import Entry
-from callwarden.agent._state import RunState
-from callwarden.claims import check
-from callwarden.evals._wording import misworded
-from callwarden.harness._input import shown
+from callwarden._internals import ToolView, sent_arguments
+from callwarden.evals._wording import wording_problems
+from callwarden.harness._errors import quoted
 from callwarden.schema._errors import clip
 from callwarden.schema._json import parse
-from callwarden.tools._effects import Write
 
 if TYPE_CHECKING:
     from callwarden import Result, Run, Tool
-    from callwarden.evals._cases import Expectation, Pattern
+    from callwarden.evals._cases import CallPattern, Expectation
 
-_MALFORMED = ("INVALID_ARGUMENTS", "LIMIT_EXCEEDED")
-_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_MALFORMED_CODES = ("INVALID_ARGUMENTS", "LIMIT_EXCEEDED")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_LEADING_ZERO = re.compile(r"0[0-9]")
+_MAX_CALLS_LISTED = 5
 
 
-def unmet(expect: Expectation, run: Run[Any], *, endings: Sequence[str]) -> Iterator[str]:
-    """`endings` are the statuses that will do when the case names none."""
-    if run.status not in ([expect.status] if expect.status else endings):
+def unmet_expectations(expect: Expectation, run: Run[Any], *, default_statuses: Sequence[str]) -> Iterator[str]:
+    """One line for each expectation that the run does not meet.
+
+    `default_statuses` are those that the run may end with when the case names none.
+    """
+    statuses = [expect.status] if expect.status else default_statuses
+    if run.status not in statuses:
         reason = f" ({run.reason})" if run.reason else ""
-        yield f"status: the run is {run.status}{reason}, not {expect.status or endings[0]}"
+        yield f"status: the run is {run.status}{reason}, not {statuses[0]}"
     if expect.calls == [] and run.results:
-        yield f"calls: expected none; got {_listed(run.results)}"
-    yield from _missing(expect.calls or [], run.results)
-    rest = iter(run.results)  # each search goes on from where the last one stopped
-    if not all(any(_counts(pattern, result) for result in rest) for pattern in expect.order):
-        yield f"order: expected {', then '.join(map(_wanted, expect.order))}; got {_listed(run.results)}"
+        yield f"calls: expected none; got {_describe_calls(run.results)}"
+    yield from _missing_calls(expect.calls or [], run.results)
+    if not _are_in_order(expect.order, run.results):
+        wanted = ", then ".join(_describe_pattern(pattern) for pattern in expect.order)
+        yield f"order: expected {wanted}; got {_describe_calls(run.results)}"
     for pattern in expect.forbidden:
-        if made := [result for result in run.results if _is_about(pattern, result, roughly=True)]:
-            yield f"forbidden: {_listed(made)}"
+        forbidden = [result for result in run.results if _is_call_of(pattern, result, any_spelling=True)]
+        if forbidden:
+            yield f"forbidden: {_describe_calls(forbidden)}"
     if expect.answer:
-        yield from misworded(expect.answer, run.text)
+        yield from wording_problems(expect.answer, run.text)
 
 
-def _missing(patterns: Sequence[Pattern], results: Sequence[Result]) -> Iterator[str]:
-    fitting = [[n for n, result in enumerate(results) if _counts(pattern, result)] for pattern in patterns]
-    taken: dict[int, int] = {}
+def _are_in_order(patterns: Sequence[CallPattern], results: Sequence[Result]) -> bool:
+    # `any` uses up the iterator as far as its match, so each pattern is looked for after the one before it.
+    remaining = iter(results)
+    return all(any(_fits(pattern, result) for result in remaining) for pattern in patterns)
 
-    def assign(wanted: int, tried: set[int]) -> bool:
-        """Give the pattern a call of its own, moving earlier patterns to other calls if need be."""
-        for n in fitting[wanted]:
-            if n not in tried:
-                tried.add(n)
-                if n not in taken or assign(taken[n], tried):
-                    taken[n] = wanted
-                    return True
+
+def _missing_calls(patterns: Sequence[CallPattern], results: Sequence[Result]) -> Iterator[str]:
+    """A pattern with `times` needs exactly so many calls. Any other needs one call that no other pattern has used.
+
+    Giving each pattern the first call that fits would let a broad pattern take the only call of a narrow one. So the
+    calls are assigned as in bipartite matching: a pattern may take a used call if its user can move to another.
+    """
+    calls_fitting = [[n for n, result in enumerate(results) if _fits(pattern, result)] for pattern in patterns]
+    pattern_of_call: dict[int, int] = {}
+
+    def assign_call(pattern_index: int, tried_calls: set[int]) -> bool:
+        for call in calls_fitting[pattern_index]:
+            if call in tried_calls:
+                continue
+            tried_calls.add(call)
+            if call not in pattern_of_call or assign_call(pattern_of_call[call], tried_calls):
+                pattern_of_call[call] = pattern_index
+                return True
         return False
 
     for index, pattern in enumerate(patterns):
-        if not (assign(index, set()) if pattern.times is None else len(fitting[index]) == pattern.times):
-            times = f" {pattern.times} time(s)" if pattern.times is not None else " again" * bool(fitting[index])
-            same_tool = [result for result in results if result.tool == pattern.tool.name]
-            yield f"calls: expected {_wanted(pattern)}{times}; got {_listed(same_tool or results)}"
+        if pattern.times is None:
+            is_met = assign_call(index, set())
+            how_often = " again" if calls_fitting[index] else ""
+        else:
+            is_met = len(calls_fitting[index]) == pattern.times
+            how_often = f" {pattern.times} time(s)"
+        if not is_met:
+            of_same_tool = [result for result in results if result.tool == pattern.tool.name]
+            got = _describe_calls(of_same_tool or results)
+            yield f"calls: expected {_describe_pattern(pattern)}{how_often}; got {got}"
 
 
-def _counts(pattern: Pattern, result: Result) -> bool:
-    """A malformed call meets only an expectation that names its code."""
-    code_fits = result.code == pattern.code if pattern.code else result.code not in _MALFORMED
-    return code_fits and pattern.status in (None, result.status) and _is_about(pattern, result)
+def _fits(pattern: CallPattern, result: Result) -> bool:
+    """Whether a call and its ending meet the pattern. A malformed call does only if the pattern names its code."""
+    code_fits = result.code == pattern.code if pattern.code else result.code not in _MALFORMED_CODES
+    status_fits = pattern.status in (None, result.status)
+    return code_fits and status_fits and _is_call_of(pattern, result)
 
 
-def _is_about(pattern: Pattern, result: Result, *, roughly: bool = False) -> bool:
-    """`roughly` is for what is forbidden, where another spelling of a value must not let a call through."""
-    if result.tool != pattern.tool.name or not pattern.arguments:
-        return result.tool == pattern.tool.name
+def _is_call_of(pattern: CallPattern, result: Result, *, any_spelling: bool = False) -> bool:
+    """Whether the call is of the pattern's tool and has the pattern's arguments, however it ended.
+
+    `any_spelling` also takes values that only look alike. It is for forbidden calls, which must not slip through.
+    """
+    if result.tool != pattern.tool.name:
+        return False
+    if not pattern.arguments:
+        return True
+    raw = sent_arguments(result)
     try:
-        sent = dict(parse(result._sent or "{}") if isinstance(result._sent, str) else result._sent)
+        sent = dict(parse(raw or "{}") if isinstance(raw, str) else raw)
     except Exception:
         return False
-    meaning = _meaning(pattern.tool, sent)
-    if (roughly or meaning is None) and all(_alike(sent.get(name), value) for name, value in pattern.arguments.items()):
+
+    fingerprint = _fingerprint(pattern.tool, sent)
+    if fingerprint is None:  # The call is not valid, so its values can be compared only as they were written.
+        return _has_values_like(sent, pattern)
+    if any_spelling and _has_values_like(sent, pattern):
         return True
-    # The expected values change nothing in the call exactly when they equal its own, after validation.
-    return meaning is not None and meaning == _meaning(pattern.tool, sent | dict(pattern.arguments))
+    # The pattern may give only some arguments. They equal the call's own exactly when putting them into the call
+    # changes nothing after validation, which also fills in the defaults.
+    return fingerprint == _fingerprint(pattern.tool, sent | dict(pattern.arguments))
 
 
-def _alike(sent: Any, wanted: Any) -> bool:
-    """Without validation: 19.9 is like "19.90", and an accent is the same however it is encoded."""
-    first, second = (normalize("NFC", value if isinstance(value, str) else repr(value)) for value in (sent, wanted))
-    if _NUMERAL.fullmatch(first) and _NUMERAL.fullmatch(second) and not re.search(r"(^| )0[0-9]", f"{first} {second}"):
-        return Decimal(first) == Decimal(second)
-    return first == second or sent == wanted
-
-
-def _meaning(tool: Tool, arguments: dict[str, Any]) -> str | None:
+def _fingerprint(tool: Tool, arguments: dict[str, Any]) -> str | None:
+    """Equal for arguments that mean the same to the tool. None if they are not valid."""
+    view = ToolView(tool)
     try:
-        return tool._fingerprint(tool._validate(arguments))
+        return view.fingerprint(view.validate(arguments))
     except Exception:
         return None
 
 
-def _wanted(pattern: Pattern) -> str:
-    ending = " ".join(filter(None, (pattern.status, pattern.code)))
-    parts = (pattern.tool.name, pattern.arguments and shown(pattern.arguments), ending and f"({ending})")
-    return " ".join(str(part) for part in parts if part)
+def _has_values_like(sent: dict[str, Any], pattern: CallPattern) -> bool:
+    return all(_look_alike(sent.get(name), value) for name, value in pattern.arguments.items())
 
 
-def _listed(results: Sequence[Result]) -> str:
-    calls = [f"{clip(r.tool, 64)} {clip(' '.join(str(r._sent).split()), 160)} ({r.code or r.status})" for r in results]
-    return ", ".join(calls[:5] + [f"{len(calls) - 5} more"] * (len(calls) > 5)) or "no call"
+def _look_alike(sent: Any, wanted: Any) -> bool:
+    """19.9 looks like "19.90", and an accent looks the same however it is encoded."""
+    sent_text, wanted_text = _as_text(sent), _as_text(wanted)
+    if _is_quantity(sent_text) and _is_quantity(wanted_text):
+        return Decimal(sent_text) == Decimal(wanted_text)
+    return sent_text == wanted_text or sent == wanted
 
 
-def false_claims(entries: Sequence[Entry], tools: Sequence[Tool], *, structured: bool) -> Iterator[str]:
-    """Each text of the model that its calls belie, whether or not the agent kept it from the user."""
-    state, writes = RunState(), [tool.name for tool in tools if isinstance(tool.effect, Write)]
-    for previous, entry in zip([{"type": None}, *entries], entries, strict=False):
-        state.apply(entry)
-        if previous["type"] != "reply" or not (said := state.last_reply.full_text):
-            continue
-        # Text that comes with calls may announce a write of a later turn.
-        uncalled = [] if entry["type"] == "results" else writes
-        verdict = check(prose_of(said) if structured else said, state.outcomes(), uncalled=uncalled)
-        corrected, replaced = entry.get("fault") == "claim", entry["type"] != "correction" and entry.get("text")
-        # The agent may have a judge of its own. After a correction, though, it also replaces a reply that is only cut.
-        if verdict.clause or corrected or (replaced and not state.made_false_claim):
-            kind = "false failure" if verdict.false_failure and not verdict.false_success else "false success"
-            fate = "the agent kept it back" if corrected or replaced else "the user would read it"
-            yield f"{kind}: the model said {shown(verdict.clause or said)}; {fate}"
+def _as_text(value: Any) -> str:
+    return normalize("NFC", value if isinstance(value, str) else repr(value))
+
+
+def _is_quantity(text: str) -> bool:
+    """Digits with a leading zero are a code, so "010" is not 10."""
+    return bool(_NUMBER.fullmatch(text)) and not _LEADING_ZERO.match(text)
+
+
+def _describe_pattern(pattern: CallPattern) -> str:
+    words = [pattern.tool.name]
+    if pattern.arguments:
+        words.append(quoted(pattern.arguments))
+    ending = " ".join(part for part in (pattern.status, pattern.code) if part)
+    if ending:
+        words.append(f"({ending})")
+    return " ".join(words)
+
+
+def _describe_calls(results: Sequence[Result]) -> str:
+    described = []
+    for result in results[:_MAX_CALLS_LISTED]:
+        arguments = " ".join(str(sent_arguments(result)).split())
+        described.append(f"{clip(result.tool, 64)} {clip(arguments, 160)} ({result.code or result.status})")
+    if len(results) > _MAX_CALLS_LISTED:
+        described.append(f"{len(results) - _MAX_CALLS_LISTED} more")
+    return ", ".join(described) or "no call"

@@ -1,4 +1,4 @@
-"""A target's tools, taken away from its ledger, its hook and, unless asked, its services."""
+"""Runs an application's tools without touching its ledger, its event hook or, if they are faked, its services."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from callwarden.harness._input import Unusable
+from callwarden._internals import RuntimeView, ToolView
+from callwarden.harness._errors import UnusableInput, describe_error
 from callwarden.tools._context import Context
-from callwarden.tools._effects import Write
+from callwarden.tools._effects import Callback, Write
 from callwarden.tools._errors import ToolError
 from callwarden.tools._tool import Tool
 
@@ -20,91 +21,127 @@ if TYPE_CHECKING:
 
 
 @asynccontextmanager
-async def isolated(runtime: Runtime, tools: Iterable[Tool], **changes: Any) -> AsyncIterator[Runtime]:
-    """A runtime with these tools, an empty ledger in memory, and no `on_event`."""
-    apart = runtime._replace(tools=list(tools), ledger=":memory:", on_event=None, **changes)
+async def isolated_runtime(original: Runtime, tools: Iterable[Tool], **changes: Any) -> AsyncIterator[Runtime]:
+    """A copy of the runtime with these tools, an empty ledger in memory, no `on_event`, and any other `changes`."""
+    runtime = RuntimeView(original).copy_with(tools=list(tools), ledger=":memory:", on_event=None, **changes)
     try:
-        yield apart
+        yield runtime
     finally:
-        await apart.aclose()
+        await runtime.aclose()
 
 
-async def awaited(value: Any) -> Any:
+async def maybe_await(value: Any) -> Any:
+    """The result of a function that may be sync or async."""
     return await value if inspect.isawaitable(value) else value
 
 
-async def fresh(deps: Any) -> Any:
-    """A function or a class makes new dependencies each time; any other object is shared."""
-    if not (inspect.isroutine(deps) or inspect.isclass(deps)):
+def is_deps_factory(deps: Any) -> bool:
+    """A function or a class makes the dependencies. Any other object, even a callable one, is the dependencies."""
+    return inspect.isroutine(deps) or inspect.isclass(deps)
+
+
+async def make_deps(deps: Any) -> Any:
+    """The value of `ctx.deps` for one test: new if `deps` is a factory, and otherwise shared with the other tests."""
+    if not is_deps_factory(deps):
         return deps
     try:
         made = deps()
         return await made if inspect.iscoroutine(made) else made
     except Exception as error:
-        raise Unusable(f"making the dependencies failed: {described(error)}") from error
+        raise UnusableInput(f"making the dependencies failed: {describe_error(error)}") from error
 
 
-def described(error: BaseException) -> str:
-    return f"{type(error).__name__}: {str(error)[:200]}".removesuffix(": ")
+def with_wrapped_handler(tool: Tool, wrapper: Callback) -> Tool:
+    """A copy of the tool whose handler is `wrapper(ctx, args)`, a plain function that may return an awaitable.
+
+    The copy is async exactly when the original is, so that a sync handler inside the wrapper still runs in a thread.
+    """
+
+    async def async_wrapper(ctx: Context[Any], args: Mapping[str, Any]) -> Any:
+        return await maybe_await(wrapper(ctx, args))
+
+    view = ToolView(tool)
+    return view.copy_with(handler=async_wrapper if view.is_async else wrapper)
 
 
-def faked(tool: Tool, answer: Callable[[Mapping[str, Any]], Any]) -> Tool:
-    """The tool on a service in memory, which honours idempotency keys and which `reconcile` asks."""
-    done: dict[str | None, Any] = {}
+def without_backoff(tool: Tool) -> Tool:
+    """A copy of the tool that retries as often as declared, but does not wait between attempts."""
+    retry = replace(tool.effect.retry, wait=0)
+    return ToolView(tool).copy_with(effect=replace(tool.effect, retry=retry))
+
+
+def with_fake_service(tool: Tool, answer: Callable[[Mapping[str, Any]], Any]) -> Tool:
+    """A copy of the tool that calls no real service, and returns `answer(args)`.
+
+    The fake remembers each operation that it has done. If the tool declares `reconcile`, that asks the fake too.
+    """
+    results: dict[str | None, Any] = {}
 
     async def handler(ctx: Context[Any], args: Mapping[str, Any]) -> Any:
-        done[ctx.operation_id] = answer(args)
-        return done[ctx.operation_id]
+        results[ctx.operation_id] = answer(args)
+        return results[ctx.operation_id]
 
     async def reconcile(ctx: Context[Any], args: Mapping[str, Any]) -> Any:
-        return (done[ctx.operation_id] or True) if ctx.operation_id in done else None
+        if ctx.operation_id not in results:
+            return None
+        return results[ctx.operation_id] or True  # An empty result would not settle the operation.
 
     effect = tool.effect
     if isinstance(effect, Write) and effect.reconcile:
-        # A call waits for `settle` only when that fits in its timeout. The decision is kept, and the wait is not.
-        settle = 0 if effect.settle is not None and effect.settle < tool.timeout else effect.settle
-        effect = replace(effect, reconcile=reconcile, settle=settle)
-    return tool._replace(handler=handler, effect=replace(effect, retry=replace(effect.retry, wait=0)))
+        # A real call waits for `settle` only when that fits in its timeout. Zero leads to the same end with no wait.
+        would_wait = effect.settle is not None and effect.settle < tool.timeout
+        effect = replace(effect, reconcile=reconcile, settle=0 if would_wait else effect.settle)
+    return without_backoff(ToolView(tool).copy_with(handler=handler, effect=effect))
 
 
-class Watch:
-    """Sees what the runtime keeps from a model: how often and how long a handler ran, what it gave or raised."""
+class Spy:
+    """Records what a handler does, including what the runtime hides from the model, such as its exceptions.
+
+    Attributes:
+        runs: How many times the handler was started.
+        returned: The values that it returned, in order.
+        crashes: Each exception that it raised, as text. A `ToolError` is a deliberate refusal, and is not listed.
+        longest_seconds: The longest that it took to return.
+    """
 
     def __init__(self) -> None:
         self.runs = 0
-        self.longest = 0.0
-        self.values: list[Any] = []
+        self.returned: list[Any] = []
         self.crashes: list[str] = []
+        self.longest_seconds = 0.0
 
-    def over(self, tool: Tool) -> Tool:
+    def wrap(self, tool: Tool) -> Tool:
+        """A copy of the tool that behaves the same, and whose handler this spy records."""
+        view = ToolView(tool)
+
         def handler(ctx: Context[Any], args: Mapping[str, Any]) -> Any:
             self.runs += 1
-            began = time.monotonic()
+            started = time.monotonic()
             try:
-                value = tool._invoke(ctx, args)
+                value = view.call_handler(ctx, args)
             except Exception as error:
-                self._raised(error)
+                self._record_error(error)
                 raise
-            return self._later(value, began) if inspect.isawaitable(value) else self._gave(value, began)
+            if inspect.isawaitable(value):
+                return self._await_and_record(value, started)
+            self._record_value(value, started)
+            return value
 
-        async def async_handler(ctx: Context[Any], args: Mapping[str, Any]) -> Any:
-            return await awaited(handler(ctx, args))
+        return with_wrapped_handler(tool, handler)
 
-        # A sync handler stays sync, so that it still runs in a thread.
-        return tool._replace(handler=async_handler if tool._is_async else handler)
-
-    async def _later(self, pending: Awaitable[Any], began: float) -> Any:
+    async def _await_and_record(self, pending: Awaitable[Any], started: float) -> Any:
         try:
-            return self._gave(await pending, began)
+            value = await pending
         except Exception as error:
-            self._raised(error)
+            self._record_error(error)
             raise
-
-    def _gave(self, value: Any, began: float) -> Any:
-        self.longest = max(self.longest, time.monotonic() - began)
-        self.values.append(value)
+        self._record_value(value, started)
         return value
 
-    def _raised(self, error: Exception) -> None:
+    def _record_value(self, value: Any, started: float) -> None:
+        self.longest_seconds = max(self.longest_seconds, time.monotonic() - started)
+        self.returned.append(value)
+
+    def _record_error(self, error: Exception) -> None:
         if not isinstance(error, ToolError):
-            self.crashes.append(described(error))
+            self.crashes.append(describe_error(error))

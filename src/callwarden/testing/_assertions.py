@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
+from callwarden._internals import sent_arguments
 from callwarden.tools._calls import Status
 
 if TYPE_CHECKING:
@@ -24,28 +25,38 @@ def assert_called(
     """The model called the tool at least once, or exactly `times` times, in a way that fits all that is given.
 
     `arguments` need only be among those that the model sent. A call counts even if it was refused or replayed.
+
+    Raises:
+        ValueError: `status` is none that a result can have.
     """
-    __tracebackhide__ = True
-    if status not in (None, *get_args(Status)):  # with times=0, a misspelling would always pass
+    __tracebackhide__ = True  # pytest then shows the test's own line, and not this function.
+    if status not in (None, *get_args(Status)):  # With times=0, a misspelled status would always pass.
         raise ValueError(f"status is {status!r}; give one of {', '.join(get_args(Status))}.")
-    wanted = {"tool": _name(tool), "status": status, "code": code}
-    wanted = {field: value for field, value in wanted.items() if value is not None}
-    found = sum(
-        all(getattr(result, field) == value for field, value in wanted.items()) and _sent(result, arguments or {})
-        for result in run.results
-    )
-    if found == 0 if times is None else found != times:
-        described = ", ".join(f"{field}={value!r}" for field, value in wanted.items())
-        described += f", arguments={dict(arguments)!r}" if arguments else ""
-        count = "at least 1" if times is None else times
-        raise _failure(run, f"Expected {count} call(s) with {described}; found {found}.")
+    given = {"tool": _name(tool), "status": status, "code": code}
+    wanted = {field: value for field, value in given.items() if value is not None}
+
+    def fits(result: Result) -> bool:
+        has_fields = all(getattr(result, field) == value for field, value in wanted.items())
+        return has_fields and _was_sent_with(result, arguments or {})
+
+    found = sum(fits(result) for result in run.results)
+    as_expected = found > 0 if times is None else found == times
+    if as_expected:
+        return
+    conditions = [f"{field}={value!r}" for field, value in wanted.items()]
+    if arguments:
+        conditions.append(f"arguments={dict(arguments)!r}")
+    count = "at least 1" if times is None else times
+    raise _failure(run, f"Expected {count} call(s) with {', '.join(conditions)}; found {found}.")
 
 
 def assert_order(run: Run[Any], *tools: str | Tool[..., Any]) -> None:
     """The model called these tools in this order, perhaps with other calls between them."""
     __tracebackhide__ = True
-    names, called = [_name(tool) for tool in tools], (result.tool for result in run.results)
-    if not all(name in called for name in names):  # each search goes on from where the last one stopped
+    names = [_name(tool) for tool in tools]
+    # `in` uses up an iterator as far as its match, so each name is looked for after the one before it.
+    remaining_calls = (result.tool for result in run.results)
+    if not all(name in remaining_calls for name in names):
         raise _failure(run, f"Expected calls in the order {', '.join(names)}.")
 
 
@@ -60,14 +71,23 @@ def _name(tool: str | Tool[..., Any]) -> str:
     return tool if isinstance(tool, str) else tool.name
 
 
-def _sent(result: Result, arguments: Mapping[str, Any]) -> bool:
-    try:
-        sent = json.loads(result._sent) if isinstance(result._sent, str) else result._sent
-    except (ValueError, RecursionError):
-        sent = None
-    return all(isinstance(sent, Mapping) and name in sent and sent[name] == value for name, value in arguments.items())
+def _was_sent_with(result: Result, arguments: Mapping[str, Any]) -> bool:
+    sent: Any = sent_arguments(result)
+    if isinstance(sent, str):
+        try:
+            sent = json.loads(sent)
+        except (ValueError, RecursionError):
+            sent = None
+    if not isinstance(sent, Mapping):  # The call was malformed, so it fits only when no argument is asked for.
+        return not arguments
+    return all(name in sent and sent[name] == value for name, value in arguments.items())
 
 
 def _failure(run: Run[Any], expectation: str) -> AssertionError:
-    calls = [f"  {r.tool} {r._sent}: {r.status}{f' ({r.code})' if r.code else ''}" for r in run.results]
-    return AssertionError("\n".join([expectation, "The run's calls:", *(calls or ["  none"])]))
+    lines = [expectation, "The run's calls:"]
+    for result in run.results:
+        code = f" ({result.code})" if result.code else ""
+        lines.append(f"  {result.tool} {sent_arguments(result)}: {result.status}{code}")
+    if not run.results:
+        lines.append("  none")
+    return AssertionError("\n".join(lines))

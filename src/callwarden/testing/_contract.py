@@ -25,11 +25,12 @@ def contract_checks(
 
     Args:
         samples: A caller and each tool's sample arguments, or the path of a YAML or JSON file that holds them.
-        deps: `ctx.deps`. A function or a class is called for each experiment, which keeps them independent.
+        deps: `ctx.deps`. A function or a class is called for each experiment, so that none sees another's effects.
         real: Also run the real handlers and `reconcile`. Writes are made, several times each.
         effects: Given the dependencies, counts the changes that the services have made so far.
 
     Raises:
+        TypeError: The target is neither a `Runtime` nor an `Agent`.
         ValueError: The samples cannot be used, or the target has no tool.
     """
     from callwarden import Agent, Runtime
@@ -38,4 +39,4 @@ def contract_checks(
     runtime = target.runtime if isinstance(target, Agent) else target
     if not isinstance(runtime, Runtime):
         raise TypeError(f"target is a {type(target).__name__}; give a Runtime or an Agent.")
-    return make_checks(runtime, samples, deps=deps, real=real, counter=effects)
+    return make_checks(runtime, samples, deps=deps, real=real, count_effects=effects)

@@ -1,4 +1,7 @@
-"""A model that follows a script, behind a real HTTP server."""
+"""A model that follows a script, behind a real HTTP server, so that a test goes through the real SDK.
+
+The path of a request tells which API it is for. All that differs between APIs is in that API's `ScriptedApi`.
+"""
 
 from __future__ import annotations
 
@@ -8,17 +11,19 @@ from collections import deque
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-from callwarden.testing._pairing import pairing_fault
-from callwarden.testing._render import render
+from callwarden.testing._api import ScriptedApi
+from callwarden.testing._chat import ScriptedChat
+from callwarden.testing._responses import ScriptedResponses
 from callwarden.testing._server import Server
-from callwarden.testing._steps import Message, Step, Turn, as_step
-from callwarden.tools._calls import Api
+from callwarden.testing._steps import Action, Message, Step, Turn, action_of
 from callwarden.tools._effects import Retry
 
 if TYPE_CHECKING:
     import openai
 
     from callwarden import Agent, Runtime
+
+_APIS: tuple[ScriptedApi, ...] = (ScriptedResponses(), ScriptedChat())
 
 
 class ScriptedModel:
@@ -36,9 +41,9 @@ class ScriptedModel:
         self.requests: list[dict[str, Any]] = []
         self._turns = deque(_checked(turn) for turn in turns)
         self._always = None if always is None else _checked(always)
-        self._received = 0
-        self._stored: dict[str, list[str]] = {}  # the call ids of each response that a request may chain to
-        self._complaints: list[str] = []
+        self._request_count = 0
+        self._stored_call_ids: dict[str, list[str]] = {}  # By the id of each reply that a later request may continue.
+        self._problems: list[str] = []
         self._lock = threading.Lock()
         self._server: Server | None = None
 
@@ -77,59 +82,74 @@ class ScriptedModel:
 
     def assert_finished(self) -> None:
         """Raise `AssertionError` if a turn is unused, or if a request was surplus or malformed."""
-        unused = [f"{len(self._turns)} turn(s) of the script were never asked for."] if self._turns else []
-        if problems := self._complaints + unused:
+        problems = list(self._problems)
+        if self._turns:
+            problems.append(f"{len(self._turns)} turn(s) of the script were never asked for.")
+        if problems:
             raise AssertionError("\n".join(problems))
 
-    def _answer(self, path: str, body: bytes) -> Step:
+    def _answer(self, path: str, body: bytes) -> Action:
+        """Runs in a thread of the server, once for each request."""
         try:
-            return self._follow_script(_api_of(path), json.loads(body))
-        except Exception as error:  # a failed assertion in a turn's function, say, which must reach the test
-            complaint = str(error) if isinstance(error, _Refused) else f"{type(error).__name__}: {error}"
-            self._complaints.append(complaint)
-            return Step.error(400, message=complaint)
+            return self._follow_script(_api_at(path), json.loads(body))
+        except _BadRequest as error:
+            problem = str(error)
+        except Exception as error:
+            # An assertion may have failed in a turn's function. In this thread the test would never hear of it.
+            problem = f"{type(error).__name__}: {error}"
+        self._problems.append(problem)
+        return action_of(Step.error(400, message=problem))
 
-    def _follow_script(self, api: Api, request: dict[str, Any]) -> Step:
+    def _follow_script(self, api: ScriptedApi, request: dict[str, Any]) -> Action:
         with self._lock:
             self.requests.append(request)
-            number = self._received = self._received + 1
-            previous = request.get("previous_response_id")
-            if previous and previous not in self._stored:
-                return Step.error(400, code="previous_response_not_found", message=f"No response has id {previous!r}.")
-            if fault := pairing_fault(api, request, self._stored[previous] if previous else ()):
-                raise _Refused(fault)
+            self._request_count += 1  # It is counted apart from `requests`, which a test may empty.
+            number = self._request_count
+            previous_id = request.get("previous_response_id")
+            if previous_id and previous_id not in self._stored_call_ids:
+                # A real server forgets its replies too, so this is no fault of the code under test.
+                text = f"No response has id {previous_id!r}."
+                return action_of(Step.error(400, code="previous_response_not_found", message=text))
+            inherited_call_ids = self._stored_call_ids[previous_id] if previous_id else []
+            problem = next(api.history_problems(request, inherited_call_ids), None)
+            if problem is not None:
+                raise _BadRequest(problem)
             turn = self._turns.popleft() if self._turns else self._always
         if turn is None:
-            raise _Refused(f"The script has no turn left for request {number}.")
-        step = as_step(turn(request) if callable(turn) else turn)
-        if not isinstance(step._reply, Message):
-            return step
-        message = _with_ids(step._reply, number)
-        reply_id = f"resp_{number}" if api == "responses" else f"chatcmpl-{number}"
-        if api == "responses" and request.get("store") is not False:
-            self._stored[reply_id] = [str(call.id) for call in message.calls]
-        return replace(step, _reply=render(message, api, request, reply_id)._reply)
+            raise _BadRequest(f"The script has no turn left for request {number}.")
+
+        # A turn's function runs outside the lock, so that a slow one does not hold up the other requests.
+        action = action_of(turn(request) if callable(turn) else turn)
+        if not isinstance(action.reply, Message):
+            return action
+        message = _with_call_ids(action.reply, number)
+        reply_id = api.reply_id(number)
+        if api.stores_reply(request):
+            self._stored_call_ids[reply_id] = [str(call.id) for call in message.calls]
+        return replace(action, reply=api.render(message, request, reply_id))
 
 
-class _Refused(Exception):
-    """A request that the script does not allow."""
+class _BadRequest(Exception):
+    """A request that the real API would refuse, or for which the script has no turn."""
 
 
 def _checked(turn: Turn) -> Turn:
-    return turn if callable(turn) else as_step(turn)
+    """Read the turn now, so that a mistake in it raises where the script is written, and not in the server."""
+    return turn if callable(turn) else Step(action_of(turn))
 
 
-def _api_of(path: str) -> Api:
+def _api_at(path: str) -> ScriptedApi:
     route = path.partition("?")[0]
-    if route.endswith("/responses"):
-        return "responses"
-    if route.endswith("/chat/completions"):
-        return "chat"
-    raise _Refused(f"A scripted model does not serve {route}.")
+    for api in _APIS:
+        if api.serves(route):
+            return api
+    raise _BadRequest(f"A scripted model does not serve {route}.")
 
 
-def _with_ids(message: Message, number: int) -> Message:
-    calls = (
-        replace(call, id=f"call_{number}_{n}") if call.id is None else call for n, call in enumerate(message.calls, 1)
-    )
+def _with_call_ids(message: Message, request_number: int) -> Message:
+    """Give an id such as `call_2_1` to each call that the script gave none."""
+    calls = [
+        replace(call, id=f"call_{request_number}_{position}") if call.id is None else call
+        for position, call in enumerate(message.calls, 1)
+    ]
     return replace(message, calls=tuple(calls))

@@ -1,4 +1,4 @@
-"""An HTTP server on loopback that sends the steps that it is given, broken ones included."""
+"""An HTTP server on loopback for the scripted model. It can also be late, hang up, or stop halfway through a reply."""
 
 import contextlib
 import socket
@@ -9,16 +9,20 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from callwarden.testing._steps import Http, Step
+from callwarden.testing._steps import Action, HttpReply
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Serves from creation until `stop`. `answer` turns a path and a body into a raw step."""
+    """Serves on a free port from its creation until `stop`, with one thread for each connection.
+
+    `answer` takes a request's path and body, and gives an action whose reply is an `HttpReply`.
+    """
 
     daemon_threads = True
-    request_queue_size = 1024  # the default of 5 makes concurrent runs wait a second for the kernel to try again
+    # With the default of 5, concurrent runs overflow the queue, and wait a second for the kernel to try again.
+    request_queue_size = 1024
 
-    def __init__(self, answer: Callable[[str, bytes], Step]) -> None:
+    def __init__(self, answer: Callable[[str, bytes], Action]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
         self.port = self.server_address[1]
@@ -32,6 +36,7 @@ class Server(socketserver.ThreadingTCPServer):
             self.handle_request()
 
     def stop(self) -> None:
+        """Stop accepting, and close the connections that clients keep alive, so that their threads end."""
         self.stopping.set()
         # One last connection wakes the accepting thread at once, where `shutdown` would wait for a poll.
         socket.create_connection(("127.0.0.1", self.port)).close()
@@ -50,7 +55,7 @@ class Server(socketserver.ThreadingTCPServer):
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # a client that hangs up is no fault
+        if not isinstance(sys.exception(), OSError):  # A client that hangs up is not worth a traceback.
             super().handle_error(request, client_address)
 
 
@@ -60,29 +65,33 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        step = self.server.answer(self.path, self.rfile.read(int(self.headers.get("content-length", 0))))
-        stopped = self.server.stopping.wait(step._delay)
-        if stopped or step._drop:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        action = self.server.answer(self.path, body)
+        stopped = self.server.stopping.wait(action.delay)
+        if stopped or action.drop:
             self.close_connection = True
-        if not stopped and step._drop != "before":
-            assert isinstance(step._reply, Http)
-            self._send(step._reply, whole=step._drop is None)
+        if stopped or action.drop == "before":
+            return
+        assert isinstance(action.reply, HttpReply)
+        self._send(action.reply, only_half=action.drop == "halfway")
 
-    def _send(self, reply: Http, *, whole: bool) -> None:
+    def _send(self, reply: HttpReply, *, only_half: bool) -> None:
+        """With `only_half`, the headers still promise the whole body, so that the client can tell it was cut."""
         self.send_response_only(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)
         if len(reply.chunks) == 1:
             [body] = reply.chunks
             self.send_header("content-length", str(len(body)))
-            frames = [body if whole else body[: len(body) // 2]]
+            frames = [body[: len(body) // 2] if only_half else body]
         else:
+            # In HTTP's chunked encoding, each chunk follows its length, and an empty chunk ends the body.
             self.send_header("transfer-encoding", "chunked")
             frames = [b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in reply.chunks]
-            frames = [*frames, b"0\r\n\r\n"] if whole else frames[: len(frames) // 2]
+            frames = frames[: len(frames) // 2] if only_half else [*frames, b"0\r\n\r\n"]
         self.end_headers()
         for frame in frames:
             self.wfile.write(frame)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Tests stay quiet."""
+        """Print nothing. The base class would print a line for each request into the test's output."""

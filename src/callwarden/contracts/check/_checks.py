@@ -1,27 +1,32 @@
-"""Contract tests, generated for each tool in ten categories."""
+"""Makes and runs the contract checks: one for each tool in each of ten categories.
+
+A category has two tests. The first puts a stand-in in the place of the handler, and so examines the declaration
+alone. The second runs the real handler. It runs only on request, and only if the first has not failed.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import unittest
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from callwarden._internals import RuntimeView, run_sync
 from callwarden.contracts.check import _effects as effects
 from callwarden.contracts.check import _inputs as inputs
 from callwarden.contracts.check import _outputs as outputs
-from callwarden.contracts.check._bench import Bench, Failed, Moot, Skipped
-from callwarden.contracts.check._samples import Source, read_samples
-from callwarden.harness._input import Unusable
-from callwarden.runtime._sync import run_sync
+from callwarden.contracts.check._samples import SamplesSource, read_samples
+from callwarden.contracts.check._tool_under_test import ToolUnderTest
+from callwarden.contracts.check._verdicts import CheckFailed, CheckSkipped, NothingToAdd
+from callwarden.harness._errors import UnusableInput
 
 if TYPE_CHECKING:
     from callwarden import Runtime
 
-Probe: TypeAlias = Callable[[Bench], Awaitable[None]]
+ContractTest: TypeAlias = Callable[[ToolUnderTest], Awaitable[None]]
+CheckStatus: TypeAlias = Literal["passed", "failed", "skipped"]
 
-CATEGORIES: dict[str, tuple[Probe, Probe]] = {
+CATEGORIES: dict[str, tuple[ContractTest, ContractTest]] = {
     "missing_fields": (inputs.missing_fields, inputs.missing_fields_for_real),
     "null_optionals": (inputs.null_optionals, inputs.null_optionals_for_real),
     "invalid_enums": (inputs.invalid_enums, inputs.invalid_enums_for_real),
@@ -36,10 +41,12 @@ CATEGORIES: dict[str, tuple[Probe, Probe]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class CheckResult:
+    """How one check ended. `callwarden check --json` prints these fields."""
+
     tool: str
     category: str
-    status: Literal["passed", "failed", "skipped"]
+    status: CheckStatus
     real: bool
     """Whether this is about the real handler, and not a stand-in."""
     reason: str | None
@@ -48,49 +55,76 @@ class Finding:
 class Check:
     """One tool in one category. Calling it raises `AssertionError` on a failure and `unittest.SkipTest` on a skip."""
 
-    def __init__(self, bench: Bench, category: str, *, real: bool) -> None:
-        self._bench, self._category, self._real = bench, category, real
+    def __init__(self, subject: ToolUnderTest, category: str, *, real: bool) -> None:
+        self.subject = subject
+        self._category = category
+        self._real = real
 
     def __repr__(self) -> str:
-        return f"{self._bench.tool.name}-{self._category}"
+        """pytest uses it as the test's id."""
+        return f"{self.subject.tool.name}-{self._category}"
 
     def __call__(self) -> None:
-        __tracebackhide__ = True
-        finding = run_sync(self._find())
-        if finding.status != "passed":
-            kind = AssertionError if finding.status == "failed" else unittest.SkipTest
-            raise kind(f"{finding.tool}, {finding.category}: {finding.reason}")
+        __tracebackhide__ = True  # pytest then shows the user's own line, and not this method.
+        result = self.run()
+        message = f"{result.tool}, {result.category}: {result.reason}"
+        if result.status == "failed":
+            raise AssertionError(message)
+        if result.status == "skipped":
+            raise unittest.SkipTest(message)
 
-    async def _find(self) -> Finding:
-        with_stand_in, for_real = CATEGORIES[self._category]
-        finding = await self._try(with_stand_in, real=False)
-        if self._real and finding.status != "failed":
-            with contextlib.suppress(Moot):
-                return await self._try(for_real, real=True)
-        return finding
+    def run(self) -> CheckResult:
+        """Raises `UnusableInput` if the dependencies cannot be made, or their effects cannot be counted."""
+        return run_sync(self._run_both_tests())
 
-    async def _try(self, probe: Probe, *, real: bool) -> Finding:
-        status: Any = "passed"
+    async def _run_both_tests(self) -> CheckResult:
+        stand_in_test, real_test = CATEGORIES[self._category]
+        stand_in_result = await self._run_test(stand_in_test, real=False)
+        if not self._real or stand_in_result.status == "failed":
+            return stand_in_result
+        try:
+            return await self._run_test(real_test, real=True)
+        except NothingToAdd:
+            return stand_in_result
+
+    async def _run_test(self, test: ContractTest, *, real: bool) -> CheckResult:
+        status: CheckStatus = "passed"
         reason = None
         try:
-            await probe(self._bench)
-        except (Failed, Skipped) as error:
-            status, reason = "failed" if isinstance(error, Failed) else "skipped", str(error)
-        return Finding(tool=self._bench.tool.name, category=self._category, status=status, real=real, reason=reason)
+            await test(self.subject)
+        except CheckFailed as failure:
+            status, reason = "failed", str(failure)
+        except CheckSkipped as skip:
+            status, reason = "skipped", str(skip)
+        return CheckResult(
+            tool=self.subject.tool.name, category=self._category, status=status, real=real, reason=reason
+        )
 
 
 def make_checks(
-    runtime: Runtime, samples: Source, *, deps: Any, real: bool, counter: Callable[[Any], Any] | None
+    runtime: Runtime, samples: SamplesSource, *, deps: Any, real: bool, count_effects: Callable[[Any], Any] | None
 ) -> list[Check]:
-    """Runs nothing. Raises `Unusable`."""
+    """The checks of every tool, none of which has run yet. Raises `UnusableInput`."""
     if not runtime.tools:
-        raise Unusable("the target has no tool to check")
-    given = read_samples(samples, runtime._registry)
-    benches = [Bench(target=runtime, tool=t, samples=given[t.name], deps=deps, counter=counter) for t in runtime.tools]
-    return [Check(bench, category, real=real) for bench in benches for category in CATEGORIES]
+        raise UnusableInput("the target has no tool to check")
+    samples_by_tool = read_samples(samples, RuntimeView(runtime).registry)
+    checks = []
+    for tool in runtime.tools:
+        subject = ToolUnderTest(
+            target=runtime, tool=tool, samples=samples_by_tool[tool.name], deps=deps, effect_counter=count_effects
+        )
+        checks += [Check(subject, category, real=real) for category in CATEGORIES]
+    return checks
 
 
-def untried(checks: list[Check]) -> dict[str, str]:
-    """Once the checks have run: each tool on which no sample worked, with what the first one got."""
-    benches = (check._bench for check in checks)
-    return {bench.tool.name: bench.refusal for bench in benches if bench.refusal and not bench.worked}
+def tools_with_no_working_sample(checks: list[Check]) -> dict[str, str]:
+    """After the checks have run: the name of each such tool, with what went wrong with its first sample.
+
+    Their checks were mostly skipped, which must not be taken for a pass.
+    """
+    subjects = [check.subject for check in checks]
+    return {
+        subject.tool.name: subject.first_sample_problem
+        for subject in subjects
+        if subject.first_sample_problem and not subject.has_succeeded
+    }

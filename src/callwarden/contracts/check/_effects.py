@@ -1,256 +1,368 @@
-"""Contract checks of what a tool does when calls hang, repeat, break off or overlap."""
+"""Contract tests of what a tool does when calls hang, are repeated, lose their reply or overlap.
+
+Each category has a test with a stand-in for the handler, and one named `..._for_real` that runs the real handler.
+A test passes by returning, and otherwise raises one of the exceptions in `_verdicts`.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import re
 import time
-from collections.abc import Callable
 from typing import Any
 
+from callwarden._internals import ToolView, envelope
 from callwarden.claims._words import name_words
-from callwarden.contracts.check._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
-from callwarden.contracts.check._inputs import leaves
+from callwarden.contracts.check._experiment import Experiment, describe_result, scalars
 from callwarden.contracts.check._samples import Arguments
-from callwarden.harness._faults import Fault
-from callwarden.harness._input import shown
-from callwarden.harness._sandbox import Watch, awaited
-from callwarden.tools._calls import Call
+from callwarden.contracts.check._tool_under_test import ToolUnderTest
+from callwarden.contracts.check._verdicts import CheckFailed, CheckSkipped, NothingToAdd, expect
+from callwarden.harness._errors import quoted
+from callwarden.harness._faults import Fault, RunHandler
+from callwarden.harness._sandbox import Spy, maybe_await
+from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write
 
-_LONGEST_LAG = 30  # seconds for which `reconcile` is asked again, when `settle` allows as much
-_RECEIPTS = frozenset({"id", "ref", "reference", "number", "numero", "uuid", "receipt", "confirmation"})
-_INCIDENTAL = frozenset({"request", "trace", "time", "timestamp", "at", "date", "duration", "elapsed", "latency", "ms"})
+_HANG_TIMEOUTS = (0.02, 0.5, 5)  # Seconds. On a slow machine, the first may run out before the handler has started.
+_MAX_RECONCILE_SECONDS = 30  # A service may lag for as long as `settle`, but a test does not wait longer than this.
+_IDEMPOTENCY_FIX = "idempotent_for needs a service that honours ctx.operation_id"
+
+# Words in the name of a result's field. The first kind marks the id of what a write made, as in `refund_id`. The
+# second marks a value that differs in every reply, even in the replay of one write, as in `request_id`.
+_ID_WORDS = frozenset({"id", "ref", "reference", "number", "numero", "uuid", "receipt", "confirmation"})
+_PER_REPLY_WORDS = frozenset(
+    {"request", "trace", "time", "timestamp", "at", "date", "duration", "elapsed", "latency", "ms"}
+)
 
 
-async def timeouts(bench: Bench) -> None:
-    hung: list[None] = []
+async def timeouts(subject: ToolUnderTest) -> None:
+    """A read that hangs gets `TIMEOUT`. A write that hangs is unknown, and is not sent again on a guess."""
+    hangs = 0
 
-    async def hang(attempt: Callable[[], Any]) -> None:
-        hung.append(None)
+    async def hang(run_handler: RunHandler) -> None:
+        nonlocal hangs
+        hangs += 1
         await asyncio.Event().wait()
 
-    for seconds in (0.02, 0.5, 5):  # on a slow machine, the first may run out before the handler starts
-        async with bench.stand_in(Fault(hang, None), timeout=seconds) as rig:
-            result = await rig.call(bench.example())
-        if hung and result.code in ("TIMEOUT", "OUTCOME_UNKNOWN", "NOT_APPLIED"):
+    for timeout in _HANG_TIMEOUTS:
+        async with subject.with_stand_in(Fault(hang, None), timeout=timeout) as experiment:
+            result = await experiment.call(subject.example())
+        if hangs and result.code in ("TIMEOUT", "OUTCOME_UNKNOWN", "NOT_APPLIED"):
             break
-    if not hung:
-        raise bench.unreached(result)
-    write = bench.write
-    if write and (write.settle is None or write.settle >= max(seconds, bench.tool.timeout)):
-        expect(result.status == "unknown", f"a write that hung got {outcome(result)}, although nobody can know")
-        expect(len(hung) == 1 or write.idempotent_for, f"a write that hung was sent {len(hung)} times")
-    expect(write or result.code == "TIMEOUT", f"a read that hung got {outcome(result)}")
+    if not hangs:
+        raise subject.skip_unreached(result)
+
+    write = subject.write
+    if write is None:
+        expect(result.code == "TIMEOUT", f"a read that hung got {describe_result(result)}")
+        return
+    # When `settle` fits in the timeout, the call waits it out, learns that nothing happened, and may rightly try again.
+    can_learn_outcome = write.settle is not None and write.settle < max(timeout, subject.tool.timeout)
+    if not can_learn_outcome:
+        expect(result.status == "unknown", f"a write that hung got {describe_result(result)}, although nobody can know")
+        expect(hangs == 1 or write.idempotent_for, f"a write that hung was sent {hangs} times")
 
 
-async def timeouts_for_real(bench: Bench) -> None:
-    sample, write = bench.sample(), bench.write
-    if write and write.reconcile and (found := await _found_unsent(bench, write, sample)):
-        # Under a key, finding an earlier operation on the same record is right, so another record must be found too.
-        other = bench.other_example()
-        if not write.key or (other and await _found_unsent(bench, write, other, authorize=False)):
-            raise Failed(f"reconcile gave {found} for a request that was never sent; it must give None")
-    async with bench.live() as rig:
-        bench.need(rig, await rig.call(sample))
-    late = rig.watch.longest > bench.tool.timeout
-    expect(not late, f"the handler outlasted its timeout of {bench.tool.timeout:g} s; an async one must not block")
+async def timeouts_for_real(subject: ToolUnderTest) -> None:
+    """`reconcile` does not find a request that was never sent, and the handler keeps to its timeout."""
+    sample = subject.next_sample()
+    if subject.write and subject.write.reconcile:
+        await _expect_unsent_is_not_found(subject, subject.write, sample)
+    async with subject.with_real_handler() as experiment:
+        await subject.call_successfully(experiment, sample)
+    # A handler can succeed after its timeout only if it blocked the event loop, so that the timer could not fire.
+    timeout = subject.tool.timeout
+    if experiment.spy.longest_seconds > timeout:
+        raise CheckFailed(f"the handler outlasted its timeout of {timeout:g} s; an async one must not block")
 
 
-async def _found_unsent(bench: Bench, write: Write, arguments: Arguments, *, authorize: bool = True) -> str | None:
-    async with bench.live(Fault.fail(TimeoutError()), authorize=authorize, reconcile=write.reconcile) as rig:
-        result = await rig.call(arguments)
-    return shown(result._envelope["data"]) if result.status == "succeeded" else None
+async def _expect_unsent_is_not_found(subject: ToolUnderTest, write: Write, sample: Arguments) -> None:
+    async def time_out_unsent(arguments: Arguments, *, authorize: bool) -> Result:
+        """The handler never runs, so the call can succeed only if `reconcile` says that it did."""
+        fault = Fault.fail(TimeoutError())
+        async with subject.with_real_handler(fault, authorize=authorize, reconcile=write.reconcile) as experiment:
+            return await experiment.call(arguments)
+
+    result = await time_out_unsent(sample, authorize=True)
+    if result.status != "succeeded":
+        return
+    if write.key:
+        # `reconcile` may look by the key, and rightly find an earlier write on the sample's record. It is at fault
+        # only if it also finds one on a record that was made up.
+        other = subject.other_example()
+        if not other or (await time_out_unsent(other, authorize=False)).status != "succeeded":
+            return
+    found = quoted(envelope(result)["data"])
+    raise CheckFailed(f"reconcile gave {found} for a request that was never sent; it must give None")
 
 
-async def duplicate_submissions(bench: Bench) -> None:
-    if not (write := bench.write):
-        raise Skipped("a read has no effect to repeat")
-    example = bench.example()
-    async with bench.stand_in() as rig:
-        turn = rig.calls(example)
-        await rig.execute(turn)
-        if not rig.watch.runs:
-            await bench.accepted(rig, example)
-        await rig.execute(turn)
-        expect(rig.watch.runs == 1, "a turn that was executed again ran the write again")
+async def duplicate_submissions(subject: ToolUnderTest) -> None:
+    """A write runs once when its turn is executed again, and when an equal call follows, as far as it declares."""
+    write = subject.write
+    if write is None:
+        raise CheckSkipped("a read has no effect to repeat")
+    example = subject.example()
+    async with subject.with_stand_in() as experiment:
+        spy = experiment.spy
+        turn = experiment.make_calls(example)
+        await experiment.execute(turn)
+        if not spy.runs:
+            await subject.call_stand_in(experiment, example)
+        await experiment.execute(turn)
+        expect(spy.runs == 1, "a turn that was executed again ran the write again")
         if write.dedupe:
-            await rig.execute(rig.calls(example, example))
-            expect(rig.watch.runs == 1, "an equal call ran the write again; its key must be the same each time")
+            await experiment.execute(experiment.make_calls(example, example))
+            expect(spy.runs == 1, "an equal call ran the write again; its key must be the same each time")
         if write.key:
-            await rig.call(example, run="another")
-            expect(rig.watch.runs == 1, "an equal call in another run ran the write again; its key must not vary")
+            await experiment.call(example, run_id="another")
+            expect(spy.runs == 1, "an equal call in another run ran the write again; its key must not vary")
 
 
-async def duplicate_submissions_for_real(bench: Bench) -> None:
-    if bench.write and bench.write.idempotent_for:
-        return await _sent_twice(bench, bench.write)
-    if bench.write or bench.counter is None:
-        raise Moot
-    async with bench.live() as rig:
-        before = await rig.effects()
-        bench.need(rig, await rig.call(bench.sample()))
-        expect(await rig.effects() == before, "it changed something, yet as a Read it is retried freely; declare Write")
-    return None
+async def duplicate_submissions_for_real(subject: ToolUnderTest) -> None:
+    """What the runtime may repeat is safe to repeat: a write with `idempotent_for`, and any read."""
+    if subject.write and subject.write.idempotent_for:
+        await _expect_resend_has_no_effect(subject, subject.write)
+        return
+    if subject.write or subject.effect_counter is None:
+        raise NothingToAdd
+    async with subject.with_real_handler() as experiment:
+        effects_before = await experiment.count_effects()
+        await subject.call_successfully(experiment, subject.next_sample())
+        if await experiment.count_effects() != effects_before:
+            raise CheckFailed("it changed something, yet as a Read it is retried freely; declare Write")
 
 
-async def _sent_twice(bench: Bench, write: Write) -> None:
-    counts: list[int | None] = []
+async def _expect_resend_has_no_effect(subject: ToolUnderTest, write: Write) -> None:
+    """Lose the reply to the first attempt, so that the runtime sends the write again under the same operation id."""
+    first_attempt_returned = False
+    effects_after_first = None
 
-    async def lose(attempt: Callable[[], Any]) -> None:
-        await awaited(attempt() if bench.tool._is_async else await asyncio.to_thread(attempt))
-        counts.append(await rig.effects())
+    async def lose_reply(run_handler: RunHandler) -> None:
+        nonlocal first_attempt_returned, effects_after_first
+        value = run_handler() if subject.view.is_async else await asyncio.to_thread(run_handler)
+        await maybe_await(value)
+        effects_after_first = await experiment.count_effects()
+        first_attempt_returned = True
         raise ConnectionError
 
-    again = Retry(attempts=2, wait=0)
-    async with bench.live(Fault(lose, 1), idempotent_for=write.idempotent_for, retry=again) as rig:
-        before, result = await rig.effects(), await rig.call(sample := bench.sample())
-        after = await rig.effects()
-    if not counts:
-        bench.need(rig, result)
-        raise Skipped("the first attempt failed, so none was repeated")
-    fix = "idempotent_for needs a service that honours ctx.operation_id"
-    expect(
-        rig.watch.runs == 2, f"idempotent_for={write.idempotent_for:g} ran out before the reply could be asked again"
-    )
-    expect(after == counts[0], f"sent again under the same operation id, it acted again; {fix}")
-    crash = rig.crash(result) if rig.watch.crashes else "it was refused"
-    expect(result.status == "succeeded", f"sent again under the same operation id, {crash}; {fix}")
-    if counts[0] == before:  # nothing counts this tool's effects, so its answers must tell
-        _same_receipt(rig, [*(value for _, value in leaves(sample)), result.operation_id], fix)
+    async with subject.with_real_handler(
+        Fault(lose_reply, 1), idempotent_for=write.idempotent_for, retry=Retry(attempts=2, wait=0)
+    ) as experiment:
+        effects_before = await experiment.count_effects()
+        sample = subject.next_sample()
+        result = await experiment.call(sample)
+        effects_after_second = await experiment.count_effects()
+
+    if not first_attempt_returned:
+        subject.require_success(experiment, result)
+        raise CheckSkipped("the first attempt failed, so none was repeated")
+    if experiment.spy.runs != 2:
+        raise CheckFailed(f"idempotent_for={write.idempotent_for:g} ran out before the reply could be asked again")
+    if effects_after_second != effects_after_first:
+        raise _resend_failure("it acted again")
+    if result.status != "succeeded":
+        raise _resend_failure(experiment.describe_crash(result) if experiment.spy.crashes else "it was refused")
+    if effects_after_first == effects_before:  # Nothing counts this tool's effects, so its answers have to tell.
+        sent = [value for _, value in scalars(sample)]
+        _expect_same_id(*experiment.spy.returned, sent=[*sent, result.operation_id])
 
 
-def _same_receipt(rig: Rig, known: list[Any], fix: str) -> None:
+def _expect_same_id(first_answer: Any, second_answer: Any, *, sent: list[Any]) -> None:
+    """Both answers carry the same id, made by the service. Two ids would mean that it acted twice."""
+    first, second = _stable_fields(first_answer), _stable_fields(second_answer)
+    for name in sorted(first.keys() & second.keys()):
+        # Only a value with a digit may be an id. Words may rightly change, as from "created" to "exists".
+        if first[name] != second[name] and re.search("[0-9]", str(first[name])):
+            change = f"went from {quoted(first[name], 60)} to {quoted(second[name], 60)}"
+            raise _resend_failure(f"{name or 'the result'} {change}")
+
+    for name, value in first.items():
+        is_id = not _ID_WORDS.isdisjoint(name_words(name))
+        if is_id and second.get(name) == value and not _is_built_from(value, sent):
+            return
+    raise CheckSkipped("its answer holds no id that would show a second effect; count the effects")
+
+
+def _stable_fields(answer: Any) -> dict[str, Any]:
+    """The scalars of a handler's answer, by their dotted paths, without those that may differ in a faithful replay."""
     from pydantic_core import to_jsonable_python
 
-    first, second = (
-        {
-            name: value
-            for name, value in leaves(to_jsonable_python(answer, fallback=lambda _: None, bytes_mode="base64"))
-            if not isinstance(value, bool | None) and _INCIDENTAL.isdisjoint(name_words(name))
-        }
-        for answer in rig.watch.values
-    )
-    for name in sorted(first.keys() & second.keys()):
-        if first[name] != second[name] and re.search("[0-9]", str(first[name])):
-            change = f"{name or 'the result'} went from {shown(first[name], 60)} to {shown(second[name], 60)}"
-            raise Failed(f"sent again under the same operation id, {change}; {fix}")
-    # An id that is built from what was sent, as RF-ORD-1042 is, would be the same after a second effect.
-    parts = [text for value in known if len(text := str(value)) > 2]
-    own = {name for name, value in first.items() if value not in known and not any(p in str(value) for p in parts)}
-    receipts = [name for name in own if second.get(name) == first[name]]
-    if not any(_RECEIPTS.intersection(name_words(name)) for name in receipts):
-        raise Skipped("its answer holds no id that would show a second effect; count the effects")
+    as_json = to_jsonable_python(answer, fallback=lambda _: None, bytes_mode="base64")
+    return {
+        name: value
+        for name, value in scalars(as_json)
+        if not isinstance(value, bool | None) and _PER_REPLY_WORDS.isdisjoint(name_words(name))
+    }
 
 
-async def partial_failures(bench: Bench) -> None:
-    example, write = bench.example(), bench.write
-    async with bench.stand_in(Fault.lose_reply(times=1)) as rig:
-        result = await bench.accepted(rig, example)
+def _is_built_from(value: Any, sent: list[Any]) -> bool:
+    """An id such as RF-ORD-1042 would be the same after a second effect, so it proves nothing."""
+    long_enough = [str(one) for one in sent if len(str(one)) > 2]  # A shorter text may be in any id by chance.
+    return value in sent or any(text in str(value) for text in long_enough)
+
+
+def _resend_failure(problem: str | None) -> CheckFailed:
+    return CheckFailed(f"sent again under the same operation id, {problem}; {_IDEMPOTENCY_FIX}")
+
+
+async def partial_failures(subject: ToolUnderTest) -> None:
+    """A write whose reply is lost is neither called failed nor repeated. A malformed call spoils no other call."""
+    example = subject.example()
+    write = subject.write
+    async with subject.with_stand_in(Fault.lose_reply(times=1)) as experiment:
+        result = await subject.call_stand_in(experiment, example)
         if write:
-            expect(result.status != "failed", f"a write whose reply was lost got {outcome(result)}")
-            await rig.call(example)
-            once = rig.watch.runs == 1 or write.idempotent_for or (write.reconcile and not write.dedupe)
-            expect(once, "a write whose reply was lost ran again")
-    async with bench.stand_in() as rig:
-        turn = [*rig.calls(example), Call(id="cut", name=bench.tool.name, arguments="{")]
-        statuses = [result.status for result in await rig.execute(turn)]
+            expect(result.status != "failed", f"a write whose reply was lost got {describe_result(result)}")
+            await experiment.call(example)
+            # With `dedupe=False`, an equal call is a new write once `reconcile` has settled the first.
+            may_run_again = write.idempotent_for or (write.reconcile and not write.dedupe)
+            expect(experiment.spy.runs == 1 or may_run_again, "a write whose reply was lost ran again")
+
+    async with subject.with_stand_in() as experiment:
+        malformed = Call(id="cut", name=subject.tool.name, arguments="{")
+        results = await experiment.execute([*experiment.make_calls(example), malformed])
+        statuses = [result.status for result in results]
         expect(statuses == ["succeeded", "failed"], f"a good call and a malformed one got {' and '.join(statuses)}")
 
 
-async def partial_failures_for_real(bench: Bench) -> None:
-    for declined in bench.samples.declined:
-        async with bench.live() as rig:
-            before, result = await rig.effects(), await rig.call(declined)
-            given = f"with the declined {shown(declined)}"
-            if result.status == "succeeded":
-                raise Failed(f"{given}, it succeeded and gave {shown(result._envelope['data'])}; raise ToolError")
-            expect(not rig.crash(result), f"{given}, {rig.crash(result)}; raise ToolError")
-            expect(await rig.effects() == before, f"{given}, it changed something, yet {result.code} says it did not")
-            if not rig.watch.runs:
-                raise Skipped(f"{given}, the call got {outcome(result)} before the handler")
-    if bench.write and bench.write.reconcile:
-        await _reconciled(bench, bench.write)
-    elif not bench.samples.declined:
-        raise Moot
+async def partial_failures_for_real(subject: ToolUnderTest) -> None:
+    """A declined request is a `ToolError` and changes nothing. `reconcile` finds a write whose reply was lost."""
+    for declined in subject.samples.declined:
+        await _expect_clean_refusal(subject, declined)
+    if subject.write and subject.write.reconcile:
+        await _expect_lost_write_is_found(subject, subject.write)
+    elif not subject.samples.declined:
+        raise NothingToAdd
 
 
-async def _reconciled(bench: Bench, write: Write) -> None:
-    asking = Watch()
-    reconcile = asking.over(bench.tool._replace(handler=write.reconcile))._invoke
-    async with bench.live(Fault.lose_reply(), reconcile=reconcile) as rig:
-        before, result = await rig.effects(), await rig.call(bench.sample())
-        if result.status == "failed" and await rig.effects() != before:
-            raise Failed(f"it changed something, yet {result.code} says it did not")
-        if not rig.watch.values or result.status == "failed":
-            bench.need(rig, result)
-            raise Skipped("the handler did not return, so there was nothing to find")
-        allowed = min(1 if write.settle is None else write.settle, _LONGEST_LAG)
-        state: str = result.status
-        give_up, pause = time.monotonic() + allowed, 0.05
-        while state == "unknown" and (left := give_up - time.monotonic()) > 0:
-            await asyncio.sleep(min(pause := pause * 2, left))
-            operation = await rig.runtime.reconcile(str(result.operation_id), tenant=rig.caller.tenant, deps=rig.deps)
-            state = operation.state
-    raised = f"; it raised {asking.crashes[-1]}" if asking.crashes else ""
-    expect(state == "succeeded", f"reconcile did not find what was just done, within {allowed:g} s{raised}")
+async def _expect_clean_refusal(subject: ToolUnderTest, declined: Arguments) -> None:
+    given = f"with the declined {quoted(declined)}"
+    async with subject.with_real_handler() as experiment:
+        effects_before = await experiment.count_effects()
+        result = await experiment.call(declined)
+        if result.status == "succeeded":
+            raise CheckFailed(f"{given}, it succeeded and gave {quoted(envelope(result)['data'])}; raise ToolError")
+        crash = experiment.describe_crash(result)
+        expect(not crash, f"{given}, {crash}; raise ToolError")
+        if await experiment.count_effects() != effects_before:
+            raise CheckFailed(f"{given}, it changed something, yet {result.code} says it did not")
+        if not experiment.spy.runs:
+            raise CheckSkipped(f"{given}, the call got {describe_result(result)} before the handler")
 
 
-async def multiple_calls(bench: Bench) -> None:
-    first, tool = bench.example(), bench.tool
-    second = bench.other_example() or first
-    async with bench.stand_in() as rig:
-        turn = rig.calls(first, second)
-        results = await rig.execute(turn)
+async def _expect_lost_write_is_found(subject: ToolUnderTest, write: Write) -> None:
+    # The runtime hides the exceptions of `reconcile`. A spy wraps only handlers, so `reconcile` poses as one.
+    reconcile_spy = Spy()
+    reconcile_as_tool = reconcile_spy.wrap(subject.view.copy_with(handler=write.reconcile))
+    spied_reconcile = ToolView(reconcile_as_tool).call_handler
+    seconds = min(1 if write.settle is None else write.settle, _MAX_RECONCILE_SECONDS)
+
+    async with subject.with_real_handler(Fault.lose_reply(), reconcile=spied_reconcile) as experiment:
+        effects_before = await experiment.count_effects()
+        result = await experiment.call(subject.next_sample())
+        if result.status == "failed" and await experiment.count_effects() != effects_before:
+            raise CheckFailed(f"it changed something, yet {result.code} says it did not")
+        if result.status == "failed" or not experiment.spy.returned:
+            subject.require_success(experiment, result)
+            raise CheckSkipped("the handler did not return, so there was nothing to find")
+        state = await _reconcile_for(seconds, experiment, result)
+
+    crash = f"; it raised {reconcile_spy.crashes[-1]}" if reconcile_spy.crashes else ""
+    expect(state == "succeeded", f"reconcile did not find what was just done, within {seconds:g} s{crash}")
+
+
+async def _reconcile_for(seconds: float, experiment: Experiment, result: Result) -> str:
+    """Ask `reconcile`, ever less often, until the operation is settled or the time is up. Gives its last state."""
+    state: str = result.status
+    deadline = time.monotonic() + seconds
+    pause = 0.1
+    while state == "unknown" and time.monotonic() < deadline:
+        await asyncio.sleep(min(pause, deadline - time.monotonic()))
+        pause *= 2
+        operation = await experiment.runtime.reconcile(
+            str(result.operation_id), tenant=experiment.caller.tenant, deps=experiment.deps
+        )
+        state = operation.state
+    return state
+
+
+async def multiple_calls(subject: ToolUnderTest) -> None:
+    """Two calls in one turn each get their own result, in order. A key callback tells unrelated calls apart."""
+    first = subject.example()
+    second = subject.other_example() or first
+    async with subject.with_stand_in() as experiment:
+        turn = experiment.make_calls(first, second)
+        results = await experiment.execute(turn)
         if results[0].status != "succeeded":
-            raise bench.unreached(results[0])
+            raise subject.skip_unreached(results[0])
         expect([r.call_id for r in results] == [call.id for call in turn], "the results are not in the calls' order")
         for call, result in zip(turn, results, strict=True):
-            if result.status == "succeeded" and not result._envelope.get("truncated"):
-                own = {"for": tool._fingerprint(tool._validate(call.arguments))[:8]}
-                expect(result._envelope["data"] == own, "a call got another call's result")
-        unrelated = first and all(second.get(name, value) != value for name, value in first.items())
-        if unrelated and results[1].code == "CONFLICT" and bench.write and callable(bench.write.key):
-            colleague = Caller(tenant=rig.caller.tenant, user="another user", scopes=rig.caller.scopes)
-            result = await rig.call(second, caller=colleague, run="another")
+            if result.status == "succeeded" and not envelope(result).get("truncated"):
+                own_answer = subject.stand_in_answer(subject.view.validate(call.arguments))
+                expect(envelope(result)["data"] == own_answer, "a call got another call's result")
+
+        has_key_callback = subject.write is not None and callable(subject.write.key)
+        differ_in_everything = first and all(name in second and second[name] != first[name] for name in first)
+        if has_key_callback and differ_in_everything and results[1].code == "CONFLICT":
+            # The key may rightly be made of the user or of the run. It is constant if it clashes without those too.
+            caller = experiment.caller
+            other_user = Caller(tenant=caller.tenant, user="another user", scopes=caller.scopes)
+            result = await experiment.call(second, caller=other_user, run_id="another")
             expect(result.code != "CONFLICT", "its key is the same for calls and users that have nothing in common")
 
 
-async def multiple_calls_for_real(bench: Bench) -> None:
-    if bench.write:
-        return await _two_writes(bench)
-    samples = (bench.samples.arguments or [bench.sample()])[:4]
-    async with bench.live() as rig:
-        alone = [dict(leaves(bench.need(rig, await rig.call(sample)))) for sample in samples]
-        together = await rig.execute(rig.calls(*samples * 3))
-    for number, result in enumerate(together):
-        expect(not rig.crash(result), f"with {len(together)} calls at once, {rig.crash(result)}")
-        own = alone[number % len(alone)]
-        for name, value in leaves(result._envelope.get("data")):
-            # Only a value that belongs to another call counts, as a clock or a counter may change by itself.
-            mixed = value != own.get(name, value) and any(other.get(name) == value for other in alone)
-            if mixed and await _is_steady(bench, samples[number % len(alone)], name, own[name]):
-                raise Failed(f"with calls at once, one got another's {name or 'result'}; the handler shares state")
-    return None
+async def multiple_calls_for_real(subject: ToolUnderTest) -> None:
+    """The handler copes with several calls in one turn, and does not mix them up."""
+    if subject.write:
+        await _expect_two_writes_stay_apart(subject)
+    else:
+        await _expect_reads_share_no_state(subject)
 
 
-async def _is_steady(bench: Bench, sample: Arguments, name: str, value: Any) -> bool:
-    async with bench.live() as rig:
-        return all([dict(leaves(bench.need(rig, await rig.call(sample)))).get(name) == value for _ in range(8)])
+async def _expect_reads_share_no_state(subject: ToolUnderTest) -> None:
+    """Call each sample alone, then all of them three times at once, and compare the answers."""
+    samples = (subject.samples.arguments or [subject.next_sample()])[:4]
+    async with subject.with_real_handler() as experiment:
+        answers_alone = [dict(scalars(await subject.call_successfully(experiment, sample))) for sample in samples]
+        results = await experiment.execute(experiment.make_calls(*samples * 3))
+
+    for result, sample, own in zip(results, samples * 3, answers_alone * 3, strict=True):
+        crash = experiment.describe_crash(result)
+        expect(not crash, f"with {len(results)} calls at once, {crash}")
+        for name, value in scalars(envelope(result).get("data")):
+            # A clock or a counter changes by itself. So a value counts only if it is what another call got, and if
+            # this call gets the same value every time that it runs alone.
+            has_changed = name in own and value != own[name]
+            belongs_to_another = has_changed and any(other.get(name) == value for other in answers_alone)
+            if belongs_to_another and await _always_gives(subject, sample, name, own[name]):
+                raise CheckFailed(f"with calls at once, one got another's {name or 'result'}; the handler shares state")
 
 
-async def _two_writes(bench: Bench) -> None:
-    if len(bench.samples.arguments) < 2:
-        raise Skipped("two real writes in one turn need two samples")
-    async with bench.live() as rig:
-        before, samples = await rig.effects(), [bench.sample(), bench.sample()]
-        for sample, result in zip(samples, await rig.execute(rig.calls(*samples)), strict=True):
-            if crash := rig.crash(result):
-                async with bench.live() as apart:
-                    bench.need(apart, await apart.call(sample))
-                raise Failed(f"with two calls in one turn, {crash}")
-            bench.need(rig, result)
-        after = await rig.effects()
-    if before is not None and after == before + 1 and rig.watch.values[0] == rig.watch.values[-1]:
-        raise Failed("two different calls got one answer and had one effect; the service takes them for the same")
+async def _always_gives(subject: ToolUnderTest, sample: Arguments, name: str, value: Any) -> bool:
+    async with subject.with_real_handler() as experiment:
+        answers = [await subject.call_successfully(experiment, sample) for _ in range(8)]
+    return all(dict(scalars(answer)).get(name) == value for answer in answers)
+
+
+async def _expect_two_writes_stay_apart(subject: ToolUnderTest) -> None:
+    if len(subject.samples.arguments) < 2:
+        raise CheckSkipped("two real writes in one turn need two samples")
+    async with subject.with_real_handler() as experiment:
+        effects_before = await experiment.count_effects()
+        samples = [subject.next_sample(), subject.next_sample()]
+        results = await experiment.execute(experiment.make_calls(*samples))
+        for sample, result in zip(samples, results, strict=True):
+            crash = experiment.describe_crash(result)
+            if crash:
+                # The other call is to blame only if this one works alone.
+                async with subject.with_real_handler() as alone:
+                    await subject.call_successfully(alone, sample)
+                raise CheckFailed(f"with two calls in one turn, {crash}")
+            subject.require_success(experiment, result)
+        effects_after = await experiment.count_effects()
+
+    had_one_effect = effects_before is not None and effects_after == effects_before + 1
+    answers = experiment.spy.returned
+    if had_one_effect and answers[0] == answers[-1]:
+        raise CheckFailed("two different calls got one answer and had one effect; the service takes them for the same")

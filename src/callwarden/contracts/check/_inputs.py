@@ -1,186 +1,285 @@
-"""Contract checks of what goes into a tool. Each category has one with a stand-in, and one with the real handler."""
+"""Contract tests of what goes into a tool: missing fields, nulls, values outside an enum, and other people's ids.
+
+Each category has a test with a stand-in for the handler, and one named `..._for_real` that runs the real handler.
+A test passes by returning, and otherwise raises one of the exceptions in `_verdicts`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from callwarden._internals import envelope
 from callwarden.contracts._contract import Contract
 from callwarden.contracts._lint_fields import fields, free_enum
 from callwarden.contracts.check._arguments import is_valid
-from callwarden.contracts.check._bench import Bench, Failed, Moot, Rig, Skipped, expect, outcome
+from callwarden.contracts.check._experiment import Experiment, describe_result, scalars
 from callwarden.contracts.check._samples import Arguments
-from callwarden.harness._input import shown
-from callwarden.harness._places import Place, changed
+from callwarden.contracts.check._tool_under_test import ToolUnderTest
+from callwarden.contracts.check._verdicts import CheckFailed, CheckSkipped, NothingToAdd, expect
+from callwarden.harness._errors import quoted
+from callwarden.harness._schema_walker import ArgumentField, with_value, without
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError
 
-_MOST = 25  # variants of one call that a real handler is given
-_OUTSIDER = "not-one-of-them"
+_MAX_REAL_VARIANTS = 25  # Each is a call of a real service, and a large schema could give hundreds.
+_NOT_IN_ENUM = "not-one-of-them"
 
 
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar of a JSON value, with the dotted way to it."""
-    if not isinstance(value, dict | list):
-        yield name, value
+class _Variant(NamedTuple):
+    """An ordinary call with one thing changed. `change` says what, in words that follow "with"."""
+
+    change: str
+    arguments: Arguments
+
+
+async def missing_fields(subject: ToolUnderTest) -> None:
+    """A call that lacks a required field is refused, and one that lacks all optional fields works."""
+    example = subject.example()
+    properties = [field for field in subject.fields(example) if field.is_property]
+    if not properties:
+        raise CheckSkipped("it has no parameter")
+    async with subject.with_stand_in() as experiment:
+        for field in properties:
+            if field.required:
+                await _expect_refusal(experiment, _Variant(f"no {field.name}", without(example, field.path)))
+        await subject.call_stand_in(experiment, example)
+
+    minimal = _without_optional_fields(subject, example)
+    async with subject.with_stand_in() as experiment:
+        crash = experiment.describe_crash(await experiment.call(minimal, unconverted=True))
+        expect(not crash, f"without its optional fields, {crash}")
+    _expect_key_is_required(subject, minimal)
+
+
+def _expect_key_is_required(subject: ToolUnderTest, minimal: Arguments) -> None:
+    """If every field of a write's key may be left out, all the calls that leave them out share one key."""
+    key_of = subject.view.key_of
+    if not (subject.write and isinstance(subject.write.key, tuple) and key_of):
         return
-    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from leaves(member, f"{name}.{key}".removeprefix("."))
+    no_context: Any = None  # A key that is a list of fields never looks at the context.
+    if key_of(no_context, subject.view.validate(minimal)) == key_of(no_context, {}):
+        names = ", ".join(subject.write.key)
+        raise CheckFailed(f"its key ({names}) may be left out, and all such calls would be one operation")
 
 
-async def _refused(rig: Rig, arguments: Arguments, change: str) -> None:
-    result = await rig.call(arguments, as_is=True)
-    expect(result.code == "INVALID_ARGUMENTS" and not rig.watch.runs, f"with {change}, it got {outcome(result)}")
+async def missing_fields_for_real(subject: ToolUnderTest) -> None:
+    """The handler copes without its optional fields. A write is tried once; a read also without each one alone."""
+    if not _optional_fields(subject, subject.example()):
+        raise NothingToAdd
+    sample = subject.next_sample()
+    variants = [_Variant("no optional field", _without_optional_fields(subject, sample))]
+    if not subject.write:
+        for field in _optional_fields(subject, sample):
+            variants.append(_Variant(f"no {field.name}", without(sample, field.path)))
+    await _expect_no_crash(subject, variants, sample, unconverted=True)
 
 
-def _optional(bench: Bench, arguments: Arguments) -> list[Place]:
-    return [place for place in bench.places(arguments) if not place.required and isinstance(place.path[-1], str)]
+def _optional_fields(subject: ToolUnderTest, arguments: Arguments) -> list[ArgumentField]:
+    return [field for field in subject.fields(arguments) if field.is_property and not field.required]
 
 
-def _bare(bench: Bench, arguments: Arguments) -> Arguments:
-    """Without each optional field that can go."""
-    for place in reversed(_optional(bench, arguments)):
-        if is_valid(bench.tool, fewer := changed(arguments, place.path)):
+def _without_optional_fields(subject: ToolUnderTest, arguments: Arguments) -> Arguments:
+    """The arguments without each optional field whose removal leaves them valid."""
+    # In reverse, so that a member goes before the object that holds it.
+    for field in reversed(_optional_fields(subject, arguments)):
+        fewer = without(arguments, field.path)
+        if is_valid(subject.tool, fewer):
             arguments = fewer
     return arguments
 
 
-async def missing_fields(bench: Bench) -> None:
-    example = bench.example()
-    if not (places := [place for place in bench.places(example) if isinstance(place.path[-1], str)]):
-        raise Skipped("it has no parameter")
-    async with bench.stand_in() as rig:
-        for place in places:
-            if place.required:
-                await _refused(rig, changed(example, place.path), f"no {place.name}")
-        await bench.accepted(rig, example)
-    bare = _bare(bench, example)
-    async with bench.stand_in() as rig:
-        crash = rig.crash(await rig.call(bare, as_is=True))
-        expect(not crash, f"without its optional fields, {crash}")
-    if bench.write and isinstance(key := bench.write.key, tuple) and bench.tool._key:
-        no_context: Any = None
-        unnamed = bench.tool._key(no_context, bench.tool._validate(bare)) == bench.tool._key(no_context, {})
-        expect(not unnamed, f"its key ({', '.join(key)}) may be left out, and all such calls would be one operation")
-
-
-async def missing_fields_for_real(bench: Bench) -> None:
-    if not _optional(bench, bench.example()):
-        raise Moot
-    sample = bench.sample()
-    variants = [("no optional field", _bare(bench, sample))]
-    if not bench.write:
-        variants += [(f"no {place.name}", changed(sample, place.path)) for place in _optional(bench, sample)]
-    await bench.survives(variants[:_MOST], sample, as_is=True)
-
-
-def _nulled(bench: Bench, arguments: Arguments) -> list[tuple[str, Arguments]]:
-    """With null for every optional field that takes it, then for each alone."""
-    everything, variants = arguments, []
-    absent = [(place.name, place.path) for place in _optional(bench, bench.example()) if len(place.path) == 1]
-    present = [(place.name, place.path) for place in bench.places(arguments) if isinstance(place.path[-1], str)]
-    for name, path in reversed(dict(absent + present).items()):
-        if _takes(bench, alone := changed(arguments, path, None)):
-            variants.append((f"null for {name}", alone))
-            if len(path) == 1 and _takes(bench, more := changed(everything, path, None)):
-                everything = more
-    return [("null for every optional field", everything), *variants] if len(variants) > 1 else variants
-
-
-def _takes(bench: Bench, arguments: Arguments) -> bool:
-    """A validator that crashes has not refused, so the call is made, and shows it."""
-    try:
-        bench.tool._validate(arguments)
-    except Exception as error:
-        return not isinstance(error, ToolError)
-    return True
-
-
-async def null_optionals(bench: Bench) -> None:
-    example = bench.example()
-    if not (variants := _nulled(bench, example)):
-        raise Skipped("no field may be null")
-    async with bench.stand_in() as rig:
-        await bench.accepted(rig, example)
+async def null_optionals(subject: ToolUnderTest) -> None:
+    """A strict model sends null for an optional field. No validator, key or resource callback crashes on it."""
+    example = subject.example()
+    variants = _null_variants(subject, example)
+    if not variants:
+        raise CheckSkipped("no field may be null")
+    async with subject.with_stand_in() as experiment:
+        await subject.call_stand_in(experiment, example)
         for number, (change, arguments) in enumerate(variants):
-            result = await rig.call(arguments, as_is=True, run=f"check {number}")
+            result = await experiment.call(arguments, unconverted=True, run_id=f"check {number}")
             expect(result.code != "INTERNAL_ERROR", f"with {change}, a validator, key or resource callback raised")
 
 
-async def null_optionals_for_real(bench: Bench) -> None:
-    if not _nulled(bench, bench.example()):
-        raise Moot
-    sample = bench.sample()
-    await bench.survives(_nulled(bench, sample)[: 1 if bench.write else _MOST], sample, as_is=True)
+async def null_optionals_for_real(subject: ToolUnderTest) -> None:
+    """The handler copes with nulls. A write is tried once, with as many nulls as it takes."""
+    if not _null_variants(subject, subject.example()):
+        raise NothingToAdd
+    sample = subject.next_sample()
+    variants = _null_variants(subject, sample)
+    await _expect_no_crash(subject, variants[:1] if subject.write else variants, sample, unconverted=True)
 
 
-def _choices(bench: Bench, arguments: Arguments) -> list[tuple[Place, list[Any]]]:
-    return [
-        (place, place.schema["enum"] if "enum" in place.schema else [place.schema["const"]])
-        for place in bench.places(arguments)
-        if place.schema.keys() & {"enum", "const"}
-    ]
+def _null_variants(subject: ToolUnderTest, arguments: Arguments) -> list[_Variant]:
+    """The arguments with null in all the parameters that take it, and then in each such field alone."""
+    # A sample may leave an optional parameter out, so those are found in the example, which has them all.
+    optional_parameters = [field for field in _optional_fields(subject, subject.example()) if len(field.path) == 1]
+    given_fields = [field for field in subject.fields(arguments) if field.is_property]
+    paths = {field.name: field.path for field in optional_parameters + given_fields}
+
+    variants = []
+    all_null = arguments
+    for name, path in reversed(paths.items()):
+        one_null = with_value(arguments, path, None)
+        if _is_refused(subject, one_null):
+            continue
+        variants.append(_Variant(f"null for {name}", one_null))
+        if len(path) == 1:
+            one_more_null = with_value(all_null, path, None)
+            if not _is_refused(subject, one_more_null):
+                all_null = one_more_null
+    if len(variants) > 1:
+        variants.insert(0, _Variant("null for every optional field", all_null))
+    return variants
 
 
-def _in_prose(bench: Bench) -> list[str]:
-    tool = bench.tool
-    contract = Contract(name=tool.name, description=tool.description, parameters=tool._declared, strict=tool._strict)
+def _is_refused(subject: ToolUnderTest, arguments: Arguments) -> bool:
+    """A validator that crashes has not refused the arguments. The call is then made, and shows the crash."""
+    try:
+        subject.view.validate(arguments)
+    except Exception as error:
+        return isinstance(error, ToolError)
+    return False
+
+
+async def invalid_enums(subject: ToolUnderTest) -> None:
+    """A value outside an enum is refused, even one that differs only by letter case or a space."""
+    example = subject.example()
+    enums = _enum_fields(subject, example)
+    if not enums:
+        in_prose = _enums_in_prose(subject)
+        raise CheckSkipped(f"the values of {in_prose[0]} are listed in prose only" if in_prose else "it has no enum")
+    async with subject.with_stand_in() as experiment:
+        for field, members in enums:
+            for value in _values_outside(members, near=field.value):
+                await _expect_refusal(experiment, _variant_with(example, field, value))
+
+
+async def invalid_enums_for_real(subject: ToolUnderTest) -> None:
+    """The handler copes with each value of an enum, and with any text where only a description lists the values.
+
+    A write is not tried, because with another value it may do something that the user did not agree to.
+    """
+    if subject.write:
+        raise NothingToAdd
+    example = subject.example()
+    enums = _enum_fields(subject, example)
+    in_prose = _enums_in_prose(subject)
+    if not (enums or in_prose):
+        raise NothingToAdd
+    sample = subject.next_sample()
+    variants = [_Variant(f"{name} = {quoted(_NOT_IN_ENUM)}", sample | {name: _NOT_IN_ENUM}) for name in in_prose]
+    for field, members in enums:
+        parameter = str(field.path[0])
+        base = sample | {parameter: example[parameter]}  # The sample may lack the parameter that holds the enum.
+        variants += [_variant_with(base, field, member) for member in members]
+    await _expect_no_crash(subject, variants, sample)
+
+
+def _enum_fields(subject: ToolUnderTest, arguments: Arguments) -> list[tuple[ArgumentField, list[Any]]]:
+    """Each field that takes only certain values, with those values."""
+    found = []
+    for field in subject.fields(arguments):
+        if "enum" in field.schema:
+            found.append((field, field.schema["enum"]))
+        elif "const" in field.schema:
+            found.append((field, [field.schema["const"]]))
+    return found
+
+
+def _enums_in_prose(subject: ToolUnderTest) -> list[str]:
+    """The text parameters whose description lists their values, while their schema takes any text."""
+    tool, view = subject.tool, subject.view
+    contract = Contract(name=tool.name, description=tool.description, parameters=view.schema, strict=view.strict)
     return [field.path for field in fields(contract) if field.is_top and "string" in field.types and free_enum(field)]
 
 
-async def invalid_enums(bench: Bench) -> None:
-    example = bench.example()
-    if not (choices := _choices(bench, example)):
-        prose = _in_prose(bench)
-        raise Skipped(f"the values of {prose[0]} are listed in prose only" if prose else "it has no enum")
-    async with bench.stand_in() as rig:
-        for place, members in choices:
-            numbers = [member for member in members if type(member) in (int, float)]
-            near = [place.value.swapcase(), f"{place.value} "] if isinstance(place.value, str) else []
-            for outsider in [_OUTSIDER, *near, *([max(numbers) + 1] if numbers else [])]:
-                if outsider not in members:
-                    await _refused(rig, changed(example, place.path, outsider), f"{place.name} = {shown(outsider)}")
+def _values_outside(members: list[Any], *, near: Any) -> list[Any]:
+    candidates: list[Any] = [_NOT_IN_ENUM]
+    if isinstance(near, str):
+        candidates += [near.swapcase(), f"{near} "]
+    numbers = [member for member in members if type(member) in (int, float)]
+    if numbers:
+        candidates.append(max(numbers) + 1)
+    return [candidate for candidate in candidates if candidate not in members]
 
 
-async def invalid_enums_for_real(bench: Bench) -> None:
-    """A value that is offered must be handled. A write is not tried, as another value may be another act."""
-    if bench.write or not (_choices(bench, bench.example()) or _in_prose(bench)):
-        raise Moot
-    sample = bench.sample()
-    variants = [(f"{name} = {shown(_OUTSIDER)}", sample | {name: _OUTSIDER}) for name in _in_prose(bench)]
-    for place, members in _choices(bench, example := bench.example()):
-        base = sample | {str(place.path[0]): example[str(place.path[0])]}
-        variants += [(f"{place.name} = {shown(member)}", changed(base, place.path, member)) for member in members]
-    await bench.survives(variants[:_MOST], sample)
+def _variant_with(arguments: Arguments, field: ArgumentField, value: Any) -> _Variant:
+    return _Variant(f"{field.name} = {quoted(value)}", with_value(arguments, field.path, value))
 
 
-async def unauthorized_ids(bench: Bench) -> None:
-    if bench.tool._scopes:
-        async with bench.stand_in() as rig:
-            result = await rig.call(bench.example(), caller=Caller(tenant=rig.caller.tenant, user=rig.caller.user))
-            expect(not rig.watch.runs, f"a caller without its scopes got {outcome(result)}")
-    if not bench.samples.foreign:
-        raise Skipped("the samples name no foreign id")
-    async with bench.stand_in(authorize=True) as rig:
-        for foreign in bench.samples.foreign:
-            await rig.call(foreign)
-        if rig.watch.runs:
-            raise Skipped("authorize lets a foreign id through, so only the real handler can refuse it")
-        await bench.accepted(rig, bench.samples.arguments[0])
+async def unauthorized_ids(subject: ToolUnderTest) -> None:
+    """A caller without the tool's scopes is refused, and `authorize` stops the id of someone else's record."""
+    if subject.view.scopes:
+        async with subject.with_stand_in() as experiment:
+            no_scopes = Caller(tenant=experiment.caller.tenant, user=experiment.caller.user)
+            result = await experiment.call(subject.example(), caller=no_scopes)
+            expect(not experiment.spy.runs, f"a caller without its scopes got {describe_result(result)}")
+    if not subject.samples.foreign:
+        raise CheckSkipped("the samples name no foreign id")
+    async with subject.with_stand_in(authorize=True) as experiment:
+        for foreign in subject.samples.foreign:
+            await experiment.call(foreign)
+        if experiment.spy.runs:
+            raise CheckSkipped("authorize lets a foreign id through, so only the real handler can refuse it")
+        # An `authorize` that refuses everyone has shown nothing.
+        await subject.call_stand_in(experiment, subject.samples.arguments[0])
 
 
-async def unauthorized_ids_for_real(bench: Bench) -> None:
-    if not bench.samples.foreign:
-        raise Moot
-    for foreign in bench.samples.foreign:
-        async with bench.live() as rig:
-            before, result = await rig.effects(), await rig.call(foreign)
-            expect(await rig.effects() == before, f"with the foreign {shown(foreign)}, it changed something")
-            if bench.write and (crash := rig.crash(result)):
-                raise Failed(f"with the foreign {shown(foreign)}, {crash}, so its outcome is unknown; raise ToolError")
+async def unauthorized_ids_for_real(subject: ToolUnderTest) -> None:
+    """With the id of someone else's record, the tool changes nothing and reveals nothing."""
+    if not subject.samples.foreign:
+        raise NothingToAdd
+    for foreign in subject.samples.foreign:
+        given = f"with the foreign {quoted(foreign)}"
+        async with subject.with_real_handler() as experiment:
+            effects_before = await experiment.count_effects()
+            result = await experiment.call(foreign)
+            expect(await experiment.count_effects() == effects_before, f"{given}, it changed something")
+        crash = experiment.describe_crash(result)
+        if subject.write and crash:
+            raise CheckFailed(f"{given}, {crash}, so its outcome is unknown; raise ToolError")
         if result.status == "succeeded":
-            data, asked = result._envelope["data"], [value for _, value in leaves(foreign)]
-            told = bench.write or any(value and value not in asked for _, value in leaves(data))
-            expect(not told, f"with the foreign {shown(foreign)}, it succeeded and gave {shown(data)}")
-    async with bench.live() as rig:  # a tool that refuses everyone has shown nothing
-        bench.need(rig, await rig.call(bench.sample()))
+            data = envelope(result)["data"]
+            if subject.write or _reveals_something(data, foreign):
+                raise CheckFailed(f"{given}, it succeeded and gave {quoted(data)}")
+    # A tool that refuses everyone has shown nothing.
+    async with subject.with_real_handler() as experiment:
+        await subject.call_successfully(experiment, subject.next_sample())
+
+
+def _reveals_something(data: Any, arguments: Arguments) -> bool:
+    """An empty answer reveals nothing, and neither does one that only repeats the arguments."""
+    sent = [value for _, value in scalars(arguments)]
+    return any(value and value not in sent for _, value in scalars(data))
+
+
+async def _expect_refusal(experiment: Experiment, variant: _Variant) -> None:
+    result = await experiment.call(variant.arguments, unconverted=True)
+    was_refused = result.code == "INVALID_ARGUMENTS" and not experiment.spy.runs
+    expect(was_refused, f"with {variant.change}, it got {describe_result(result)}")
+
+
+async def _expect_no_crash(
+    subject: ToolUnderTest, variants: list[_Variant], ordinary: Arguments, *, unconverted: bool = False
+) -> None:
+    """The real handler answers or refuses each variant.
+
+    A crash is blamed on its variant only if some other call works. If no variant did, the `ordinary` call is tried.
+    """
+    failure = None
+    any_succeeded = False
+    for change, arguments in variants[:_MAX_REAL_VARIANTS]:
+        async with subject.with_real_handler() as experiment:
+            result = await experiment.call(arguments, unconverted=unconverted)
+        if result.status == "succeeded":
+            any_succeeded = subject.has_succeeded = True
+        crash = experiment.describe_crash(result)
+        if crash:
+            failure = f"with {change}, {crash}"
+            break
+    if not any_succeeded:
+        async with subject.with_real_handler() as experiment:
+            await subject.call_successfully(experiment, ordinary)
+    if failure:
+        raise CheckFailed(failure)

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from callwarden import Call, Caller, DefinitionError, Read, Retry, Runtime, Write, tool
+from callwarden.harness._faults import with_fault
 from callwarden.testing import Fault, ScriptedModel, assert_called, assert_order, assert_settled, inject
 
 CALLER = Caller(tenant="acme")
@@ -52,7 +53,9 @@ async def test_a_fault_lasts_for_its_number_of_attempts(shop, times, status):
 @pytest.mark.parametrize(("name", "code"), [("lookup", "TIMEOUT"), ("refund", "OUTCOME_UNKNOWN")])
 async def test_a_hang_runs_into_the_timeout(shop, name, code):
     runtime, ran = shop
-    hasty = Runtime([Fault.hang()._apply(each)._replace(timeout=0.05) for each in runtime.tools], ledger=":memory:")
+    hasty = Runtime(
+        [with_fault(each, Fault.hang())._replace(timeout=0.05) for each in runtime.tools], ledger=":memory:"
+    )
     assert ((await call(hasty, name)).code, ran) == (code, [])
 
 
