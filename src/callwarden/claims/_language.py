@@ -1,101 +1,153 @@
-"""A language's vocabulary and sentences, read from its file in `languages/`."""
+"""Loads each language's vocabulary from its file in `languages/`, and looks words and phrases up in it.
+
+The rules of the answer check name no English or French word. They are written in terms of two things that a language
+file assigns to each phrase:
+
+- *Roles* say what the phrase does in a sentence. "never" has the role `not`, and "I've" has `self`. The `[roles]`
+  section of `en.toml` lists them with examples. The forms of a concept have the roles `noun`, `verb`, `past` (a past
+  participle) and `state` (an adjective such as "complete").
+- *Concepts* say what it is about: an action such as `refund`, or a thing such as `order`. They have the same names in
+  every language, which is how a French answer is matched with a tool that has an English name.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from callwarden.claims._words import marks, words
+from callwarden.claims._words import unlisted_word_cues, words
 
-NOTHING: frozenset[str] = frozenset()
+EMPTY: frozenset[str] = frozenset()
 
 
 class Term(NamedTuple):
-    """A word or phrase: its grammatical roles, and the cues that can tie it to a call.
-
-    A cue is a concept of the vocabulary (`refund`), the stem of another word (`~widge`) or an id (`=ord1042`).
-    """
+    """What a word or a phrase means."""
 
     roles: frozenset[str]
+    """Empty for a word that the language does not list."""
     cues: frozenset[str]
-    as_noun: frozenset[str] = NOTHING
-    """Its cues after a determiner: without accents, "facture" is also "facturé"."""
+    """What can link it to a call: its concepts (`refund`) or, if unlisted, its stem (`~widge`) or id (`=ord1042`)."""
+    noun_cues: frozenset[str] = EMPTY
+    """Its cues when it is a noun. Without accents, the noun "facture" looks like the participle "facturé"."""
+
+
+EMPTY_TERM = Term(EMPTY, EMPTY)
+
+
+def cues_of(terms: Iterable[Term]) -> frozenset[str]:
+    return EMPTY.union(*(term.cues for term in terms))
 
 
 class Language:
+    """The contents of one language file. Its methods take text as a list of normalized words."""
+
     def __init__(self, data: Mapping[str, Any]) -> None:
-        self.statement: Mapping[str, str] = data["statement"]
-        self.participle_endings = tuple(data["endings"]["participle"])
-        self.future_endings = tuple(data["endings"]["future"])
-        self.labels = {concept: nouns.partition(",")[0].strip() for concept, nouns in data["things"].items()}
-        self.labels |= {concept: forms["label"] for concept, forms in data["actions"].items()}
-        self._signs = {role: [f" {' '.join(one)} " for one in _expand(text)] for role, text in data["calls"].items()}
+        endings = data["endings"]
+        self.participle_endings = tuple(endings["participle"])
+        self.future_endings = tuple(endings["future"])
         self.actions = frozenset(data["actions"])
+        """The concepts that are actions."""
+
+        self.statement: Mapping[str, str] = data["statement"]
+        """The sentences that a plain statement is made of."""
+        self.labels = {concept: nouns.partition(",")[0].strip() for concept, nouns in data["things"].items()}
+        """What a plain statement calls each concept."""
+        self.labels |= {concept: forms["label"] for concept, forms in data["actions"].items()}
+
+        self._call_phrases = {
+            kind: [_padded(phrase) for phrase in _expand(phrases)] for kind, phrases in data["calls"].items()
+        }
+
         self._terms: dict[tuple[str, ...], Term] = {}
         for role, phrases in data["roles"].items():
-            self._learn(phrases, role)
+            self._add_phrases(phrases, role)
         for concept, nouns in data["things"].items():
-            self._learn_concept(concept, {"nouns": nouns}, data["endings"])
+            self._add_concept(concept, {"nouns": nouns}, endings)
         for concept, forms in data["actions"].items():
-            self._learn_concept(concept, forms, data["endings"])
-        self.known = frozenset(word for phrase in self._terms for word in phrase)
-        self._prefixes = frozenset(phrase[:size] for phrase in self._terms for size in range(1, len(phrase)))
+            self._add_concept(concept, forms, endings)
+        self.known_words = frozenset(word for phrase in self._terms for word in phrase)
+        self._phrase_starts = frozenset(phrase[:size] for phrase in self._terms for size in range(1, len(phrase)))
 
-    def _learn_concept(self, concept: str, forms: Mapping[str, str], endings: Mapping[str, list[str]]) -> None:
-        self._learn(forms["nouns"], "noun", concept, endings["plural"])
-        self._learn(forms.get("verbs", ""), "verb", concept)
-        self._learn(forms.get("past", ""), "past", concept, endings["agreement"])
-        self._learn(forms.get("states", ""), "state", concept, endings["agreement"])
+    def _add_concept(self, concept: str, forms: Mapping[str, str], endings: Mapping[str, list[str]]) -> None:
+        self._add_phrases(forms["nouns"], "noun", concept, endings["plural"])
+        self._add_phrases(forms.get("verbs", ""), "verb", concept)
+        self._add_phrases(forms.get("past", ""), "past", concept, endings["agreement"])
+        self._add_phrases(forms.get("states", ""), "state", concept, endings["agreement"])
 
-    def _learn(self, phrases: str, role: str, concept: str | None = None, endings: Sequence[str] = ()) -> None:
+    def _add_phrases(self, phrases: str, role: str, concept: str | None = None, endings: Sequence[str] = ()) -> None:
+        """Add the role and the concept to what each phrase already means, also with each ending on its first word."""
+        new_cues = {concept} if concept else EMPTY
+        new_noun_cues = new_cues if role == "noun" else EMPTY
         for first, *rest in _expand(phrases):
             for ending in ("", *endings):
                 phrase = (first + ending, *rest)
-                roles, cues, as_noun = self._terms.get(phrase, (NOTHING, NOTHING, NOTHING))
-                new = {concept} if concept else NOTHING
-                self._terms[phrase] = Term(roles | {role}, cues | new, as_noun | new if role == "noun" else as_noun)
+                known = self._terms.get(phrase, EMPTY_TERM)
+                self._terms[phrase] = Term(known.roles | {role}, known.cues | new_cues, known.noun_cues | new_noun_cues)
 
-    def call_roles(self, text: Sequence[str]) -> set[str]:
-        """What the name of an argument, or the text of an error, tells of a call."""
-        line = f" {' '.join(text)} "
-        return {role for role, phrases in self._signs.items() if any(phrase in line for phrase in phrases)}
+    def call_phrase_kinds(self, text: Sequence[str]) -> set[str]:
+        """Which lists of the `[calls]` section have a phrase in this text, an argument's name or an error."""
+        line = _padded(text)
+        return {kind for kind, phrases in self._call_phrases.items() if any(phrase in line for phrase in phrases)}
 
     def term_at(self, text: Sequence[str], start: int) -> tuple[Term, int]:
-        """The longest phrase that begins at `start`, and where it ends."""
+        """The longest listed phrase that begins at `start`, or else the word there, and the position after it."""
         phrase: tuple[str, ...] = (text[start],)
-        term, end = self._terms.get(phrase), start + 1
-        while phrase in self._prefixes and start + len(phrase) < len(text):
+        term = self._terms.get(phrase)
+        end = start + 1
+        while phrase in self._phrase_starts and start + len(phrase) < len(text):
             phrase += (text[start + len(phrase)],)
-            if longer := self._terms.get(phrase):
-                term, end = longer, start + len(phrase)
-        return term or Term(NOTHING, frozenset(marks(text[start]))), end
+            if phrase in self._terms:
+                term = self._terms[phrase]
+                end = start + len(phrase)
+        if term is None:
+            term = Term(EMPTY, frozenset(unlisted_word_cues(text[start])))
+        return term, end
 
     def terms(self, text: Sequence[str]) -> Iterator[Term]:
+        """The whole text as terms, from left to right."""
         position = 0
         while position < len(text):
             term, position = self.term_at(text, position)
             yield term
 
 
+def _padded(text: Sequence[str]) -> str:
+    """The words with a space on each side, so that a search for a substring matches whole words only."""
+    return f" {' '.join(text)} "
+
+
 def _expand(phrases: str) -> Iterator[list[str]]:
-    """`a (b|c), d` is the phrases `a b`, `a c` and `d`."""
-    for phrase in phrases.split(","):
-        for parts in product(*(part.split("|") for part in re.split(r"[()]", phrase))):
-            if found := words("".join(parts)):
-                yield found
+    """The phrases in a list of a language file. `a (b|c), d` stands for `a b`, `a c` and `d`."""
+    for pattern in phrases.split(","):
+        alternatives = [part.split("|") for part in re.split(r"[()]", pattern)]
+        for choice in product(*alternatives):
+            phrase = words("".join(choice))
+            if phrase:
+                yield phrase
 
 
 @cache
 def languages() -> tuple[Language, ...]:
-    """Every language, English first as it wins a tie."""
+    """Every language, loaded on first use. English comes first, so that it wins a tie."""
     import tomllib
     from pathlib import Path
 
-    files = sorted(Path(__file__).with_name("languages").glob("*.toml"), key=lambda file: (file.stem != "en", file))
+    folder = Path(__file__).with_name("languages")
+    files = sorted(folder.glob("*.toml"), key=lambda file: (file.stem != "en", file))
     return tuple(Language(tomllib.loads(file.read_text("utf-8-sig"))) for file in files)
 
 
+def action_concepts() -> frozenset[str]:
+    """The concepts that are actions. Every language has the same."""
+    return languages()[0].actions
+
+
 def language_of(text: Sequence[str], default: Language | None = None) -> Language:
-    """The language that knows the most of these words."""
-    return max(languages(), key=lambda one: (sum(map(one.known.__contains__, text)), one is default))
+    """The language that knows the most of these words. `default` wins a tie."""
+
+    def score(language: Language) -> tuple[int, bool]:
+        known_count = sum(map(language.known_words.__contains__, text))
+        return known_count, language is default
+
+    return max(languages(), key=score)

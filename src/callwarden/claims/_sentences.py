@@ -1,73 +1,95 @@
-"""Cut an answer into sentences of plain words, keeping only the punctuation that means something."""
+"""Splits an answer into sentences of normalized words, keeping only the punctuation that affects its meaning.
+
+Two things are set aside, each leaving a placeholder, because the answer mentions them without asserting them: text in
+quotation marks, and a tool's name. 'The "cancel_order" tool' does not say that anything was cancelled.
+"""
 
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
-from callwarden.claims._words import WORD, fold, name_words, words
+from callwarden.claims._words import WORD_PATTERN, name_words, normalize, words
 
+QUOTATION = '"'
+"""The placeholder for text in quotation marks."""
+TOOL_NAME = "`"
+"""The placeholder for a tool's name."""
+
+_DOUBLE_QUOTED = r'["“”][^"“”\n]{1,400}+["“”]|«[^«»\n]{1,400}+»'
+# A single quotation mark between two letters is an apostrophe, and neither opens nor closes a quotation.
+_SINGLE_QUOTED = r"(?<![\w*])['‘’](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,200}+['’](?!\w)"
+_BULLET = r"^[^\S\n]{0,12}(?:[-*+•]|\d{1,3}[.)])[^\S\n]"
+_PUNCTUATION = r"[,;:()|—–\U0001f300-\U0001faff]|(?<=\s)-(?=\s)"  # The range is emoji.
 _TOKEN = re.compile(
-    r"""(?P<quote>["“”][^"“”\n]{1,400}+["“”]|«[^«»\n]{1,400}+»"""
-    r"""|(?<![\w*])['‘’](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,200}+['’](?!\w))"""
-    r"|(?P<item>^[^\S\n]{0,12}(?:[-*+•]|\d{1,3}[.)])[^\S\n])"
-    rf"|(?P<word>{WORD})"
+    f"(?P<quotation>{_DOUBLE_QUOTED}|{_SINGLE_QUOTED})"
+    f"|(?P<bullet>{_BULLET})"
+    f"|(?P<word>{WORD_PATTERN})"
     r"|(?P<end>[.!?…\n])"
-    r"|(?P<pause>[,;:()|—–\U0001f300-\U0001faff]|(?<=\s)-(?=\s))",
+    f"|(?P<punctuation>{_PUNCTUATION})",
     re.MULTILINE,
 )
-_JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
+_KEPT_PUNCTUATION = frozenset(",;:()")  # A dash, a table's bar or an emoji is read as a colon.
+_CHECK_MARKS = frozenset("✅✔✓☑❌✗")
+
+_STARTS_LIKE_JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
 _JSON_SYNTAX = re.compile(r'\\[n"]|",|[{}\[\]"]|,(?=\s{0,40}")')
-_JSON_MEANING = {'"': "", '\\"': '"'}  # The rest ends a line.
-_PAUSES = {",": ",", ":": ":", "|": ":", ";": ";", "(": "(", ")": ")"}
-_TICKS = frozenset("✅✔✓☑❌✗")
-QUOTE = '"'
-TOOL = "`"
+_JSON_REPLACEMENTS = {'"': "", '\\"': '"'}  # Any other piece of syntax becomes a line break.
 
 
 @dataclass(slots=True)
 class Sentence:
     text: str = ""
+    """As the answer has it."""
     words: list[str] = field(default_factory=list)
-    """Pauses are words too: `,`, `:`, `;` and brackets. A quotation is one word, `QUOTE`, and a tool's name `TOOL`."""
-    quotes: list[list[str]] = field(default_factory=list)
-    question: bool = False
-    item: bool = False
-    """Whether it is on a line of a list."""
+    """Normalized words, the two placeholders, and the punctuation marks `,`, `;`, `:`, `(` and `)`."""
+    set_aside: list[list[str]] = field(default_factory=list)
+    """The words behind each placeholder, in order."""
+    is_question: bool = False
+    is_list_item: bool = False
+    """Whether its line starts with a bullet or a number."""
 
 
-def sentences(answer: str, tools: Container[str]) -> Iterator[Sentence]:
+def sentences(answer: str, tool_names: Container[str]) -> Iterator[Sentence]:
+    """The sentences of an answer. A line break ends one too. `tool_names` are in lower case."""
     text = _unwrap(answer.removeprefix("\ufeff"))
-    sentence, start = Sentence(), 0
+    sentence = Sentence()
+    start = 0
     for match in _TOKEN.finditer(text):
-        kind, token = match.lastgroup, match[0]
-        if kind == "word" and token.lower() in tools:
-            sentence.words.append(TOOL)
-            sentence.quotes.append(name_words(token))
-        elif kind == "word":
-            # A tick ends its clause, unless it is a bullet.
-            sentence.words += [token, ";"] if token in _TICKS and sentence.words else fold(token)
-        elif kind == "quote":
-            sentence.words.append(QUOTE)
-            sentence.quotes.append(words(token))
-        elif kind == "item":
-            sentence.item = True
-        elif kind == "pause":
-            sentence.words.append(_PAUSES.get(token, ":"))
+        kind = match.lastgroup
+        token = match[0]
+        if kind == "word":
+            if token.lower() in tool_names:
+                sentence.words.append(TOOL_NAME)
+                sentence.set_aside.append(name_words(token))
+            elif token in _CHECK_MARKS and sentence.words:
+                sentence.words += [token, ";"]  # A check mark ends its clause, unless it is used as a bullet.
+            else:
+                sentence.words += normalize(token)
+        elif kind == "quotation":
+            sentence.words.append(QUOTATION)
+            sentence.set_aside.append(words(token))
+        elif kind == "bullet":
+            sentence.is_list_item = True
+        elif kind == "punctuation":
+            sentence.words.append(token if token in _KEPT_PUNCTUATION else ":")
         else:
             if sentence.words:
-                sentence.text, sentence.question = text[start : match.end()].strip(), token == "?"
+                sentence.text = text[start : match.end()].strip()
+                sentence.is_question = token == "?"
                 yield sentence
-            sentence, start = Sentence(item=sentence.item and token != "\n"), match.end()
+            sentence = Sentence(is_list_item=sentence.is_list_item and token != "\n")
+            start = match.end()
     if sentence.words:
         sentence.text = text[start:].strip()
         yield sentence
 
 
 def _unwrap(answer: str) -> str:
-    """Quotation marks around the whole answer, or those of a JSON answer, quote nobody."""
-    if _JSON.match(answer):
-        return _JSON_SYNTAX.sub(lambda match: _JSON_MEANING.get(match[0], "\n"), answer)
-    inner = answer.strip()
-    if len(inner) > 2 and inner[0] in '"“«' and inner[-1] in '"”»' and not re.search('["“«]', inner[1:-1]):
-        return inner[1:-1]
+    """Remove the quotation marks that quote nobody: those of a JSON answer, and a pair around the whole answer."""
+    if _STARTS_LIKE_JSON.match(answer):
+        return _JSON_SYNTAX.sub(lambda match: _JSON_REPLACEMENTS.get(match[0], "\n"), answer)
+    stripped = answer.strip()
+    is_enclosed = len(stripped) > 2 and stripped[0] in '"“«' and stripped[-1] in '"”»'
+    if is_enclosed and not re.search('["“«]', stripped[1:-1]):
+        return stripped[1:-1]
     return answer

@@ -1,55 +1,101 @@
-"""Words in a form where case, accents and typography no longer matter."""
+"""Splits text into words, in a form where case, accents and typography no longer matter.
+
+"Remboursé" becomes "rembourse". Any word with a digit counts as an id and stays in one piece, so "ORD-1042" becomes
+"ord1042".
+"""
 
 import re
 import unicodedata
 
-_LETTER = r"(?:[^\W_]|[\u0300-\u036f\u00ad\u200b-\u200d\u2060])"
-# Inner punctuation holds an id, an amount or an address together. U+02BC is an apostrophe that counts as a letter.
-WORD = rf"(?!\u02bc)[^\W_](?:(?!\u02bc){_LETTER}|[-\u2010\u2011_.@](?=[^\W_])|(?<=\d),(?=\d))*+|[€$£°✅✔✓☑❌✗⏳⚠]"
-_WORD = re.compile(WORD)
-_PIECE = re.compile(r"[a-z0-9]+|\$|[^\x00-\x7f]+")
+_ALPHANUMERIC = r"[^\W_]"
+_ACCENT_OR_INVISIBLE = r"[\u0300-\u036f\u00ad\u200b-\u200d\u2060]"  # Combining accents, soft hyphens, zero-width marks.
+_NOT_APOSTROPHE = r"(?!\u02bc)"  # Unicode counts this apostrophe as a letter.
+_INNER_PUNCTUATION = rf"[-\u2010\u2011_.@](?={_ALPHANUMERIC})|(?<=\d),(?=\d)"  # As in ids, amounts and addresses.
+_SYMBOL = "[€$£°✅✔✓☑❌✗⏳⚠]"  # Each of these means something, and is a word by itself.
+_WORD_START = f"{_NOT_APOSTROPHE}{_ALPHANUMERIC}"
+_WORD_REST = f"{_NOT_APOSTROPHE}(?:{_ALPHANUMERIC}|{_ACCENT_OR_INVISIBLE})|{_INNER_PUNCTUATION}"
+WORD_PATTERN = f"{_WORD_START}(?:{_WORD_REST})*+|{_SYMBOL}"
+
+_WORD = re.compile(WORD_PATTERN)
+_BETWEEN_PUNCTUATION = re.compile(r"[a-z0-9]+|\$|[^\x00-\x7f]+")
 _DIGITS = re.compile(r"[0-9]+")
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")
+_BREAK_IN_A_NAME = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+")  # The hump of camelCase, or punctuation.
+
+_DROPPED_CATEGORIES = ("Mn", "Cf", "Pd")  # Accents, invisible formatting and dashes.
+_FIRST_UNCACHED_CHARACTER = 0x3000  # This bounds the table's size, whatever text comes.
+_STEM_LENGTH = 5
 
 
-class _Plain(dict[int, str]):
-    """Folds one character at a time, as normalizing a long run of accents takes quadratic time."""
+class _PlainCharacters(dict[int, str]):
+    """A table for `str.translate` that gives each character in lower case and without accents. It fills itself.
 
-    def __missing__(self, point: int) -> str:
-        parts = unicodedata.normalize("NFKD", chr(point))
-        plain = "".join(part for part in parts if unicodedata.category(part) not in ("Mn", "Cf", "Pd")).lower()
-        if point < 0x3000:  # Bounds the table, whatever text comes.
-            self[point] = plain
+    Characters are normalized one at a time, because normalizing a whole text takes quadratic time on a long run of
+    accents.
+    """
+
+    def __missing__(self, code_point: int) -> str:
+        parts = unicodedata.normalize("NFKD", chr(code_point))
+        plain = "".join(part for part in parts if unicodedata.category(part) not in _DROPPED_CATEGORIES).lower()
+        if code_point < _FIRST_UNCACHED_CHARACTER:
+            self[code_point] = plain
         return plain
 
 
-_PLAIN = _Plain({ord("œ"): "oe", ord("Œ"): "oe", ord("-"): "-", 0x2010: "-", 0x2011: "-"})
+# Unicode does not decompose "œ". Hyphens are kept, unlike other dashes, so that a compound can be split at them.
+_PLAIN = _PlainCharacters({ord("œ"): "oe", ord("Œ"): "oe", ord("-"): "-", 0x2010: "-", 0x2011: "-"})
 
 
-def fold(word: str) -> list[str]:
-    """The plain words in one match of `WORD`. An id stays one word, without its punctuation."""
-    plain = word.lower() if word.isascii() else word.translate(_PLAIN)
+def normalize(token: str) -> list[str]:
+    """The words in one match of `WORD_PATTERN`. "E-mail" gives two, but an id gives one, without its punctuation."""
+    plain = token.lower() if token.isascii() else token.translate(_PLAIN)
     if plain.isalpha():
         return [plain]
-    pieces = _PIECE.findall(plain)
+    pieces = _BETWEEN_PUNCTUATION.findall(plain)
     return ["".join(pieces)] if _DIGITS.search(plain) else pieces
 
 
 def words(text: str) -> list[str]:
-    return [word for match in _WORD.findall(text) for word in fold(match)]
+    """The normalized words of a text."""
+    return [word for token in _WORD.findall(text) for word in normalize(token)]
 
 
 def name_words(name: str) -> list[str]:
-    """The words of a name in code, such as `orders.createRefund`."""
-    return words(_HUMP.sub(" ", name))
+    """The normalized words of a name in code, such as `orders.createRefund`."""
+    return words(_BREAK_IN_A_NAME.sub(" ", name))
 
 
 def is_id(word: str) -> bool:
+    """Whether the word has a digit. Amounts and dates count too."""
     return not word.isalpha() and _DIGITS.search(word) is not None
 
 
-def marks(word: str) -> tuple[str, ...]:
-    """What a word outside the vocabulary is recognized by: an id by itself or its number, others by their stem."""
+def id_pattern(value: str) -> str:
+    """How an id is written, with `a` for its letters and `9` for its digits: "ord1042" and "ord7" are both "a9"."""
+    letters_replaced = re.sub(r"\D+", "a", value)
+    return re.sub(r"\d+", "9", letters_replaced)
+
+
+# A cue is a token that an answer and a call can have in common. There are three kinds:
+#
+#   refund      a concept, for a word that a language file lists
+#   =ord1042    an id
+#   ~widge      the stem of any other word
+
+
+def unlisted_word_cues(word: str) -> tuple[str, ...]:
+    """The cues of a word that no language file lists. An id also gives its number, as in "order 1042"."""
     if is_id(word):
-        return ("=" + word, *("=" + number for number in _DIGITS.findall(word)[:4] if len(number) > 2))
-    return ("~" + word.removesuffix("s")[:5],) if len(word) > 2 else ()
+        long_numbers = [number for number in _DIGITS.findall(word)[:4] if len(number) > 2]
+        return ("=" + word, *("=" + number for number in long_numbers))
+    if len(word) <= 2:
+        return ()
+    return ("~" + word.removesuffix("s")[:_STEM_LENGTH],)
+
+
+def is_id_cue(cue: str) -> bool:
+    return cue[0] == "="
+
+
+def concepts_among(cues: set[str]) -> set[str]:
+    """The cues that are neither ids nor stems."""
+    return {cue for cue in cues if cue[0] not in "~="}
