@@ -42,12 +42,12 @@ class _PlainCharacters(dict[int, str]):
 
 
 # Unicode does not decompose "œ". Hyphens are kept, unlike other dashes, so that a compound can be split at them.
-_PLAIN = _PlainCharacters({ord("œ"): "oe", ord("Œ"): "oe", ord("-"): "-", 0x2010: "-", 0x2011: "-"})
+PLAIN_CHARACTERS = _PlainCharacters({ord("œ"): "oe", ord("Œ"): "oe", ord("-"): "-", 0x2010: "-", 0x2011: "-"})
 
 
 def normalize(token: str) -> list[str]:
     """The words in one match of `WORD_PATTERN`. "E-mail" gives two, but an id gives one, without its punctuation."""
-    plain = token.lower() if token.isascii() else token.translate(_PLAIN)
+    plain = token.lower() if token.isascii() else token.translate(PLAIN_CHARACTERS)
     if plain.isalpha():
         return [plain]
     pieces = _BETWEEN_PUNCTUATION.findall(plain)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from callwarden.claims._words import _PLAIN
+from callwarden.claims._words import PLAIN_CHARACTERS
 from callwarden.harness._errors import quoted
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def wording_problems(expected: ExpectedAnswer, answer: str) -> Iterator[str]:
 
 def _normalize(text: str) -> str:
     text = text.translate(_STRAIGHT_QUOTES)
-    text = text.translate(_PLAIN)  # This gives lower case with no accents.
+    text = text.translate(PLAIN_CHARACTERS)  # This gives lower case with no accents.
     text = " ".join(text.split())
     text = _SPACE_BEFORE_SIGN.sub("", text)
     text = _THOUSANDS_WITH_DOTS.sub(lambda number: number[0].replace(".", ""), text)
