@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from callwarden.contracts._contract import Contract, read_contracts
+from callwarden.contracts._contract import Contract
 from callwarden.contracts._diff import diff
+from callwarden.contracts._documents import read_contracts
 from callwarden.tools._effects import Read
 from callwarden.tools._tool import tool
 

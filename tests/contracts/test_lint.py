@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from callwarden.contracts._contract import Contract, read_contracts
+from callwarden.contracts._contract import Contract
+from callwarden.contracts._documents import read_contracts
 from callwarden.contracts._lint import RULES, lint
 from callwarden.tools._effects import Read
 from callwarden.tools._tool import tool

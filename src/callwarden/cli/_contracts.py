@@ -12,7 +12,8 @@ from contextlib import contextmanager
 
 from callwarden.cli._errors import InputError
 from callwarden.cli._targets import load_runtime
-from callwarden.contracts._contract import Contract, ContractError, read_contracts
+from callwarden.contracts._contract import Contract, ContractError
+from callwarden.contracts._documents import read_contracts
 from callwarden.contracts._files import read_contract_file
 from callwarden.contracts._lock import contract_of
 

@@ -1,29 +1,50 @@
-"""Does a new schema accept all that the old one did? Where that cannot be shown, the change counts as a break."""
+"""Lists the differences between an old and a new JSON Schema, and says which of them are breaking.
+
+A change is breaking if the new schema may refuse a value that the old one accepted. That cannot always be decided, as
+when a pattern changes. What cannot be shown to be safe counts as breaking.
+
+The comparison goes down both schemas together. At each value:
+
+1. Each side is flattened into *alternatives*: schemas with at most one `type`, and no union or reference at their top.
+2. Types and enum values are compared across all the alternatives.
+3. Each old alternative is paired with the new one that is most like it.
+4. The keywords of each pair are compared, and its properties and items go back to step 1.
+
+From `{"type": "string"}` to `{"type": ["string", "null"], "maxLength": 5}`, step 2 finds a wider type, which is safe.
+Step 3 pairs the two strings, and step 4 finds the new `maxLength`, which is breaking.
+
+In a recursive schema a pair comes up again inside itself. There it is assumed to be unchanged, since the outer
+comparison reports whatever has changed.
+"""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any, NamedTuple
-from unicodedata import normalize
+from typing import Any, TypeAlias
 
-from callwarden.contracts._alternatives import ANY, Alternatives, description_of, type_of, worded_limits
-from callwarden.schema._errors import Invalid, SchemaError, quote
-from callwarden.schema._json import equality_key
-from callwarden.schema._normal import Schema
-from callwarden.schema._validator import Validator
-
-_MAX_PATHS = 5  # named for one change: a shared definition can be reached by exponentially many
-_WORDED_BOUND = re.compile(
-    r"(?:(?P<lower>at least|more than)|at most|less than) "
-    r"(?P<at>(?P<number>-?\d+(?:\.\d+)?)|(?P<date>\d{4}-\d\d-\d\d)|\S+)(?P<unit>(?: [a-z]+?)*?)s?"
+from callwarden.contracts._alternatives import ANY, Flattener, accepts_null, description_of, enum_values, without_null
+from callwarden.contracts._compare_values import (
+    compare_described_limits,
+    compare_enums,
+    compare_limits,
+    covers_type,
+    list_values,
 )
-_OPENERS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
-_SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
-# Keywords for which only "same or not" is decided, with the type that each applies to (None for all).
-_OPAQUE = {
+from callwarden.contracts._difference import Difference, compare_descriptions, describe_change
+from callwarden.schema._errors import quote
+from callwarden.schema._normal import Schema
+
+_Pair: TypeAlias = tuple[int, int]
+"""The `id()` of an old alternative and of a new one."""
+_Discriminators: TypeAlias = frozenset[tuple[str, str]]
+"""The name and the JSON text of each constant property of an object, such as `("kind", '"card"')`."""
+
+# A shared definition can be reached by exponentially many paths, so one change is reported under this many at most.
+_MAX_PATHS = 5
+_EXTRA_KEY_KEYWORDS = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+# For these keywords we can only tell whether they changed, not which way. Each has the type that it applies to, or None
+# if it applies to all.
+_UNORDERED_KEYWORDS = {
     **dict.fromkeys(("pattern", "format"), "string"),
     **dict.fromkeys(("uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems"), "array"),
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "unevaluatedProperties"), "object"),
@@ -31,323 +52,326 @@ _OPAQUE = {
 }
 
 
-class Note(NamedTuple):
-    breaking: bool
-    message: str
-    path: str = ""
-    origin: object = None  # the same for one change, by whichever path it is reached
+def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool, declared: bool) -> list[Difference]:
+    """Each difference between two schemas. Raises `SchemaError` if one of them cannot be read.
 
-
-def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool, declared: bool) -> list[Note]:
-    """Each difference between two schemas. On a strict side, a nullable field counts as optional.
-
-    `declared` says that callwarden validates the new one, and so refuses the keys that an object is silent about.
+    Args:
+        old_strict: The old schema is used in strict mode, where a required, nullable field is an optional one.
+        new_strict: The same for the new schema.
+        declared: callwarden validates calls against the new schema, and so refuses keys that it does not name.
     """
-    before, after = Alternatives(old), Alternatives(new)
-    notes = _Comparison(before, after, old_strict, new_strict, declared).schemas(before.root, after.root)
-    return list(dict.fromkeys(Note(note.breaking, note.message, note.path.removeprefix(".")) for note in notes))
+    old_side, new_side = _Side(old, strict=old_strict), _Side(new, strict=new_strict)
+    found = _Comparison(old_side, new_side, declared=declared).schemas(old_side.root, new_side.root)
+    cleaned = [difference._replace(path=difference.path.removeprefix("."), origin=None) for difference in found]
+    return list(dict.fromkeys(cleaned))
 
 
-def reworded(old: str, new: str) -> str | None:
-    """How a description changed, if it did by more than its line breaks or the encoding of its accents."""
-    old, new = (" ".join(normalize("NFC", text).split()) for text in (old, new))
-    return None if old == new else f"description changed from {quote(old)} to {quote(new)}"
+class _Side(Flattener):
+    """The old schema or the new one."""
+
+    def __init__(self, schema: Schema, *, strict: bool) -> None:
+        super().__init__(schema)
+        self.strict = strict
+
+    def fields(self, alternative: Schema) -> tuple[Schema, set[str]]:
+        """The schema of each field of an object, and the names of the fields that must be given a value."""
+        required = alternative.get("required", [])
+        properties = alternative.get("properties", {})
+        fields = properties | {name: ANY for name in required if name not in properties}
+        if self.strict:
+            required = [name for name in required if not accepts_null(self.alternatives(fields[name]))]
+        return fields, set(required)
+
+    def discriminators(self, alternative: Schema) -> _Discriminators:
+        """The properties that have only one possible value, and so can tell this object from others in a union."""
+        if alternative.get("type") != "object":
+            return frozenset()
+        found = set()
+        for name, schema in alternative.get("properties", {}).items():
+            values = enum_values(self.alternatives(schema))
+            if len(values) == 1:
+                found.add((name, quote(values[0])))
+        return frozenset(found)
+
+    def describe_variant(self, alternative: Schema) -> str:
+        """Words that pick out one alternative from others of the same type."""
+        constants = sorted(f"{name} is {value}" for name, value in self.discriminators(alternative))
+        if constants:
+            return f"the variant whose {' and '.join(constants)}"
+        if alternative.get("properties"):
+            return f"the variant with {', '.join(alternative['properties'])}"
+        return f"one of its {alternative.get('type', 'untyped')} variants"
 
 
 class _Comparison:
-    def __init__(
-        self, old: Alternatives, new: Alternatives, old_strict: bool, new_strict: bool, declared: bool
-    ) -> None:
-        self._old, self._new, self._declared = old, new, declared
-        self._old_strict, self._new_strict = old_strict, new_strict
-        self._done: dict[tuple[int, int], list[Note]] = {}
-        self._open: dict[tuple[int, int], bool] = {}  # pairs under way, and whether recursion came back to them
+    """One comparison of two schemas. Each method gives differences with paths relative to its own arguments."""
 
-    def schemas(self, old: object, new: object, *, null_is_absence: bool = False) -> list[Note]:
-        before, after = self._old.of(old), self._new.of(new)
-        wording = reworded(description_of(before), description_of(after))
-        notes = [Note(False, wording)] if wording else []
-        for keyword in ("default", "examples", "deprecated"):
-            was, now = (next((one[keyword] for one in side if keyword in one), None) for side in (before, after))
-            if was != now:
-                notes.append(Note(False, _changed(keyword, was, now)))
-        if null_is_absence and not (_null_is_a_value(before) or _null_is_a_value(after)):
-            before, after = ([one for one in side if one.get("type") != "null"] for side in (before, after))
-        return _thinned([*notes, *self._union(before, after)])
+    def __init__(self, old: _Side, new: _Side, *, declared: bool) -> None:
+        self._old = old
+        self._new = new
+        self._declared = declared
+        self._results: dict[_Pair, list[Difference]] = {}
+        self._in_progress: set[_Pair] = set()
+        self._assumed_unchanged: set[_Pair] = set()
+        """The pairs in progress that have come up again inside themselves."""
 
-    def _union(self, before: list[Schema], after: list[Schema]) -> Iterator[Note]:
-        lost = [one for one in before if "enum" not in one and not any(_covers(other, one) for other in after)]
-        gained = [one for one in after if "enum" not in one and not any(_covers(other, one) for other in before)]
-        if lost or gained:
-            yield Note(bool(lost), f"type {'changed' if lost else 'widened'} from {_types(before)} to {_types(after)}")
-        yield from _enums(before, after)
-        used, by_tags = set(), dict[object, list[Schema]]()
-        for one in after if len(after) > 1 else ():
-            by_tags.setdefault(_tags(one, self._new), []).append(one)
-        for one in before:
-            fitting = [other for other in after if _covers(other, one)]
-            if "enum" in one or not fitting:
+    def schemas(self, old: object, new: object, *, null_means_absent: bool = False) -> list[Difference]:
+        """Compare the two schemas of one value.
+
+        With `null_means_absent`, gaining or losing null is not reported as a change of type, because the caller
+        reports it as the field becoming optional or required.
+        """
+        old_alternatives, new_alternatives = self._old.alternatives(old), self._new.alternatives(new)
+        differences = list(_compare_annotations(old_alternatives, new_alternatives))
+        if null_means_absent and not (_null_is_a_value(old_alternatives) or _null_is_a_value(new_alternatives)):
+            old_alternatives, new_alternatives = without_null(old_alternatives), without_null(new_alternatives)
+        differences += _compare_types(old_alternatives, new_alternatives)
+        differences += compare_enums(old_alternatives, new_alternatives)
+        differences += self._variants(old_alternatives, new_alternatives)
+        return _keep_shortest_paths(differences)
+
+    def _variants(self, old_alternatives: list[Schema], new_alternatives: list[Schema]) -> Iterator[Difference]:
+        """Pair the old alternatives with new ones and compare each pair. Then report the new ones left over."""
+        by_discriminators: dict[_Discriminators, list[Schema]] = {}
+        if len(new_alternatives) > 1:
+            for new in new_alternatives:
+                by_discriminators.setdefault(self._new.discriminators(new), []).append(new)
+
+        paired = set()
+        for old in old_alternatives:
+            covering = [new for new in new_alternatives if covers_type(new, old)]
+            if "enum" in old or not covering:
+                continue  # The comparison of enums or of types has reported it.
+            candidates = [new for new in covering if "enum" not in new]
+            if not candidates:
+                yield Difference(f"now limited to {list_values(enum_values(covering))}", breaking=True)
                 continue
-            if not (candidates := [other for other in fitting if "enum" not in other]):
-                yield Note(True, f"now limited to {_listed(_values(fitting))}")
-                continue
-            best = self._closest(one, candidates, by_tags)
-            notes = self._pair(one, best)
-            tags, kept = _tags(one, self._old), _tags(best, self._new)
-            is_gone = tags != kept if tags else _count(before, one) > _count(after, one)
-            if _breaks(notes) and is_gone and _count(before, one) > 1:
-                yield Note(True, f"no longer accepts {_variant(one, self._old)}")
+            # Discriminators settle the pairing, and spare trying each branch of a large union against all the others.
+            discriminators = self._old.discriminators(old)
+            if discriminators:
+                candidates = by_discriminators.get(discriminators, candidates)
+            closest = self._closest(old, candidates)
+            differences = self._pair(old, closest)
+            if _count_breaking(differences) and self._was_removed(old, closest, old_alternatives, new_alternatives):
+                yield Difference(f"no longer accepts {self._old.describe_variant(old)}", breaking=True)
             else:
-                used.add(id(best))
-                yield from notes
-        for one in after:
-            if id(one) not in used and "enum" not in one and _count(after, one) > 1 and _count(before, one):
-                yield Note(False, f"now also accepts {_variant(one, self._new)}")
+                paired.add(id(closest))
+                yield from differences
 
-    def _closest(self, old: Schema, candidates: list[Schema], by_tags: dict[object, list[Schema]]) -> Schema:
-        # A tag settles it, and spares trying each branch of a large union against all the others.
-        if tags := _tags(old, self._old):
-            candidates = by_tags.get(tags, candidates)
-        return min(candidates, key=lambda other: (_breaks(notes := self._pair(old, other)), len(notes)))
-
-    def _pair(self, old: Schema, new: Schema) -> list[Note]:
-        key = id(old), id(new)
-        if key in self._open:
-            self._open[key] = True
-            return []
-        if key not in self._done:
-            self._open[key], start = False, len(self._done)
-            notes = [note._replace(origin=note.origin or (key, note)) for note in self._constraints(old, new)]
-            if self._open.pop(key) and _breaks(notes):  # what passed on the assumption that this pair would is void
-                for inner in list(self._done)[start:]:
-                    if not _breaks(self._done[inner]):
-                        del self._done[inner]
-            self._done[key] = notes
-        return self._done[key]
-
-    def _constraints(self, old: Schema, new: Schema) -> Iterator[Note]:
-        kind = old.get("type")
-        yield from _bounds(old, new)
-        if kind == "string" or (self._old_strict and self._new_strict):
-            yield from _worded_bounds(old, new)
-        for keyword, applies_to in _OPAQUE.items():
-            was, now = old.get(keyword), new.get(keyword)
-            if keyword == "uniqueItems":
-                was, now = was or None, now or None
-            if (was is None and now is None) or (kind and applies_to and kind != applies_to):
+        for new in new_alternatives:
+            if id(new) in paired or "enum" in new:
                 continue
-            if was != now:
-                yield Note(now is not None, _changed(keyword, was, now))
-            elif any(self.schemas(*pair) for pair in _subschemas(keyword, was, now)):
-                yield Note(True, f"a definition that {keyword} refers to changed")
-        if kind in ("object", None):
+            # If the old side had no variant of this type, the comparison of types has reported it.
+            if _count_variants(new, new_alternatives) > 1 and _count_variants(new, old_alternatives) > 0:
+                yield Difference(f"now also accepts {self._new.describe_variant(new)}", breaking=False)
+
+    def _closest(self, old: Schema, candidates: list[Schema]) -> Schema:
+        """The candidate with the fewest breaking differences from `old`, and then with the fewest of any kind."""
+
+        def distance(candidate: Schema) -> tuple[int, int]:
+            differences = self._pair(old, candidate)
+            return _count_breaking(differences), len(differences)
+
+        return min(candidates, key=distance)
+
+    def _was_removed(
+        self, old: Schema, closest: Schema, old_alternatives: list[Schema], new_alternatives: list[Schema]
+    ) -> bool:
+        """Whether a variant has left its union, so that `closest` is another variant and not an edit of this one."""
+        old_count = _count_variants(old, old_alternatives)
+        if old_count < 2:
+            return False
+        discriminators = self._old.discriminators(old)
+        if discriminators:
+            return discriminators != self._new.discriminators(closest)
+        return _count_variants(old, new_alternatives) < old_count
+
+    def _pair(self, old: Schema, new: Schema) -> list[Difference]:
+        """Compare two alternatives. The result is cached, and a cycle ends here."""
+        pair = (id(old), id(new))
+        if pair in self._in_progress:
+            self._assumed_unchanged.add(pair)
+            return []
+        if pair in self._results:
+            return self._results[pair]
+
+        self._in_progress.add(pair)
+        results_before = len(self._results)
+        differences = [found._replace(origin=found.origin or (pair, found)) for found in self._keywords(old, new)]
+        self._in_progress.remove(pair)
+
+        if pair in self._assumed_unchanged and _count_breaking(differences):
+            # The assumption was wrong, so the pairs that passed since then may have passed because of it.
+            for inner_pair in list(self._results)[results_before:]:
+                if not _count_breaking(self._results[inner_pair]):
+                    del self._results[inner_pair]
+        self._assumed_unchanged.discard(pair)
+        self._results[pair] = differences
+        return differences
+
+    def _keywords(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        json_type = old.get("type")
+        yield from compare_limits(old, new)
+        # callwarden describes the limits of decimals and dates, which are strings, and any that strict mode refuses.
+        if json_type == "string" or (self._old.strict and self._new.strict):
+            yield from compare_described_limits(old, new)
+        yield from self._unordered_keywords(old, new)
+        if json_type in ("object", None):
             yield from self._fields(old, new)
-            yield from self._map(old, new)
-        if kind in ("array", None):
+            yield from self._extra_keys(old, new)
+            yield from self._key_constraints(old, new)
+        if json_type in ("array", None):
             yield from self._items(old, new)
 
-    def _under(self, step: str, old: object, new: object, *, null_is_absence: bool = False) -> Iterator[Note]:
-        if old is not ANY or new is not ANY:
-            for note in self.schemas(old, new, null_is_absence=null_is_absence):
-                yield note._replace(path=step + note.path)
+    def _unordered_keywords(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        """Removing one of these keywords is safe. Adding or changing one is breaking."""
+        json_type = old.get("type")
+        for keyword, applies_to in _UNORDERED_KEYWORDS.items():
+            if json_type and applies_to and json_type != applies_to:
+                continue
+            old_value, new_value = old.get(keyword), new.get(keyword)
+            if keyword == "uniqueItems":  # False is the same as leaving it out.
+                old_value, new_value = old_value or None, new_value or None
+            if old_value != new_value:
+                yield Difference(describe_change(keyword, old_value, new_value), breaking=new_value is not None)
+            elif old_value is not None and self._definitions_changed(keyword, old_value, new_value):
+                yield Difference(f"a definition that {keyword} refers to changed", breaking=True)
 
-    def _fields(self, old: Schema, new: Schema) -> Iterator[Note]:
-        before, was_needed = _fields_of(old, self._old, self._old_strict)
-        after, needed = _fields_of(new, self._new, self._new_strict)
-        for name in before | after:
+    def _definitions_changed(self, keyword: str, old_value: Any, new_value: Any) -> bool:
+        """Whether a keyword that reads the same on both sides holds a `$ref` whose target differs."""
+        if keyword == "dependentSchemas":
+            return any(self.schemas(old_value[name], new_value[name]) for name in old_value)
+        holds_schema = isinstance(old_value, dict) and keyword != "dependentRequired"
+        return holds_schema and bool(self.schemas(old_value, new_value))
+
+    def _nested(self, step: str, old: object, new: object, *, null_means_absent: bool = False) -> Iterator[Difference]:
+        """Compare the schemas of a field or an item, and put `step` before the path of each difference."""
+        if old is ANY and new is ANY:
+            return
+        for difference in self.schemas(old, new, null_means_absent=null_means_absent):
+            yield difference._replace(path=step + difference.path)
+
+    def _fields(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        old_fields, old_required = self._old.fields(old)
+        new_fields, new_required = self._new.fields(new)
+        for name in old_fields | new_fields:
             step = f".{name}"
-            if name not in after:
-                if "type" in new:  # a value that may now be anything has lost nothing
-                    yield Note(True, "field removed", step)
-            elif name not in before:
-                yield Note(name in needed, f"new {'required' if name in needed else 'optional'} field", step)
+            was_required, is_required = name in old_required, name in new_required
+            status = "required" if is_required else "optional"
+            if name not in new_fields:
+                if "type" in new:  # A value that may now be anything has lost no field.
+                    yield Difference("field removed", breaking=True, path=step)
+            elif name not in old_fields:
+                yield Difference(f"new {status} field", breaking=is_required, path=step)
             else:
-                if (name in needed) != (name in was_needed):
-                    yield Note(name in needed, f"now {'required' if name in needed else 'optional'}", step)
-                strict = self._old_strict or self._new_strict
-                # Null needs no word of its own where it means absence, unless a loose, required field stops taking it.
-                absence = strict and (self._old_strict or name not in was_needed or name not in needed)
-                yield from self._under(step, before[name], after[name], null_is_absence=absence)
+                if is_required != was_required:
+                    yield Difference(f"now {status}", breaking=is_required, path=step)
+                # In strict mode null means "left out". But a field that was required outside strict mode took null as
+                # a value, and if it stays required, losing that null is a change of type.
+                stays_required = was_required and is_required
+                null_means_absent = self._old.strict or (self._new.strict and not stays_required)
+                yield from self._nested(step, old_fields[name], new_fields[name], null_means_absent=null_means_absent)
 
-    def _map(self, old: Schema, new: Schema) -> Iterator[Note]:
-        was, now = old.get("additionalProperties", ANY), new.get("additionalProperties", ANY)
-        is_closed = self._declared and new.get("properties") and new.keys().isdisjoint(_OPENERS)
-        if is_closed and was is not ANY and was is not False:
-            now = False
-        if now is False and was is not False:
-            # Beside named fields, keys that the schema was merely silent about were never offered to the model.
-            yield Note(was is not ANY or "properties" not in old, "no longer accepts other keys")
-        elif was is False and now is not False:
-            yield Note(False, "now accepts other keys")
-        elif was is not False:
-            yield from self._under(".*", was, now)
-        names = old.get("propertyNames", ANY), new.get("propertyNames", ANY)
-        for note in self._under("", *names):
-            yield Note(note.breaking, f"keys: {note.message}")
-        before, after = old.get("patternProperties", {}), new.get("patternProperties", {})
-        if before.keys() != after.keys():
-            yield Note(True, _changed("key patterns", list(before) or None, list(after) or None))
-        for pattern in filter(after.__contains__, before):
-            yield from self._under(".*", before[pattern], after[pattern])
+    def _extra_keys(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        """Compare `additionalProperties`, which is a schema, `false`, or `ANY` when the object does not say."""
+        old_extra, new_extra = old.get("additionalProperties", ANY), new.get("additionalProperties", ANY)
+        was_explicitly_open = old_extra is not ANY and old_extra is not False
+        is_silent = new.get("properties") and new.keys().isdisjoint(_EXTRA_KEY_KEYWORDS)
+        if self._declared and is_silent and was_explicitly_open:
+            new_extra = False  # callwarden closes an object that names its properties and does not mention others.
 
-    def _items(self, old: Schema, new: Schema) -> Iterator[Note]:
-        heads = old.get("prefixItems", []), new.get("prefixItems", [])
-        rests = old.get("items", ANY), new.get("items", ANY)
-        count, most = max(map(len, heads)), old.get("maxItems", math.inf)
-        for index in range(int(min(count, most))):
-            was, now = (head[index] if index < len(head) else rest for head, rest in zip(heads, rests, strict=True))
-            yield from self._under(f"[{index}]", was, now)
-        if most > count:
-            yield from self._under("[]", *rests)
+        if old_extra is False:
+            if new_extra is not False:
+                yield Difference("now accepts other keys", breaking=False)
+        elif new_extra is False:
+            # If the old object named its fields and did not mention others, no model was invited to send any.
+            invited_other_keys = was_explicitly_open or "properties" not in old
+            yield Difference("no longer accepts other keys", breaking=invited_other_keys)
+        else:
+            yield from self._nested(".*", old_extra, new_extra)
 
+    def _key_constraints(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        """Compare `propertyNames` and `patternProperties`."""
+        for difference in self._nested("", old.get("propertyNames", ANY), new.get("propertyNames", ANY)):
+            yield Difference(f"keys: {difference.message}", breaking=difference.breaking)
+        old_patterns, new_patterns = old.get("patternProperties", {}), new.get("patternProperties", {})
+        if old_patterns.keys() != new_patterns.keys():
+            message = describe_change("key patterns", list(old_patterns) or None, list(new_patterns) or None)
+            yield Difference(message, breaking=True)
+        for pattern in old_patterns:
+            if pattern in new_patterns:
+                yield from self._nested(".*", old_patterns[pattern], new_patterns[pattern])
 
-def _null_is_a_value(side: list[Schema]) -> bool:
-    """As in `limit: int | None = 5`, where leaving it out means something else."""
-    return any(one.get("type") == "null" for one in side) and any(one.get("default") is not None for one in side)
-
-
-def _thinned(notes: list[Note]) -> list[Note]:
-    """Each change under its shortest paths only."""
-    paths: defaultdict[object, list[Note]] = defaultdict(list)
-    for note in dict.fromkeys(notes):
-        paths[note.origin or note].append(note)
-    return [note for same in paths.values() for note in sorted(same, key=lambda note: len(note.path))[:_MAX_PATHS]]
+    def _items(self, old: Schema, new: Schema) -> Iterator[Difference]:
+        """Compare a tuple's items by position, and then the rest, as far as an old array could reach."""
+        prefix_length = max(len(old.get("prefixItems", ())), len(new.get("prefixItems", ())))
+        old_max_items = old.get("maxItems", math.inf)
+        for index in range(int(min(prefix_length, old_max_items))):
+            yield from self._nested(f"[{index}]", _item_schema(old, index), _item_schema(new, index))
+        if old_max_items > prefix_length:
+            yield from self._nested("[]", old.get("items", ANY), new.get("items", ANY))
 
 
-def _fields_of(node: Schema, reader: Alternatives, strict: bool) -> tuple[Schema, set[str]]:
-    """An object's fields, and the names of those that need a value."""
-    required = node.get("required", [])
-    fields = node.get("properties", {})
-    fields = fields | {name: ANY for name in required if name not in fields}
-    nullable = {
-        name for name in required if strict and any(one.get("type") == "null" for one in reader.of(fields[name]))
-    }
-    return fields, set(required) - nullable
+def _item_schema(array: Schema, index: int) -> object:
+    prefix = array.get("prefixItems", ())
+    return prefix[index] if index < len(prefix) else array.get("items", ANY)
 
 
-def _subschemas(keyword: str, old: Any, new: Any) -> list[tuple[object, object]]:
-    if keyword == "dependentSchemas":
-        return [(old[name], new[name]) for name in old]
-    return [(old, new)] if isinstance(old, dict) and keyword != "dependentRequired" else []
+def _compare_annotations(old: list[Schema], new: list[Schema]) -> Iterator[Difference]:
+    """Changes to what the model is told. They refuse no value, so none is breaking."""
+    yield from compare_descriptions(description_of(old), description_of(new))
+    for keyword in ("default", "examples", "deprecated"):
+        old_value, new_value = _first_value(keyword, old), _first_value(keyword, new)
+        if old_value != new_value:
+            yield Difference(describe_change(keyword, old_value, new_value), breaking=False)
 
 
-def _tags(node: Schema, reader: Alternatives) -> frozenset[tuple[str, str]]:
-    """The fields of an object that have one possible value, with that value."""
-    fields = node.get("properties", {}) if node.get("type") == "object" else {}
-    values = {name: _values(reader.of(schema)) for name, schema in fields.items()}
-    return frozenset((name, quote(found[0])) for name, found in values.items() if len(found) == 1)
+def _first_value(keyword: str, alternatives: list[Schema]) -> Any:
+    return next((alternative[keyword] for alternative in alternatives if keyword in alternative), None)
 
 
-def _covers(wide: Schema, narrow: Schema) -> bool:
-    kind = wide.get("type")
-    return kind in (None, narrow.get("type")) or (kind, narrow.get("type")) == ("number", "integer")
+def _compare_types(old: list[Schema], new: list[Schema]) -> Iterator[Difference]:
+    if _has_uncovered_type(old, new):
+        yield Difference(f"type changed from {_list_types(old)} to {_list_types(new)}", breaking=True)
+    elif _has_uncovered_type(new, old):
+        yield Difference(f"type widened from {_list_types(old)} to {_list_types(new)}", breaking=False)
 
 
-def _count(side: list[Schema], like: Schema) -> int:
-    return sum(one.get("type") == like.get("type") and "enum" not in one for one in side)
+def _has_uncovered_type(alternatives: list[Schema], others: list[Schema]) -> bool:
+    """Whether one of the alternatives has a type that none of the others takes. Enums are compared by value instead."""
+    for alternative in alternatives:
+        if "enum" not in alternative and not any(covers_type(other, alternative) for other in others):
+            return True
+    return False
 
 
-def _breaks(notes: list[Note]) -> int:
-    return sum(note.breaking for note in notes)
+def _list_types(alternatives: list[Schema]) -> str:
+    types = dict.fromkeys(alternative.get("type", "any value") for alternative in alternatives)
+    return " or ".join(types) or "nothing"
 
 
-def _types(side: list[Schema]) -> str:
-    return " or ".join(dict.fromkeys(one.get("type", "any value") for one in side)) or "nothing"
+def _null_is_a_value(alternatives: list[Schema]) -> bool:
+    """Whether sending null differs from leaving the field out, as it does for `limit: int | None = 5`."""
+    has_other_default = any(alternative.get("default") is not None for alternative in alternatives)
+    return has_other_default and accepts_null(alternatives)
 
 
-def _variant(node: Schema, reader: Alternatives) -> str:
-    if tags := _tags(node, reader):
-        return f"the variant whose {' and '.join(sorted(f'{name} is {value}' for name, value in tags))}"
-    if fields := node.get("properties"):
-        return f"the variant with {', '.join(fields)}"
-    return f"one of its {node.get('type', 'untyped')} variants"
+def _count_variants(like: Schema, alternatives: list[Schema]) -> int:
+    """How many of the alternatives have the same type as `like`, enums aside."""
+    return sum(other.get("type") == like.get("type") and "enum" not in other for other in alternatives)
 
 
-def _changed(keyword: str, was: object, now: object) -> str:
-    if was is None or now is None:
-        return f"{keyword} {quote(now)} added" if was is None else f"{keyword} {quote(was)} removed"
-    return f"{keyword} changed from {quote(was)} to {quote(now)}"
+def _count_breaking(differences: list[Difference]) -> int:
+    return sum(difference.breaking for difference in differences)
 
 
-def _listed(values: list[Any]) -> str:
-    return ", ".join(map(quote, values[:10])) + (f" and {len(values) - 10} more" if len(values) > 10 else "")
-
-
-def _values(side: list[Schema]) -> list[Any]:
-    return [value for one in side for value in one.get("enum", ())]
-
-
-def _enums(before: list[Schema], after: list[Schema]) -> Iterator[Note]:
-    was, now = _values(before), _values(after)
-    if lost := _refused(was, after):
-        yield Note(True, f"no longer accepts {_listed(lost)}")
-    if gained := _refused(now, before):
-        yield Note(False, f"now also accepts {_listed(gained)}")
-    if was and not now and not lost and was != [None] * len(was):
-        yield Note(False, f"no longer limited to {_listed(was)}")
-
-
-def _refused(values: list[Any], side: list[Schema]) -> list[Any]:
-    listed = set(map(equality_key, _values(side)))
-    rest = {key: value for value in values if (key := equality_key(value)) not in listed}
-    return [value for value in rest.values() if not any("enum" not in one and _admits(one, value) for one in side)]
-
-
-def _admits(node: Schema, value: Any) -> bool:
-    if not _covers(node, {"type": type_of(value)}):
-        return False
-    try:
-        Validator(node).check(value)
-    except (Invalid, SchemaError):
-        return False
-    return True
-
-
-def _bounds(old: Schema, new: Schema) -> Iterator[Note]:
-    kind = old.get("type")
-    if kind in ("integer", "number", None):
-        for sign, names in ((1, ("minimum", "exclusiveMinimum")), (-1, ("maximum", "exclusiveMaximum"))):
-            (was, said), (now, says) = (_edge(node, sign, names, kind == "integer") for node in (old, new))
-            if was != now:
-                yield Note(now > was, f"{'narrowed' if now > was else 'widened'} from {said} to {says}")
-        step, next_step = old.get("multipleOf"), new.get("multipleOf")
-        if step != next_step:
-            had = step or int(kind == "integer")
-            kept = not next_step or (had and Fraction(str(had)) % Fraction(str(next_step)) == 0)
-            yield Note(not kept, _changed("multipleOf", step, next_step))
-    for size in (size for applies_to, size in _SIZES.items() if kind in (applies_to, None)):
-        for sign, keyword, free in ((1, f"min{size}", 0), (-1, f"max{size}", math.inf)):
-            first, second = old.get(keyword, free), new.get(keyword, free)
-            if first != second:
-                yield Note(sign * second > sign * first, _changed(keyword, old.get(keyword), new.get(keyword)))
-
-
-def _worded_bounds(old: Schema, new: Schema) -> Iterator[Note]:
-    """Only the breaks: the rest is listed as a changed description."""
-    before = worded_limits(old.get("description", ""))
-    for limit in worded_limits(new.get("description", "")):
-        if not any(_implies(other, limit) for other in before):
-            yield Note(True, f"narrowed to {limit}")
-
-
-def _implies(old: str, new: str) -> bool:
-    was, now = _WORDED_BOUND.fullmatch(old), _WORDED_BOUND.fullmatch(new)
-    if not (was and now) or (bool(was["lower"]), was["unit"]) != (bool(now["lower"]), now["unit"]):
-        return old == new
-    numbers = was["number"] and now["number"]
-    first, second = (Decimal(bound["at"]) if numbers else bound["at"] for bound in (was, now))
-    if first == second:
-        return "than" in old or "than" not in new
-    comparable = numbers or (was["date"] and now["date"])  # ISO dates sort as text
-    return bool(comparable) and (first > second) == bool(now["lower"])  # type: ignore[operator]
-
-
-def _edge(node: Schema, sign: int, names: tuple[str, str], whole: bool) -> tuple[tuple[float, bool], str]:
-    """One end of a range, as something that grows as the range narrows, and in words."""
-    edges = [((-math.inf, False), f"no {names[0]}")]
-    for exclusive, name in zip((False, True), names, strict=True):
-        if name in node:
-            at = sign * node[name]
-            edge = (math.floor(at) + 1 if exclusive else math.ceil(at), False) if whole else (at, exclusive)
-            edges.append((edge, f"{name} {node[name]}"))
-    return max(edges)
+def _keep_shortest_paths(differences: list[Difference]) -> list[Difference]:
+    """Drop repeats, and keep each change under its `_MAX_PATHS` shortest paths only."""
+    by_origin: defaultdict[object, list[Difference]] = defaultdict(list)
+    for difference in dict.fromkeys(differences):
+        by_origin[difference.origin or difference].append(difference)
+    kept = []
+    for same_change in by_origin.values():
+        same_change.sort(key=lambda difference: len(difference.path))
+        kept += same_change[:_MAX_PATHS]
+    return kept

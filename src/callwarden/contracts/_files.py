@@ -1,6 +1,7 @@
 """Reads the contracts in a file: tool definitions in the form of any API, or a lock."""
 
-from callwarden.contracts._contract import Contract, ContractError, read_contracts
+from callwarden.contracts._contract import Contract, ContractError
+from callwarden.contracts._documents import read_contracts
 from callwarden.harness._errors import UnusableInput
 from callwarden.harness._files import json_values, read_text
 from callwarden.schema._normal import MAX_NESTING

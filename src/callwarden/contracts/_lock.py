@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from callwarden._internals import ToolView
-from callwarden.contracts._contract import LOCK_MARK, Contract, write_lock
+from callwarden.contracts._contract import Contract
+from callwarden.contracts._lock_format import LOCK_MARK, write_lock
 from callwarden.schema._normal import copied
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from callwarden._internals import envelope
 from callwarden.contracts._contract import Contract
-from callwarden.contracts._lint_fields import fields, free_enum
+from callwarden.contracts._lint_fields import fields
+from callwarden.contracts._lint_vague import free_enum
 from callwarden.contracts.check._arguments import is_valid
 from callwarden.contracts.check._experiment import Experiment, describe_result, scalars
 from callwarden.contracts.check._samples import Arguments
@@ -191,7 +192,9 @@ def _enums_in_prose(subject: ToolUnderTest) -> list[str]:
     """The text parameters whose description lists their values, while their schema takes any text."""
     tool, view = subject.tool, subject.view
     contract = Contract(name=tool.name, description=tool.description, parameters=view.schema, strict=view.strict)
-    return [field.path for field in fields(contract) if field.is_top and "string" in field.types and free_enum(field)]
+    return [
+        field.path for field in fields(contract) if field.is_top_level and "string" in field.types and free_enum(field)
+    ]
 
 
 def _values_outside(members: list[Any], *, near: Any) -> list[Any]:
