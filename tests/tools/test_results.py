@@ -8,6 +8,7 @@ from types import MappingProxyType, SimpleNamespace
 
 import pytest
 import sqlalchemy
+from pydantic import BaseModel, computed_field
 
 from callwarden import Call, Read, Runtime, Tool
 
@@ -34,6 +35,45 @@ class Page:
 )
 async def test_an_iterator_that_breaks_never_passes_for_a_shorter_list(value):
     assert (await envelope(value))["error"]["code"] == "INTERNAL_ERROR"
+
+
+class Report(BaseModel):
+    rows: object
+    title: str = ""
+
+
+class LazyReport(BaseModel):
+    """Its iterator is in no field, so looking through the value does not find it."""
+
+    _rows: object
+
+    @computed_field
+    def rows(self) -> list:
+        return list(self._rows)
+
+
+def rows_then_error_about_encoding():
+    yield "O-1"
+    raise LookupError("no utf-8 codec")
+
+
+async def test_the_text_of_an_error_does_not_decide_whether_data_is_read_again():
+    report = LazyReport()
+    report._rows = rows_then_error_about_encoding()
+    assert (await envelope(report))["error"]["code"] == "INTERNAL_ERROR"
+
+
+@pytest.mark.parametrize(
+    "value", [Page(iter([b"a", b"\xff", b"\xff"])), Report.model_construct(rows=iter([1, 2]), title="\ud800")]
+)
+async def test_an_iterator_in_a_class_is_not_read_twice_because_of_binary_data(value):
+    assert (await envelope(value))["error"]["code"] == "INTERNAL_ERROR"
+
+
+async def test_data_with_a_cycle_is_an_error():
+    rows = []
+    rows.append(rows)
+    assert (await envelope(rows))["error"]["code"] == "INTERNAL_ERROR"
 
 
 @pytest.mark.parametrize(

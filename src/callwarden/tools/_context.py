@@ -1,4 +1,7 @@
-"""What the application tells a handler, out of the model's reach."""
+"""What a handler is told by the application, and not by the model: who is calling, and which call this is.
+
+None of this is in a tool's schema, so no prompt can change it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +14,15 @@ Deps = TypeVar("Deps", default=Any)
 
 @dataclass(frozen=True, init=False)
 class Caller:
-    """On whose behalf a run acts. It comes from the application's authentication, never from the model."""
+    """On whose behalf a run acts. It comes from the application's authentication, never from the model.
+
+    Raises TypeError if `tenant` or `user` is not a string or `scopes` is one, and ValueError for an empty name.
+
+    Attributes:
+        tenant: The customer or organisation. No operation or run is shared between tenants.
+        user: The person within the tenant, if there is one.
+        scopes: The caller's permissions, which must include all of a tool's `scopes`. None by default.
+    """
 
     tenant: str
     user: str | None
@@ -24,13 +35,17 @@ class Caller:
             raise ValueError("A caller's tenant and user cannot be empty; leave user out when there is none.")
         if isinstance(scopes, str):
             raise TypeError(f"scopes is a list of names: write scopes=[{scopes!r}].")
+        # A frozen dataclass refuses ordinary assignment.
         object.__setattr__(self, "tenant", tenant)
         object.__setattr__(self, "user", user)
         object.__setattr__(self, "scopes", frozenset(scopes))
 
 
 class _Nobody(Caller):
-    """Stands in when reads run without a caller. Its empty tenant can never equal a real one."""
+    """The caller when the application gives none, which only reads allow.
+
+    It is falsy, so a handler can write `if ctx.caller`. Its tenant is empty, which no real caller's can be.
+    """
 
     def __init__(self) -> None:
         vars(self).update(tenant="", user=None, scopes=frozenset())
@@ -44,14 +59,19 @@ NOBODY: Caller = _Nobody()
 
 @dataclass(frozen=True, kw_only=True)
 class Context(Generic[Deps]):
-    """One attempt at one call. Declare it as a handler's first parameter; it is never in the schema."""
+    """What a handler knows about the call that it is running. Declare it as the first parameter; no model sees it."""
 
     caller: Caller
     """When reads run without a caller, this one is falsy, with an empty tenant, no user and no scopes."""
     deps: Deps
+    """Whatever the application passed as `deps`, such as its database and its clients."""
     tool: str
+    """The tool's declared name."""
     call_id: str
+    """The id that the model gave the call. It may be reused, so it is no idempotency key."""
     run_id: str | None = None
+    """The run that the call belongs to, if the application gave one."""
     operation_id: str | None = None
     """For a write, the id that all its attempts share: give it to the service as its reference or key."""
     attempt: int = 1
+    """Which try this is, from 1."""

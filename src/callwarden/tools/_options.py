@@ -1,4 +1,8 @@
-"""A tool's options: checked, and turned into what the runtime calls."""
+"""Checks the options of a tool that hold names or callbacks, when the tool is declared.
+
+`key=["order_id"]` and `resource="order:{order_id}"` are shorthands. Each is turned into a callback of `(ctx, args)`
+here, so that the runtime has one form to call. Every function raises `DefinitionError`, naming the option.
+"""
 
 import inspect
 import json
@@ -11,18 +15,21 @@ from callwarden.tools._errors import DefinitionError
 from callwarden.tools._values import as_text
 
 Has = Callable[[list[str]], bool]
+"""Tells whether a path such as `["order", "id"]` leads to one of the tool's parameters, or into one."""
 
 
 def names(option: str, given: Any) -> tuple[str, ...]:
+    """The names that an option lists, in order and each once."""
     if isinstance(given, str):
         raise DefinitionError(f"{option} is a list of names; write {option}=[{given!r}].")
-    if not isinstance(given, list | tuple | set | frozenset) or not all(n and isinstance(n, str) for n in given):
+    is_collection = isinstance(given, list | tuple | set | frozenset)
+    if not is_collection or not all(name and isinstance(name, str) for name in given):
         raise DefinitionError(f"{option} is {given!r}; give a list of names.")
     return tuple(dict.fromkeys(given))
 
 
 def callback(option: str, given: Any) -> Any:
-    """Refuse now what would fail in the middle of a write."""
+    """Return `given` if it can be called with `(ctx, args)`. Otherwise it would only fail in the middle of a write."""
     try:
         inspect.signature(given).bind(None, None)
     except TypeError:
@@ -33,7 +40,7 @@ def callback(option: str, given: Any) -> Any:
 
 
 def field_path(option: str, field: str, has: Has) -> list[str]:
-    """A parameter, or a dotted way into one. A parameter's own name may hold a dot."""
+    """The steps to a field such as "order.id". A parameter whose own name holds the dot comes first."""
     for path in ([field], field.split(".")):
         if has(path):
             return path

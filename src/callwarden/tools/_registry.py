@@ -1,4 +1,8 @@
-"""The fixed set of tools that a runtime can reach."""
+"""The fixed set of tools that a runtime can call.
+
+A name that a model sends is only ever looked up here, exactly as it is written. So a model can reach nothing but the
+tools that the developer listed.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -10,15 +14,19 @@ from callwarden.tools._tool import Tool
 
 
 class Registry:
+    """The tools of one runtime, in the order given. Raises `DefinitionError` if they do not fit together."""
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
             raise DefinitionError(f"tools is {tools!r}; give a list of tools.")
         self._tools = tuple(tools)
         self._by_name: dict[str, Tool] = {}
+        """Each tool under its declared name, and also under the name that the model is sent if that differs."""
         for tool in self._tools:
             self._add(tool)
-        self._check_order()
+        self._check_after_options()
         self.versions: Mapping[str, int] = MappingProxyType({tool.name: tool.version for tool in self._tools})
+        """The version of each tool, by its declared name."""
         self.has_writes = any(isinstance(tool.effect, Write) for tool in self._tools)
 
     def _add(self, tool: Tool) -> None:
@@ -32,13 +40,15 @@ class Registry:
                 raise DefinitionError(f"Tool {tool.name}: another tool is already named {name}; rename one with name=.")
             self._by_name[name] = tool
 
-    def _check_order(self) -> None:
-        order = {tool.name: tool._after for tool in self._tools}
-        for name, earlier in order.items():
-            if unknown := [other for other in earlier if other not in order]:
-                raise DefinitionError(f"Tool {name}: after names {unknown[0]!r}, which is not here; add it or drop it.")
+    def _check_after_options(self) -> None:
+        """Each name in a tool's `after` must be a tool here, and no tool may end up waiting for itself."""
+        predecessors = {tool.name: tool._after for tool in self._tools}
+        for name, others in predecessors.items():
+            for other in others:
+                if other not in predecessors:
+                    raise DefinitionError(f"Tool {name}: after names {other!r}, which is not here; add it or drop it.")
         try:
-            TopologicalSorter(order).prepare()
+            TopologicalSorter(predecessors).prepare()
         except CycleError as error:
             cycle = error.args[1]
             raise DefinitionError(f"Tool {cycle[0]}: after makes a cycle ({', '.join(cycle)}); break it.") from None
@@ -54,10 +64,11 @@ class Registry:
         return self._by_name.get(name)
 
     def names(self, tools: Iterable[Tool | str]) -> frozenset[str]:
-        """The declared names of these tools."""
+        """The declared names of some of the tools, each given as itself or by name. Raises TypeError or ValueError."""
         if isinstance(tools, str | Tool):
             raise TypeError(f"Give a list of tools or names: [{tools!r}].")
         given = [tool.name if isinstance(tool, Tool) else tool for tool in tools]
-        if unknown := [name for name in given if name not in self._by_name]:
-            raise ValueError(f"No tool is named {unknown[0]!r}; there are: {', '.join(self.versions) or 'none'}.")
+        for name in given:
+            if name not in self._by_name:
+                raise ValueError(f"No tool is named {name!r}; there are: {', '.join(self.versions) or 'none'}.")
         return frozenset(self._by_name[name].name for name in given)

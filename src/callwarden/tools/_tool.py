@@ -1,4 +1,14 @@
-"""Declaring a tool, from a function or from a JSON Schema."""
+"""Declares a tool: from a function with `@tool`, or from a JSON Schema with `Tool.from_schema`.
+
+    @tool(Read(), timeout=5)
+    def lookup_order(order_id: str) -> Order: ...
+
+Both ways give a `Tool`, which holds a handler, its parameters, its effect and its options. Everything is checked here,
+so a mistake raises `DefinitionError` when the tool is declared and not when a model first calls it.
+
+A `Tool` does not run calls. The runtime does, through the attributes and methods whose names start with an underscore.
+Those are for the rest of callwarden, and are hidden from users only.
+"""
 
 import copy
 import functools
@@ -15,20 +25,27 @@ from callwarden.schema._names import wire_name
 from callwarden.schema._strict import Strict
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Read, Write, check_count, check_seconds
+from callwarden.tools._envelope import MAX_OUTPUT
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._options import callback, key_of, names, resource_of
 from callwarden.tools._parameters import Parameters, TypedParameters
 from callwarden.tools._signature import Signature, innermost, is_async
 from callwarden.tools._values import fingerprint
 
+# The parameters and the result of a tool's function. They have defaults, so that a bare `Tool` is a valid type.
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any, covariant=True)
+# The same for a function that is being declared or bound.
 Q = ParamSpec("Q")
 T = TypeVar("T")
 Owner = TypeVar("Owner")
 
+_DEFAULT_TIMEOUT = 30  # In seconds.
+
 
 class Options(TypedDict, total=False):
+    """The keyword options of a tool. The function `tool` describes each."""
+
     name: str | None
     description: str | None
     timeout: float
@@ -50,11 +67,37 @@ class Tool(Generic[P, R]):
     """
 
     _function: Any
+    """The handler."""
     _parameters: Parameters
+    """The schema of its arguments, and their validation."""
     _signature: Signature | None
-    """None when the function takes `(ctx, args)`."""
+    """How to pass arguments to the handler. None when it takes `(ctx, args)`."""
     _unbound: bool
-    """A method that has no object yet."""
+    """Whether the handler is a method that has no object yet, and so cannot be called."""
+
+    # `_configure` sets the rest from the options.
+    _options: Options
+    """The options as they were given, with the name filled in."""
+    _wire_name: str
+    """The name that the model is sent. It differs from `name` only when the API would refuse that one."""
+    _strict: bool
+    """Whether the schema is converted for the API's strict mode."""
+    _max_output: int
+    """The most characters of a result that the model is shown."""
+    _approval: bool | Callback
+    """Whether a call waits for a person's decision, or a callback that decides this for each call."""
+    _preview: Callback | None
+    """Describes a call for the person who decides."""
+    _scopes: frozenset[str]
+    """The scopes that a caller must have."""
+    _after: tuple[str, ...]
+    """The names of the tools whose calls go first when they are in the same turn."""
+    _log: tuple[str, ...]
+    """The parameters whose values may appear in events."""
+    _resource: Callback | None
+    """Gives the name of the record that a call touches."""
+    _is_async: bool
+    """Whether the handler is a coroutine function. Any other runs in a thread."""
 
     def __init__(self) -> None:
         raise TypeError("Make a tool with @tool(...) or Tool.from_schema(...).")
@@ -67,10 +110,10 @@ class Tool(Generic[P, R]):
 
         Options are those of `tool`. Raises `DefinitionError`.
         """
-        with _blaming(options.get("name") or _name_in(definition)):
+        with _errors_naming_tool(options.get("name") or _name_for_errors(definition)):
             found = read_definition(definition)
-            parameters = Parameters(found.parameters, strict=_is_strict(options), description=found.description)
-            return _make(callback("handler", handler), None, parameters, effect, found.name, options)
+            parameters = Parameters(found.parameters, strict=_strict_option(options), description=found.description)
+            return _new_tool(callback("handler", handler), None, parameters, effect, found.name, options)
 
     @property
     def name(self) -> str:
@@ -79,15 +122,18 @@ class Tool(Generic[P, R]):
 
     @property
     def description(self) -> str:
+        """What the model is told that the tool does."""
         given = self._options.get("description")
         return self._parameters.description if given is None else given
 
     @property
     def effect(self) -> Read | Write:
+        """The `Read` or `Write` that it was declared with."""
         return self._effect
 
     @property
     def version(self) -> int:
+        """The version of its arguments' meaning, from 1."""
         return self._version
 
     @property
@@ -106,48 +152,56 @@ class Tool(Generic[P, R]):
     @overload
     def __get__(self, instance: object, owner: type | None = None) -> Self: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if not self._unbound or (instance is None and not isinstance(self._function, classmethod)):
+        """Bind a method as Python would: `shop.refund` is a copy of the tool whose handler has `shop` as `self`."""
+        can_bind = instance is not None or isinstance(self._function, classmethod)
+        if not (self._unbound and can_bind):
             return self
         bound = copy.copy(self)
-        bound._function, bound._unbound = self._function.__get__(instance, owner), False
-        vars(bound)["__wrapped__"] = bound._function
+        bound._function = self._function.__get__(instance, owner)
+        bound._unbound = False
+        vars(bound)["__wrapped__"] = bound._function  # So that `inspect.signature` no longer shows `self`.
         return bound
 
     def __repr__(self) -> str:
         return f"<Tool {self._name} ({type(self._effect).__name__})>"
 
     def _configure(self, effect: Read | Write, options: Options) -> None:
+        """Check the effect and the options, and store them with their defaults. Raises `DefinitionError`."""
         _check_options(effect, options)
         self._options = options
         self._effect = effect
         self._name: str = options["name"] or ""
         self._wire_name = wire_name(self._name)
-        self._strict = _is_strict(options)
+        self._strict = _strict_option(options)
         self._version: int = options.get("version", 1)
-        self._timeout: float = options.get("timeout", 30)
-        self._max_output = options.get("max_output", 32_000)
+        self._timeout: float = options.get("timeout", _DEFAULT_TIMEOUT)
+        self._max_output = options.get("max_output", MAX_OUTPUT)
         self._approval = options.get("approval", False)
         self._preview = options.get("preview")
         self._scopes = frozenset(names("scopes", options.get("scopes", ())))
-        self._after = names("after", _tool_names(options.get("after", ())))
+        self._after = names("after", _tools_as_names(options.get("after", ())))
         self._log = names("log", options.get("log", ()))
         self._resource = resource_of(options.get("resource"), self._parameters.has)
         self._key = key_of(effect.key, self._parameters.has) if isinstance(effect, Write) else None
+        """For a write with a key, gives the text that identifies a call's operation across runs."""
         self._is_async = is_async(self._function)
         check_count("version", self._version)
         check_seconds("timeout", self._timeout)
         check_count("max_output", self._max_output)
-        if unknown := [name for name in self._log if not self._parameters.has([name])]:
-            raise DefinitionError(f"log names {unknown[0]!r}, which is not a parameter; correct it or drop it.")
+        for name in self._log:
+            if not self._parameters.has([name]):
+                raise DefinitionError(f"log names {name!r}, which is not a parameter; correct it or drop it.")
         if self._name in self._after:
             raise DefinitionError("after names the tool itself, which is a cycle; drop that name.")
 
     @property
     def _declared(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments as it was declared. It is shared: copy it before changing it."""
         return self._parameters.declared
 
     @property
     def _conversion(self) -> Strict | None:
+        """Converts arguments between their declared shape and strict mode's. None if the tool is not strict."""
         return self._parameters.conversion
 
     def _definition(self) -> dict[str, Any]:
@@ -160,29 +214,40 @@ class Tool(Generic[P, R]):
         }
 
     def _validate(self, sent: str | Mapping[str, Any]) -> dict[str, Any]:
+        """The handler's arguments, from what a model sent. Raises a `ToolError` that says what to correct."""
         return self._parameters.validate(sent)
 
     def _plain(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """Validated arguments as JSON values, with secrets masked, to be stored or shown."""
         return self._parameters.plain(args)
 
     def _restore(self, plain: Mapping[str, Any]) -> dict[str, Any]:
-        """The way back from `_plain`. Unlike `_validate`, it never reads null as a default or text as JSON."""
+        """Validated arguments again, from what `_plain` gave.
+
+        `_validate` would read these as a model's, and could take a null for a default or a string for JSON text.
+        """
         return self._parameters.restore(plain)
 
     def _fingerprint(self, args: Mapping[str, Any]) -> str:
+        """A digest of validated arguments, which is equal for two calls that ask for the same thing."""
         return fingerprint(args)
 
     def _invoke(self, ctx: Context[Any], args: Mapping[str, Any]) -> Any:
-        return self._signature.call(self._function, ctx, args) if self._signature else self._function(ctx, args)
+        """Call the handler with validated arguments. For an async handler, the caller awaits the result."""
+        if self._signature:
+            return self._signature.call(self._function, ctx, args)
+        return self._function(ctx, args)
 
     def _replace(
         self, *, handler: Callback | None = None, effect: Read | Write | None = None, **options: Any
     ) -> "Tool":
-        """A copy with the same contract, and another `(ctx, args)` handler, effect or options."""
+        """A copy with the same parameters, and another `(ctx, args)` handler, effect or options."""
         other: Tool = copy.copy(self)
         if handler is not None:
-            other._function, other._signature, other._unbound = handler, None, False
-        with _blaming(self._name):
+            other._function = handler
+            other._signature = None
+            other._unbound = False
+        with _errors_naming_tool(self._name):
             if options.get("strict", self._strict) != self._strict:
                 raise DefinitionError("strict is part of the contract; declare another tool.")
             merged: Any = {**self._options, **options}
@@ -208,80 +273,106 @@ def tool(effect: Read | Write, **options: Unpack[Options]) -> Callable[[Callable
         log: Parameters whose values may appear in events.
         strict: False sends the declared schema as it is. Arguments are validated either way.
     """
-    if not isinstance(effect, Read | Write) and callable(effect) and not isinstance(effect, type):
+    # A bare `@tool` passes the function as the effect.
+    is_function = callable(effect) and not isinstance(effect, Read | Write | type)
+    if is_function:
         name = getattr(effect, "__name__", effect)
         raise DefinitionError(f"Tool {name}: its effect is missing; write @tool(Read()) or @tool(Write()).")
 
     def declare(function: Callable[Q, T]) -> Tool[Q, T]:
-        source = function.func if isinstance(function, functools.partial) else function
-        own_name = getattr(source, "__name__", "")
-        with _blaming(options.get("name") or own_name or repr(function)):
-            if isinstance(function, Tool) or not (callable(function) or isinstance(function, classmethod)):
-                raise DefinitionError(f"{function!r} is not a plain function; put @tool once, on a function.")
-            signature = Signature(function)
-            namespace = signature.globals | signature.locals
-            docstring = innermost(function).__doc__ if source.__doc__ is None else source.__doc__
-            parameters = TypedParameters(signature.fields, namespace, strict=_is_strict(options), docstring=docstring)
-            signature.locals = {}  # They would keep the defining function's variables alive.
-            made: Any = _make(
-                function, signature, parameters, effect, own_name if own_name != "<lambda>" else "", options
-            )
-        functools.update_wrapper(made, function, updated=())
-        return cast("Tool[Q, T]", made)
+        own_name = getattr(_without_partial(function), "__name__", "")
+        with _errors_naming_tool(options.get("name") or own_name or repr(function)):
+            default_name = "" if own_name == "<lambda>" else own_name
+            declared: Any = _from_function(function, effect, default_name, options)
+        functools.update_wrapper(declared, function, updated=())
+        return cast("Tool[Q, T]", declared)
 
     return declare
 
 
-def _make(
+def _from_function(function: Any, effect: Read | Write, default_name: str, options: Options) -> Tool:
+    if isinstance(function, Tool) or not (callable(function) or isinstance(function, classmethod)):
+        raise DefinitionError(f"{function!r} is not a plain function; put @tool once, on a function.")
+    signature = Signature(function)
+    docstring = _without_partial(function).__doc__
+    if docstring is None:  # A decorator or a callable object may leave it on the function inside.
+        docstring = innermost(function).__doc__
+    namespace = signature.globals | signature.locals
+    parameters = TypedParameters(signature.fields, namespace, strict=_strict_option(options), docstring=docstring)
+    signature.locals = {}  # They are no longer needed, and would keep the enclosing function's variables alive.
+    return _new_tool(function, signature, parameters, effect, default_name, options)
+
+
+def _without_partial(function: Any) -> Any:
+    """A `functools.partial` has no name, and its docstring is that of the `partial` class."""
+    return function.func if isinstance(function, functools.partial) else function
+
+
+def _new_tool(
     function: Any,
     signature: Signature | None,
     parameters: Parameters,
     effect: Read | Write,
-    name: str,
+    default_name: str,
     options: Options,
 ) -> Tool:
-    if inspect.isgeneratorfunction(innermost(function)) or inspect.isasyncgenfunction(innermost(function)):
+    """The constructor behind both ways of declaring a tool. `Tool.__init__` only raises, to point users to those."""
+    inner = innermost(function)
+    if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
         raise DefinitionError("the handler is a generator, whose body would never run; return a list instead.")
-    made: Tool = object.__new__(Tool)
-    made._function, made._signature, made._parameters = function, signature, parameters
-    made._unbound = bool(signature and signature.needs_self)
-    made._configure(effect, {**options, "name": name if options.get("name") is None else options["name"]})
-    return made
+    new: Tool = object.__new__(Tool)
+    new._function = function
+    new._signature = signature
+    new._parameters = parameters
+    new._unbound = signature is not None and signature.needs_self
+    name = default_name if options.get("name") is None else options["name"]
+    new._configure(effect, {**options, "name": name})
+    return new
 
 
 @contextmanager
-def _blaming(name: object) -> Iterator[None]:
+def _errors_naming_tool(name: object) -> Iterator[None]:
+    """Turn each mistake in a declaration into a `DefinitionError` that starts with the tool's name."""
     try:
         yield
-    except (SchemaError, DefinitionError) as error:
-        raise DefinitionError(f"Tool {name}: {error}") from (error if isinstance(error, SchemaError) else None)
+    except SchemaError as error:
+        raise DefinitionError(f"Tool {name}: {error}") from error
+    except DefinitionError as error:
+        raise DefinitionError(f"Tool {name}: {error}") from None
 
 
-def _name_in(definition: Any) -> object:
-    inner = definition.get("function", definition) if isinstance(definition, Mapping) else None
-    return (inner.get("name") if isinstance(inner, Mapping) else None) or "without a name"
+def _name_for_errors(definition: Any) -> object:
+    """The name in a definition that has not been checked yet, and may be anything."""
+    function = definition.get("function", definition) if isinstance(definition, Mapping) else None
+    name = function.get("name") if isinstance(function, Mapping) else None
+    return name or "without a name"
 
 
-def _is_strict(options: Options) -> bool:
-    if not isinstance(strict := options.get("strict", True), bool):
+def _strict_option(options: Options) -> bool:
+    strict = options.get("strict", True)
+    if not isinstance(strict, bool):
         raise DefinitionError(f"strict is {strict!r}; give True or False.")
     return strict
 
 
-def _tool_names(given: Any) -> Any:
+def _tools_as_names(given: Any) -> Any:
+    """Replace each tool in a list by its name. Anything that is not a list is left for the caller to refuse."""
     if not isinstance(given, list | tuple | set | frozenset):
         return given
     return [member.name if isinstance(member, Tool) else member for member in given]
 
 
 def _check_options(effect: object, options: Options) -> None:
+    """Raise `DefinitionError` for an option that is unknown, has the wrong type, or does not suit the effect."""
     if not isinstance(effect, Read | Write):
         raise DefinitionError(f"effect is {effect!r}; give Read() or Write(), with the parentheses.")
-    if unknown := [option for option in options if option not in Options.__annotations__]:
-        is_of_effect = unknown[0] in Write.__annotations__
-        fix = "give it to Read(...) or Write(...)" if is_of_effect else f"use {', '.join(Options.__annotations__)}"
-        raise DefinitionError(f"{unknown[0]} is not an option; {fix}.")
-    if not (isinstance(name := options["name"], str) and name.strip() and name.isprintable()):
+    for option in options:
+        if option in Write.__annotations__:
+            raise DefinitionError(f"{option} is not an option; give it to Read(...) or Write(...).")
+        if option not in Options.__annotations__:
+            raise DefinitionError(f"{option} is not an option; use {', '.join(Options.__annotations__)}.")
+    name = options["name"]
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise DefinitionError(f'name is {name!r}; give one, as in name="lookup_order".')
     if not isinstance(options.get("description"), str | None):
         raise DefinitionError(f"description is {options['description']!r}; give text.")

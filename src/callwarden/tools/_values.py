@@ -1,6 +1,14 @@
-"""Validated arguments as JSON for people, and as text that is equal exactly when they are."""
+"""Gives validated arguments a canonical text, which is the same exactly when the arguments mean the same.
 
-import dataclasses
+This is how a repeated call is recognised. The order of keys does not count, 19.9 equals `Decimal("19.90")`, and one
+instant is the same in every time zone:
+
+    {"b": Decimal("19.90"), "a": [1.0]}   has the canonical text   {"a":[1],"b":19.9}
+
+Ledgers store this text and digests of it. The text for a given value must never change, or a write that was stored by
+an earlier release would not be recognised, and could run twice.
+"""
+
 import hashlib
 import json
 from collections import deque
@@ -11,100 +19,81 @@ from enum import Enum
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
-
-
-def plain(value: Any) -> Any:
-    """JSON-ready, in the declared shape, with secrets masked.
-
-    The types' own serializers are left aside: they may rename, add or hide the very fields that someone approves.
-    """
-    if value is None or type(value) in (str, int, float, bool):
-        return value
-    if isinstance(value, Enum):
-        return plain(value.value)
-    if isinstance(value, Decimal):
-        return format(value, "f")
-    if isinstance(value, Mapping):
-        return {key if isinstance(key := plain(k), str) else _dumps(key): plain(v) for k, v in value.items()}
-    if isinstance(value, Set):
-        return sorted(map(plain, value), key=_dumps)
-    if isinstance(value, list | tuple | deque):
-        return [plain(member) for member in value]
-    if getattr(value, "__pydantic_root_model__", False):
-        return plain(value.root)
-    if (fields := _fields(value)) is not None:
-        declared = getattr(type(value), "__pydantic_fields__", {})
-        return {alias(name, declared.get(name)): plain(member) for name, member in fields.items()}
-    return _jsonable(value)
-
-
-def alias(name: str, field: Any) -> str:
-    """The name under which a pydantic field is sent."""
-    given = getattr(field, "validation_alias", None)
-    return next((choice for choice in getattr(given, "choices", [given]) if isinstance(choice, str)), name)
-
-
-def _fields(value: Any) -> dict[str, Any] | None:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-    if hasattr(type(value), "__pydantic_fields__"):
-        return {name: getattr(value, name) for name in type(value).__pydantic_fields__} | (value.model_extra or {})
-    return None
-
-
-def _jsonable(value: Any) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    def spell(other: Any) -> str:
-        # The default repr holds an address, which differs between processes.
-        return type(other).__name__ if str(other) == object.__repr__(other) else str(other)
-
-    try:
-        return to_jsonable_python(value, fallback=spell)
-    except UnicodeDecodeError:
-        return to_jsonable_python(value, fallback=spell, bytes_mode="base64")
+from callwarden.tools._plain import ascii_json, fields_of, is_root_model, plain_scalar
 
 
 def fingerprint(args: Mapping[str, Any]) -> str:
-    return hashlib.sha256(_canonical(args).encode()).hexdigest()
+    """A digest that is equal for equal arguments."""
+    return _digest(args)
 
 
 def as_text(value: Any) -> str:
-    """A value inside a key or a resource. Text stays bare, so 42 and "42" name one record across tools."""
-    if type(value) is str and value.isascii():
-        return value.replace("\0", "\\0")
+    """The text that stands for a value in an operation's key or in the name of a resource.
+
+    A string has no quotes, so that 42 and "42" name the same record even if two tools declare its id differently. NUL
+    is escaped, since PostgreSQL cannot store it in text.
+    """
+    if type(value) is str and value.isascii():  # A shortcut for the common case.
+        return _escape_nul(value)
     canonical = _canonical(value)
-    return str(json.loads(canonical)).replace("\0", "\\0") if canonical.startswith('"') else canonical
+    if canonical.startswith('"'):
+        return _escape_nul(json.loads(canonical))
+    return canonical
+
+
+def _escape_nul(text: str) -> str:
+    return text.replace("\0", "\\0")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
 def _canonical(value: Any) -> str:
-    """Ledgers store digests of this text: what it gives for a value can never change."""
+    # The first two cases are shortcuts for the commonest values.
     if type(value) is str:
         return encode_basestring_ascii(value)
     if type(value) is int and value.bit_length() < 64:
         return str(value)
+
     if isinstance(value, Enum):
         return _canonical(value.value)
     if value is None or isinstance(value, str | bool):
-        return _dumps(value)
+        return ascii_json(value)
     if isinstance(value, int | float | Decimal):
-        digits = format(Decimal(repr(value)) if isinstance(value, float) else Decimal(value), "f")
-        return "0" if not value else digits.rstrip("0").rstrip(".") if "." in digits else digits
+        return _canonical_number(value)
     if isinstance(value, Mapping):
-        return "{" + ",".join(sorted(f"{_canonical(key)}:{_canonical(member)}" for key, member in value.items())) + "}"
+        members = [f"{_canonical(key)}:{_canonical(member)}" for key, member in value.items()]
+        return "{" + ",".join(sorted(members)) + "}"
     if isinstance(value, Set):
         return "[" + ",".join(sorted(map(_canonical, value))) + "]"
     if isinstance(value, list | tuple | deque):
         return "[" + ",".join(map(_canonical, value)) + "]"
-    if hasattr(value, "get_secret_value"):
-        return _dumps(hashlib.sha256(_canonical(value.get_secret_value()).encode()).hexdigest())
+    return _canonical_object(value)
+
+
+def _canonical_number(number: int | float | Decimal) -> str:
+    """Plain digits, with no exponent and no trailing zeros after the point."""
+    if not number:  # This includes -0.0.
+        return "0"
+    # `repr` gives a float's shortest digits: 0.1, and not 0.1000000000000000055.
+    exact = Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
+    digits = format(exact, "f")
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def _canonical_object(value: Any) -> str:
+    """The text for a value that has no JSON type of its own."""
+    if hasattr(value, "get_secret_value"):  # A digest tells two secrets apart without storing either.
+        return ascii_json(_digest(value.get_secret_value()))
+    # In the first and the last year, converting to UTC could overflow.
     if isinstance(value, datetime) and value.utcoffset() is not None and 1 < value.year < 9999:
-        return _dumps(value.astimezone(UTC).isoformat())
+        return ascii_json(value.astimezone(UTC).isoformat())
     if isinstance(value, timedelta):
-        return _dumps(f"{value // timedelta(microseconds=1)}us")
+        return ascii_json(f"{value // timedelta(microseconds=1)}us")
     if hasattr(value, "isoformat"):
-        return _dumps(value.isoformat())
-    if getattr(value, "__pydantic_root_model__", False):
+        return ascii_json(value.isoformat())
+    if is_root_model(value):
         return _canonical(value.root)
-    return _canonical(_jsonable(value) if (fields := _fields(value)) is None else fields)
+    fields = fields_of(value)
+    return _canonical(plain_scalar(value) if fields is None else fields)
