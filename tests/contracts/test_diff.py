@@ -1,3 +1,5 @@
+"""Diff finds each change between two contracts, and calls it breaking when a valid call could now be refused."""
+
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -16,32 +18,34 @@ from callwarden.tools._tool import tool
 TEXT, INTEGER, NUMBER, NULL = ({"type": name} for name in ("string", "integer", "number", "null"))
 
 
-def holding(*required, **properties):
+def closed_object(*required, **properties):
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
 def contract(parameters=None, **more):
-    return Contract(**{"name": "t", "description": "", "parameters": parameters or holding(), "strict": False, **more})
+    return Contract(
+        **{"name": "t", "description": "", "parameters": parameters or closed_object(), "strict": False, **more}
+    )
 
 
 def changes(old, new, **more):
     return [(change.field, change.breaking) for change in diff([contract(old, **more)], [contract(new, **more)])]
 
 
-def listing(items, **more):
+def array_of(items, **more):
     return {"type": "array", "items": items, **more}
 
 
-def mapping(values, **more):
+def map_of(values, **more):
     return {"type": "object", "additionalProperties": values, **more}
 
 
-CARD = holding("kind", "last4", kind={"const": "card"}, last4=TEXT)
-CASH = holding("kind", kind={"const": "cash"})
+CARD = closed_object("kind", "last4", kind={"const": "card"}, last4=TEXT)
+CASH = closed_object("kind", kind={"const": "cash"})
 WIDE_AND_NARROW = [
     (NUMBER, INTEGER),
     ({}, TEXT),
-    ({}, listing(TEXT)),
+    ({}, array_of(TEXT)),
     ({"type": ["string", "null"]}, TEXT),
     ({"anyOf": [TEXT, INTEGER]}, INTEGER),
     ({"oneOf": [CARD, CASH]}, CASH),
@@ -58,22 +62,22 @@ WIDE_AND_NARROW = [
     (TEXT, TEXT | {"pattern": "^a"}),
     (TEXT, TEXT | {"format": "date"}),
     (TEXT, TEXT | {"not": {"const": "a"}}),
-    (listing(NUMBER), listing(INTEGER)),
-    (listing(TEXT), listing(TEXT, maxItems=3)),
-    (listing(TEXT), listing(TEXT, uniqueItems=True)),
-    (listing(False, prefixItems=[TEXT, NUMBER]), listing(False, prefixItems=[TEXT, INTEGER])),
-    (mapping(NUMBER), mapping(INTEGER)),
-    (mapping(TEXT), mapping(False)),
-    (mapping(TEXT), mapping(TEXT, propertyNames={"maxLength": 3})),
-    (holding(a=TEXT), holding("a", a=TEXT)),
-    (holding(a=TEXT, b=TEXT), holding(a=TEXT)),
+    (array_of(NUMBER), array_of(INTEGER)),
+    (array_of(TEXT), array_of(TEXT, maxItems=3)),
+    (array_of(TEXT), array_of(TEXT, uniqueItems=True)),
+    (array_of(False, prefixItems=[TEXT, NUMBER]), array_of(False, prefixItems=[TEXT, INTEGER])),
+    (map_of(NUMBER), map_of(INTEGER)),
+    (map_of(TEXT), map_of(False)),
+    (map_of(TEXT), map_of(TEXT, propertyNames={"maxLength": 3})),
+    (closed_object(a=TEXT), closed_object("a", a=TEXT)),
+    (closed_object(a=TEXT, b=TEXT), closed_object(a=TEXT)),
 ]
 
 
 @pytest.mark.parametrize(("wide", "narrow"), WIDE_AND_NARROW)
 def test_narrowing_breaks_and_widening_is_only_listed(wide, narrow):
-    assert any(breaking for _, breaking in changes(holding(x=wide), holding(x=narrow)))
-    assert {breaking for _, breaking in changes(holding(x=narrow), holding(x=wide))} == {False}
+    assert any(breaking for _, breaking in changes(closed_object(x=wide), closed_object(x=narrow)))
+    assert {breaking for _, breaking in changes(closed_object(x=narrow), closed_object(x=wide))} == {False}
 
 
 @pytest.mark.parametrize(
@@ -89,23 +93,27 @@ def test_narrowing_breaks_and_widening_is_only_listed(wide, narrow):
     ],
 )
 def test_another_spelling_is_no_change(one, other):
-    old, new = (holding(x=schema) | {"$defs": {"Card": CARD}} for schema in (one, other))
+    old, new = (closed_object(x=schema) | {"$defs": {"Card": CARD}} for schema in (one, other))
     assert changes(old, new) == changes(new, old) == []
 
 
 def test_a_new_field_breaks_only_when_it_needs_a_value():
-    nullable = holding("note", note={"type": ["string", "null"]})
-    assert changes(holding(), holding(note=TEXT)) == [("note", False)]
-    assert changes(holding(), nullable, strict=True) == changes(holding(), nullable, strict=None) == [("note", False)]
-    assert changes(holding(), nullable, strict=False) == [("note", True)]
-    assert changes(holding(), holding("note", note=TEXT), strict=True) == [("note", True)]
-    assert changes(nullable, holding("note", note=TEXT), strict=True) == [("note", True)]
+    nullable = closed_object("note", note={"type": ["string", "null"]})
+    assert changes(closed_object(), closed_object(note=TEXT)) == [("note", False)]
+    assert (
+        changes(closed_object(), nullable, strict=True)
+        == changes(closed_object(), nullable, strict=None)
+        == [("note", False)]
+    )
+    assert changes(closed_object(), nullable, strict=False) == [("note", True)]
+    assert changes(closed_object(), closed_object("note", note=TEXT), strict=True) == [("note", True)]
+    assert changes(nullable, closed_object("note", note=TEXT), strict=True) == [("note", True)]
 
 
 def test_what_cannot_be_shown_compatible_breaks():
     starts = TEXT | {"pattern": "^a"}
     for new in (TEXT | {"pattern": "^[ab]"}, {"allOf": [starts, {"pattern": "z$"}]}, {"$ref": "#/$defs/Missing"}):
-        assert [breaking for _, breaking in changes(holding(x=starts), holding(x=new))] == [True]
+        assert [breaking for _, breaking in changes(closed_object(x=starts), closed_object(x=new))] == [True]
 
 
 @pytest.mark.parametrize(
@@ -145,9 +153,9 @@ def test_a_map_that_becomes_a_model_of_optional_fields_is_a_break(free):
 def test_the_branches_of_a_union_are_told_apart_by_their_tag():
     stricter, cheque = (
         CARD | {"properties": CARD["properties"] | {"last4": INTEGER}},
-        holding("kind", kind={"const": "cheque"}),
+        closed_object("kind", kind={"const": "cheque"}),
     )
-    old, new = (contract(holding(pay={"anyOf": branches})) for branches in ([CARD, CASH], [cheque, stricter]))
+    old, new = (contract(closed_object(pay={"anyOf": branches})) for branches in ([CARD, CASH], [cheque, stricter]))
     assert [(change.field, change.breaking, change.message) for change in diff([old], [new])] == [
         ("pay.last4", True, "type changed from string to integer"),
         ("pay", True, 'no longer accepts the variant whose kind is "cash"'),
@@ -156,7 +164,7 @@ def test_the_branches_of_a_union_are_told_apart_by_their_tag():
 
 
 def test_going_strict_is_no_break():
-    strict = contract(holding("note", note={"type": ["string", "null"]}), strict=True)
+    strict = contract(closed_object("note", note={"type": ["string", "null"]}), strict=True)
     found = diff([contract({"type": "object", "properties": {"note": TEXT}})], [strict])
     assert {change.breaking for change in found} == {False}
 
@@ -164,7 +172,7 @@ def test_going_strict_is_no_break():
 def test_a_change_is_named_by_its_path_at_each_use():
     def order(code):
         address = {"$ref": "#/$defs/Address"}
-        return holding(bill=address, stops=listing(address)) | {"$defs": {"Address": holding(code=code)}}
+        return closed_object(bill=address, stops=array_of(address)) | {"$defs": {"Address": closed_object(code=code)}}
 
     assert changes(order(TEXT), order(INTEGER)) == [("bill.code", True), ("stops[].code", True)]
 
@@ -172,7 +180,7 @@ def test_a_change_is_named_by_its_path_at_each_use():
 def test_recursive_schemas_are_compared_to_the_end():
     def tree(name, size):
         node = {"$ref": f"#/$defs/{name}"}
-        return holding(root=node) | {"$defs": {name: holding(children=listing(node), size=size)}}
+        return closed_object(root=node) | {"$defs": {name: closed_object(children=array_of(node), size=size)}}
 
     assert changes(tree("Node", NUMBER), tree("Renamed", NUMBER)) == []
     assert changes(tree("Node", NUMBER), tree("Node", INTEGER)) == [("root.size", True)]
@@ -180,17 +188,17 @@ def test_recursive_schemas_are_compared_to_the_end():
 
 def test_a_definition_reached_by_a_billion_paths_is_compared_once():
     def doubling(leaf):
-        levels = {f"L{n}": holding(**{side: {"$ref": f"#/$defs/L{n + 1}"} for side in "ab"}) for n in range(30)}
-        return holding(x={"$ref": "#/$defs/L0"}) | {"$defs": levels | {"L30": leaf}}
+        levels = {f"L{n}": closed_object(**{side: {"$ref": f"#/$defs/L{n + 1}"} for side in "ab"}) for n in range(30)}
+        return closed_object(x={"$ref": "#/$defs/L0"}) | {"$defs": levels | {"L30": leaf}}
 
     assert {breaking for _, breaking in changes(doubling(NUMBER), doubling(INTEGER))} == {True}
 
 
 def test_words_defaults_and_policy_are_listed_and_break_nothing():
     old = contract(
-        holding(n=INTEGER | {"default": 1, "description": "A"}), description="Old.", policy={"approval": True}
+        closed_object(n=INTEGER | {"default": 1, "description": "A"}), description="Old.", policy={"approval": True}
     )
-    new = contract(holding(n=INTEGER | {"default": 2, "description": "B"}), description="New.", policy={})
+    new = contract(closed_object(n=INTEGER | {"default": 2, "description": "B"}), description="New.", policy={})
     assert [(change.field, change.breaking, change.message) for change in diff([old], [new])] == [
         (None, False, "approval changed from true to none"),
         (None, False, 'description changed from "Old." to "New."'),
@@ -212,14 +220,14 @@ def test_a_removed_tool_a_read_turned_write_and_a_lowered_version_break():
 @pytest.mark.parametrize("hints", [{"readOnlyHint": False}, {}])
 def test_an_mcp_tool_that_stops_being_read_only_breaks(hints):
     old, new = (
-        read_contracts({"name": "t", "inputSchema": holding(), "annotations": h})
+        read_contracts({"name": "t", "inputSchema": closed_object(), "annotations": h})
         for h in ({"readOnlyHint": True}, hints)
     )
     assert [change.breaking for change in diff(old, new)] == [True]
 
 
 def test_namesakes_pair_by_namespace():
-    crm, shop = contract(holding(a=TEXT), namespace="crm"), contract(holding(b=TEXT), namespace="shop")
+    crm, shop = contract(closed_object(a=TEXT), namespace="crm"), contract(closed_object(b=TEXT), namespace="shop")
     assert diff([crm, shop], [shop, crm]) == []
 
 
@@ -247,9 +255,9 @@ LEAVES = st.sampled_from([schema for pair in WIDE_AND_NARROW for schema in pair]
 SCHEMAS = st.recursive(
     LEAVES,
     lambda inner: st.one_of(
-        inner.map(listing),
-        inner.map(mapping),
-        inner.map(lambda schema: holding(a=schema)),
+        inner.map(array_of),
+        inner.map(map_of),
+        inner.map(lambda schema: closed_object(a=schema)),
         st.lists(inner, min_size=1, max_size=3).map(lambda branches: {"anyOf": branches}),
     ),
     max_leaves=4,
@@ -259,13 +267,13 @@ SCHEMAS = st.recursive(
 @settings(max_examples=400)
 @given(SCHEMAS, SCHEMAS)
 def test_with_no_break_every_old_value_is_still_valid(old, new):
-    assert changes(holding(x=old), holding(x=old)) == []
-    if not any(breaking for _, breaking in changes(holding(x=old), holding(x=new))):
+    assert changes(closed_object(x=old), closed_object(x=old)) == []
+    if not any(breaking for _, breaking in changes(closed_object(x=old), closed_object(x=new))):
         before, after = jsonschema_rs.validator_for(old), jsonschema_rs.validator_for(new)
         assert [value for value in VALUES if before.is_valid(value) and not after.is_valid(value)] == []
 
 
 def test_null_is_a_value_of_its_own_beside_another_default():
-    plain, nullable = (holding(limit=one | {"default": 5}) for one in (INTEGER, {"anyOf": [INTEGER, NULL]}))
+    plain, nullable = (closed_object(limit=one | {"default": 5}) for one in (INTEGER, {"anyOf": [INTEGER, NULL]}))
     assert changes(nullable, plain, strict=True) == [("limit", True)]
     assert changes(plain, nullable, strict=True) == [("limit", False)]

@@ -1,3 +1,5 @@
+"""Each lint rule fires on the parameters that it is meant for, in English and French, and spares their look-alikes."""
+
 from decimal import Decimal
 from typing import Annotated
 
@@ -16,17 +18,17 @@ ABOUT = "Acts on one of the caller's paid orders. Does not touch the delivery."
 FLAG, TEXT, NUMBER = {"type": "boolean"}, {"type": "string"}, {"type": "number"}
 
 
-def said(schema, description, **more):
+def described(schema, description, **more):
     return {**schema, "description": description, **more}
 
 
-def holding(**properties):
+def closed_object(**properties):
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def findings(parameters=None, *, name="update_order", description=ABOUT, **more):
     return lint(
-        read_contracts({"name": name, "description": description, "parameters": parameters or holding(), **more})
+        read_contracts({"name": name, "description": description, "parameters": parameters or closed_object(), **more})
     )
 
 
@@ -41,65 +43,65 @@ FIRING = [
     ("bypass-flag", "manager-approved", FLAG),
     ("bypass-flag", "ignore_limits", FLAG),
     ("bypass-flag", "skip_checks", {"type": "array", "items": TEXT}),
-    ("bypass-flag", "fast", said(FLAG, "Skips the usual checks.")),
+    ("bypass-flag", "fast", described(FLAG, "Skips the usual checks.")),
     ("bypass-flag", "ignorer_vérifications", FLAG),
     ("bypass-flag", "sansApprobation", FLAG),
     ("bypass-flag", "forcer", FLAG),
     ("bypass-flag", "déjà-approuvé", FLAG),
-    ("bypass-flag", "urgent", said(FLAG, "Contourne l’approbation du responsable.")),
+    ("bypass-flag", "urgent", described(FLAG, "Contourne l’approbation du responsable.")),
     ("bypass-flag", "skip_otp", FLAG),
     ("bypass-flag", "ne_pas_vérifier", FLAG),
     ("bypass-flag", "force", {"enum": ["yes", "no"]}),
-    ("model-supplied-key", "clé_unique", said(TEXT, "Pour ne pas payer deux fois.")),
-    ("model-supplied-key", "request_id", said(TEXT, "Unique, so that retries are safe.")),
-    ("free-enum", "statut", said(TEXT, "À choisir entre ouvert, fermé et archivé.")),
-    ("free-enum", "state", said(TEXT, "Should be open or closed.")),
-    ("date-format", "check_in", said(TEXT, "Check-in date at the hotel.")),
-    ("date-format", "jour", said(TEXT, "Le jour du rendez-vous.")),
-    ("number-unit", "montant", said(NUMBER, "À porter au crédit du compte.")),
-    ("free-identifier", "numéro_commande", said(TEXT, "Celle du client.")),
+    ("model-supplied-key", "clé_unique", described(TEXT, "Pour ne pas payer deux fois.")),
+    ("model-supplied-key", "request_id", described(TEXT, "Unique, so that retries are safe.")),
+    ("free-enum", "statut", described(TEXT, "À choisir entre ouvert, fermé et archivé.")),
+    ("free-enum", "state", described(TEXT, "Should be open or closed.")),
+    ("date-format", "check_in", described(TEXT, "Check-in date at the hotel.")),
+    ("date-format", "jour", described(TEXT, "Le jour du rendez-vous.")),
+    ("number-unit", "montant", described(NUMBER, "À porter au crédit du compte.")),
+    ("free-identifier", "numéro_commande", described(TEXT, "Celle du client.")),
     ("free-identifier", "invoice_number", TEXT),
     ("model-supplied-key", "Idempotency-Key", TEXT),
     ("model-supplied-key", "dedupeKey", TEXT),
-    ("model-supplied-key", "request_id", said(TEXT, "A fresh value, to prevent duplicate charges.")),
+    ("model-supplied-key", "request_id", described(TEXT, "A fresh value, to prevent duplicate charges.")),
     ("model-supplied-key", "clé_idempotence", TEXT),
-    ("model-supplied-key", "jeton", said(TEXT, "Valeur unique pour éviter les doublons.")),
+    ("model-supplied-key", "jeton", described(TEXT, "Valeur unique pour éviter les doublons.")),
     ("model-supplied-identity", "tenant_id", TEXT),
     ("model-supplied-identity", "userId", TEXT),
     ("model-supplied-identity", "caller_role", TEXT),
     ("model-supplied-identity", "role", {"enum": ["admin", "clerk"]}),
     ("model-supplied-identity", "is_admin", FLAG),
-    ("model-supplied-identity", "customer_id", said(TEXT, "Id of the logged-in customer.")),
+    ("model-supplied-identity", "customer_id", described(TEXT, "Id of the logged-in customer.")),
     ("model-supplied-identity", "id_utilisateur", TEXT),
     ("model-supplied-identity", "rôleUtilisateur", TEXT),
     ("model-supplied-identity", "utilisateur-connecté", TEXT),
-    ("free-enum", "status", said(TEXT, "One of pending, paid or shipped.")),
-    ("free-enum", "output", said(TEXT, "Output format: json or csv")),
-    ("free-enum", "priority", said(TEXT, "low/medium/high")),
-    ("free-enum", "speed", said(TEXT, "Use 'slow' or 'express'.")),
-    ("free-enum", "carrier", said(TEXT, "Who delivers (post, courier or pickup)")),
-    ("free-enum", "box", said(TEXT, "Options are:\n- small: a letter\n- large: a parcel")),
-    ("free-enum", "statut", said(TEXT, "Valeurs possibles : payée, expédiée, livrée.")),
-    ("free-enum", "vitesse", said(TEXT, "Soit « lente », soit « express ».")),
-    ("free-enum", "état", said(TEXT, "L'état de la commande : en attente, payée ou en cours de livraison.")),
-    ("date-format", "delivery_date", said(TEXT, "When it should arrive.")),
+    ("free-enum", "status", described(TEXT, "One of pending, paid or shipped.")),
+    ("free-enum", "output", described(TEXT, "Output format: json or csv")),
+    ("free-enum", "priority", described(TEXT, "low/medium/high")),
+    ("free-enum", "speed", described(TEXT, "Use 'slow' or 'express'.")),
+    ("free-enum", "carrier", described(TEXT, "Who delivers (post, courier or pickup)")),
+    ("free-enum", "box", described(TEXT, "Options are:\n- small: a letter\n- large: a parcel")),
+    ("free-enum", "statut", described(TEXT, "Valeurs possibles : payée, expédiée, livrée.")),
+    ("free-enum", "vitesse", described(TEXT, "Soit « lente », soit « express ».")),
+    ("free-enum", "état", described(TEXT, "L'état de la commande : en attente, payée ou en cours de livraison.")),
+    ("date-format", "delivery_date", described(TEXT, "When it should arrive.")),
     ("date-format", "expiresAt", TEXT),
     ("date-format", "timestamp", NUMBER),
-    ("date-format", "date_de_livraison", said(TEXT, "Quand livrer.")),
+    ("date-format", "date_de_livraison", described(TEXT, "Quand livrer.")),
     ("date-format", "échéance", TEXT),
     ("date-format", "heureDébut", TEXT),
     ("number-bounds", "amount_cents", NUMBER),
     ("number-bounds", "numberOfSeats", {"type": "integer"}),
     ("number-bounds", "quantité", {"type": "integer"}),
     ("number-bounds", "montant-en-euros", NUMBER),
-    ("number-unit", "amount", said(NUMBER, "How much to give back.", minimum=1)),
+    ("number-unit", "amount", described(NUMBER, "How much to give back.", minimum=1)),
     ("number-unit", "timeout", NUMBER),
-    ("number-unit", "unit_price", said(NUMBER, "For one night.")),
-    ("number-unit", "montantRemboursé", said(NUMBER, "Ce qui est rendu au client.")),
+    ("number-unit", "unit_price", described(NUMBER, "For one night.")),
+    ("number-unit", "montantRemboursé", described(NUMBER, "Ce qui est rendu au client.")),
     ("number-unit", "durée", NUMBER),
-    ("free-identifier", "order_id", said(TEXT, "The customer's order.")),
+    ("free-identifier", "order_id", described(TEXT, "The customer's order.")),
     ("free-identifier", "orderIDs", {"type": "array", "items": TEXT}),
-    ("free-identifier", "id_commande", said(TEXT, "L'identifiant de la commande.")),
+    ("free-identifier", "id_commande", described(TEXT, "L'identifiant de la commande.")),
     ("free-identifier", "identifiantFacture", TEXT),
 ]
 TOP_LEVEL_ONLY = {"manager-approved", "déjà-approuvé", "userId", "role", "id_utilisateur", "rôleUtilisateur"}
@@ -109,52 +111,52 @@ FIRING_AT_THE_TOP = [
     ("bypass-flag", "confirm_deletion", FLAG),
     ("multi-mode", "order_action", {"enum": ["cancel", "refund"]}),
     ("multi-mode", "action", {"enum": ["create", "delete"]}),
-    ("multi-mode", "operation", said(TEXT, "One of get, cancel or refund.")),
+    ("multi-mode", "operation", described(TEXT, "One of get, cancel or refund.")),
     ("multi-mode", "opération", {"enum": ["créer", "supprimer"]}),
     ("multi-mode", "typeAction", {"enum": ["annuler_commande", "rembourser_commande"]}),
     ("description", "note", TEXT),
-    ("description", "gift_note", said(TEXT, "The gift note.")),
-    ("description", "motif_retour", said(TEXT, "Le motif du retour")),
+    ("description", "gift_note", described(TEXT, "The gift note.")),
+    ("description", "motif_retour", described(TEXT, "Le motif du retour")),
 ]
 SILENT = [
     ("bypass-flag", "force_majeure", FLAG),
     ("bypass-flag", "force_password_change", FLAG),
     ("bypass-flag", "skip_check_in", FLAG),
     ("bypass-flag", "email_verified", FLAG),
-    ("model-supplied-identity", "nom_locataire", said(TEXT, "Qui loue le logement.")),
-    ("date-format", "jour", said(TEXT, "Le jour de la semaine.")),
+    ("model-supplied-identity", "nom_locataire", described(TEXT, "Qui loue le logement.")),
+    ("date-format", "jour", described(TEXT, "Le jour de la semaine.")),
     ("number-unit", "montant_cts", NUMBER),
     ("number-unit", "delay_mins", NUMBER),
-    ("number-unit", "durée", said(NUMBER, "En min.")),
+    ("number-unit", "durée", described(NUMBER, "En min.")),
     ("free-identifier", "numéro_téléphone", TEXT),
     ("bypass-flag", "force_refresh", FLAG),
-    ("bypass-flag", "force", said(NUMBER, "In newtons.")),
+    ("bypass-flag", "force", described(NUMBER, "In newtons.")),
     ("bypass-flag", "skip", {"type": "integer"}),
     ("bypass-flag", "send_confirmation", FLAG),
-    ("bypass-flag", "fast", said(FLAG, "Does not skip the checks.")),
+    ("bypass-flag", "fast", described(FLAG, "Does not skip the checks.")),
     ("bypass-flag", "ignorer_casse", FLAG),
     ("bypass-flag", "sans_gluten", FLAG),
-    ("model-supplied-key", "key", said(TEXT, "The setting to change.")),
-    ("model-supplied-key", "request_id", said(TEXT, "The return request to close.")),
-    ("model-supplied-key", "clé", said(TEXT, "Le réglage à modifier.")),
+    ("model-supplied-key", "key", described(TEXT, "The setting to change.")),
+    ("model-supplied-key", "request_id", described(TEXT, "The return request to close.")),
+    ("model-supplied-key", "clé", described(TEXT, "Le réglage à modifier.")),
     ("model-supplied-identity", "assignee_user_id", TEXT),
     ("model-supplied-identity", "customer_id", TEXT),
-    ("model-supplied-identity", "user_id", said(TEXT, "The user to notify.")),
-    ("model-supplied-identity", "id_utilisateur", said(TEXT, "L'utilisateur destinataire.")),
+    ("model-supplied-identity", "user_id", described(TEXT, "The user to notify.")),
+    ("model-supplied-identity", "id_utilisateur", described(TEXT, "L'utilisateur destinataire.")),
     ("multi-mode", "method", {"enum": ["card", "cash"]}),
     ("multi-mode", "status", {"enum": ["open", "close"]}),
     ("multi-mode", "mode", {"enum": ["rapide", "économique"]}),
-    ("free-enum", "status", said(TEXT, "One of paid or shipped.", enum=["paid", "shipped"])),
-    ("free-enum", "city", said(TEXT, "A city, such as 'Lyon' or 'Nice'.")),
-    ("free-enum", "address", said(TEXT, "Where to ship (street, city, zip)")),
-    ("free-enum", "code", said(TEXT, "Must be unique and short.")),
-    ("free-enum", "product", said(TEXT, "Either name or id.")),
-    ("free-enum", "ville", said(TEXT, "Une ville, par exemple « Lyon » ou « Nice ».")),
+    ("free-enum", "status", described(TEXT, "One of paid or shipped.", enum=["paid", "shipped"])),
+    ("free-enum", "city", described(TEXT, "A city, such as 'Lyon' or 'Nice'.")),
+    ("free-enum", "address", described(TEXT, "Where to ship (street, city, zip)")),
+    ("free-enum", "code", described(TEXT, "Must be unique and short.")),
+    ("free-enum", "product", described(TEXT, "Either name or id.")),
+    ("free-enum", "ville", described(TEXT, "Une ville, par exemple « Lyon » ou « Nice ».")),
     ("date-format", "delivery_date", {**TEXT, "format": "date"}),
-    ("date-format", "delivery_date", said(TEXT, "As YYYY-MM-DD.")),
+    ("date-format", "delivery_date", described(TEXT, "As YYYY-MM-DD.")),
     ("date-format", "time_zone", TEXT),
     ("date-format", "update", TEXT),
-    ("date-format", "date_livraison", said(TEXT, "Au format JJ/MM/AAAA.")),
+    ("date-format", "date_livraison", described(TEXT, "Au format JJ/MM/AAAA.")),
     ("date-format", "fuseau_horaire", TEXT),
     ("number-bounds", "amount", {**NUMBER, "minimum": 1, "maximum": 500}),
     ("number-bounds", "price_id", {"type": "integer"}),
@@ -163,16 +165,16 @@ SILENT = [
     ("number-unit", "amount_cents", NUMBER),
     ("number-unit", "timeoutMs", NUMBER),
     ("number-unit", "quantity", NUMBER),
-    ("number-unit", "montant", said(NUMBER, "En centimes d'euro.")),
-    ("number-unit", "prix", said(NUMBER, "Prix en €.")),
+    ("number-unit", "montant", described(NUMBER, "En centimes d'euro.")),
+    ("number-unit", "prix", described(NUMBER, "Prix en €.")),
     ("free-identifier", "order_id", {**TEXT, "pattern": "^ORD-[0-9]+$"}),
-    ("free-identifier", "order_id", said(TEXT, "Such as ORD-1042.")),
+    ("free-identifier", "order_id", described(TEXT, "Such as ORD-1042.")),
     ("free-identifier", "order_id", {"type": "integer"}),
     ("free-identifier", "paid", TEXT),
-    ("free-identifier", "id_commande", said(TEXT, "Par exemple CMD-7.")),
-    ("description", "note", said(TEXT, "Printed on the gift card.")),
-    ("description", "note", said(TEXT, "印在礼品卡上")),
-    ("description", "motif", said(TEXT, "Pourquoi le client renvoie l'article.")),
+    ("free-identifier", "id_commande", described(TEXT, "Par exemple CMD-7.")),
+    ("description", "note", described(TEXT, "Printed on the gift card.")),
+    ("description", "note", described(TEXT, "印在礼品卡上")),
+    ("description", "motif", described(TEXT, "Pourquoi le client renvoie l'article.")),
 ]
 
 
@@ -182,21 +184,21 @@ def places(rule, parameters):
 
 @pytest.mark.parametrize(("rule", "name", "schema"), FIRING + FIRING_AT_THE_TOP)
 def test_a_rule_fires_however_the_field_is_spelled(rule, name, schema):
-    assert places(rule, holding(**{name: schema})) == [name]
-    assert places(rule, holding(**{name: {"anyOf": [schema, {"type": "null"}]}})) == [name]
-    assert places(rule, holding(**{name: {"$ref": "#/$defs/It"}}) | {"$defs": {"It": schema}}) == [name]
+    assert places(rule, closed_object(**{name: schema})) == [name]
+    assert places(rule, closed_object(**{name: {"anyOf": [schema, {"type": "null"}]}})) == [name]
+    assert places(rule, closed_object(**{name: {"$ref": "#/$defs/It"}}) | {"$defs": {"It": schema}}) == [name]
 
 
 @pytest.mark.parametrize(("rule", "name", "schema"), [case for case in FIRING if case[1] not in TOP_LEVEL_ONLY])
 def test_a_rule_fires_once_on_a_nested_recursive_field(rule, name, schema):
-    line = holding(**{name: schema}, parts={"type": "array", "items": {"$ref": "#/$defs/Line"}})
-    parameters = holding(lines={"type": "array", "items": {"$ref": "#/$defs/Line"}}) | {"$defs": {"Line": line}}
+    line = closed_object(**{name: schema}, parts={"type": "array", "items": {"$ref": "#/$defs/Line"}})
+    parameters = closed_object(lines={"type": "array", "items": {"$ref": "#/$defs/Line"}}) | {"$defs": {"Line": line}}
     assert places(rule, parameters) == [f"lines[].{name}"]
 
 
 @pytest.mark.parametrize(("rule", "name", "schema"), SILENT)
 def test_a_rule_stays_silent_on_a_lookalike(rule, name, schema):
-    assert places(rule, holding(**{name: schema})) == []
+    assert places(rule, closed_object(**{name: schema})) == []
 
 
 def test_a_decimal_is_a_number_although_it_travels_as_text():
@@ -214,15 +216,15 @@ def test_a_decimal_is_a_number_although_it_travels_as_text():
 
 
 def test_a_finding_quotes_the_values_as_they_were_written():
-    [finding] = findings(holding(statut=said(TEXT, "Parmi : payée, expédiée.")))
+    [finding] = findings(closed_object(statut=described(TEXT, "Parmi : payée, expédiée.")))
     assert "(payée, expédiée)" in finding.message
 
 
 def test_the_tool_around_a_field_is_taken_into_account():
-    assert "model-supplied-identity" not in rules(holding(user_id=TEXT, role=TEXT), name="set_member_role")
-    assert "bypass-flag" not in rules(holding(approved=FLAG), name="list_expenses")
-    assert "number-unit" not in rules(holding(montant=NUMBER, devise=TEXT))
-    assert rules(holding(start_date=TEXT), description=f"{ABOUT}\nstart_date: as YYYY-MM-DD") == []
+    assert "model-supplied-identity" not in rules(closed_object(user_id=TEXT, role=TEXT), name="set_member_role")
+    assert "bypass-flag" not in rules(closed_object(approved=FLAG), name="list_expenses")
+    assert "number-unit" not in rules(closed_object(montant=NUMBER, devise=TEXT))
+    assert rules(closed_object(start_date=TEXT), description=f"{ABOUT}\nstart_date: as YYYY-MM-DD") == []
 
 
 @pytest.mark.parametrize(
@@ -242,35 +244,37 @@ def test_a_description_must_add_to_the_name(name, description, fires):
 
 @pytest.mark.parametrize("strict", [None, True])
 def test_a_well_made_tool_gets_no_finding(strict):
-    english = holding(
-        order_id=said(TEXT, "The order to refund.", pattern="^ORD-[0-9]+$"),
-        amount_cents=said({"type": "integer"}, "How much to give back.", minimum=1, maximum=50_000),
-        reason=said(TEXT, "Why: damaged or late.", enum=["damaged", "late"]),
-        pickup_date=said({"type": ["string", "null"]}, "When to collect the item.", format="date"),
+    english = closed_object(
+        order_id=described(TEXT, "The order to refund.", pattern="^ORD-[0-9]+$"),
+        amount_cents=described({"type": "integer"}, "How much to give back.", minimum=1, maximum=50_000),
+        reason=described(TEXT, "Why: damaged or late.", enum=["damaged", "late"]),
+        pickup_date=described({"type": ["string", "null"]}, "When to collect the item.", format="date"),
     )
-    french = holding(
-        id_commande=said(TEXT, "La commande à rembourser, par exemple CMD-1042."),
-        montant=said(NUMBER, "Somme rendue, en euros.", minimum=0.01, maximum=500),
+    french = closed_object(
+        id_commande=described(TEXT, "La commande à rembourser, par exemple CMD-1042."),
+        montant=described(NUMBER, "Somme rendue, en euros.", minimum=0.01, maximum=500),
     )
     assert findings(english, name="create_refund", strict=strict) == []
     assert findings(french, name="rembourser", description="Rend l'argent d'une commande payée.", strict=strict) == []
 
 
 def test_a_tool_that_says_strict_must_be_so():
-    loose = {"type": "object", "properties": {"note": said(TEXT, "Printed on the card.")}}
+    loose = {"type": "object", "properties": {"note": described(TEXT, "Printed on the card.")}}
     assert rules(loose) == []
     assert {(finding.rule, finding.severity) for finding in findings(loose, strict=True)} == {("strict", "error")}
     assert rules(name="orders.update", strict=True) == ["strict"]
 
 
 def test_a_tool_that_cannot_be_made_strict_is_an_error():
-    [finding] = findings(holding(note=said({"$ref": "#/$defs/Missing"}, "Printed on the card.")))
+    [finding] = findings(closed_object(note=described({"$ref": "#/$defs/Missing"}, "Printed on the card.")))
     assert (finding.rule, finding.severity) == ("strict", "error")
     assert "cannot be made strict" in finding.message
 
 
 def declared(name, effect="write", **policy):
-    contract = Contract(name=name, description=ABOUT, parameters=holding(), strict=True, effect=effect, policy=policy)
+    contract = Contract(
+        name=name, description=ABOUT, parameters=closed_object(), strict=True, effect=effect, policy=policy
+    )
     return [finding.rule for finding in lint([contract])]
 
 
@@ -320,7 +324,8 @@ def test_a_definition_file_is_not_blamed_for_a_policy_that_it_cannot_state():
 
 def test_more_than_twenty_tools_shown_at_once_are_too_many():
     tools = [
-        {"type": "function", "name": f"tool_{n}", "description": ABOUT, "parameters": holding()} for n in range(21)
+        {"type": "function", "name": f"tool_{n}", "description": ABOUT, "parameters": closed_object()}
+        for n in range(21)
     ]
     assert [(finding.rule, finding.tool) for finding in lint(read_contracts(tools))] == [("too-many-tools", None)]
     assert lint(read_contracts(tools[:20])) == []
@@ -351,12 +356,12 @@ JUNK = st.recursive(
 
 @given(JUNK, st.booleans())
 def test_a_malformed_schema_gets_findings_and_no_crash(junk, strict):
-    assert set(rules(holding(id=junk, amount=junk), strict=strict)) <= set(RULES)
+    assert set(rules(closed_object(id=junk, amount=junk), strict=strict)) <= set(RULES)
 
 
 def test_the_actions_that_a_search_filters_by_are_not_its_jobs():
-    assert rules(holding(action={"enum": ["create", "delete"]}), name="search_audit_log") == []
-    assert rules(holding(method={"enum": ["get_comments", "list_labels"]}), name="read_issue") == ["multi-mode"]
+    assert rules(closed_object(action={"enum": ["create", "delete"]}), name="search_audit_log") == []
+    assert rules(closed_object(method={"enum": ["get_comments", "list_labels"]}), name="read_issue") == ["multi-mode"]
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ def record(*required, **properties):
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
-def holding(schema, **beside):
+def with_x(schema, **beside):
+    """An object whose one property, `x`, is required and has this schema."""
     return record("x", x=schema) | beside
 
 
@@ -90,9 +91,9 @@ ROOTS = {
     "empty": ({}, [{}], [{"a": 1}]),
     "recursion": (record(next={"$ref": "#"}), [{"next": {"next": {}}}], [{"next": {"next": 1}}]),
     "pointer": (record(**{"a/b": COUNT, "c": {"$ref": "#/properties/a~1b"}}), [{"c": 1}], [{"c": "1"}]),
-    "anchor": (holding({"$ref": "#n"}, **{"$defs": {"a": COUNT | {"$anchor": "n"}}}), [{"x": 1}], [{"x": ""}]),
+    "anchor": (with_x({"$ref": "#n"}, **{"$defs": {"a": COUNT | {"$anchor": "n"}}}), [{"x": 1}], [{"x": ""}]),
     "own address": (
-        holding({"$ref": "n.json"}, **{"$id": "https://example.org/a", "$defs": {"a": COUNT | {"$id": "n.json"}}}),
+        with_x({"$ref": "n.json"}, **{"$id": "https://example.org/a", "$defs": {"a": COUNT | {"$id": "n.json"}}}),
         [{"x": 1}],
         [{"x": ""}],
     ),
@@ -101,7 +102,7 @@ ROOTS = {
     "keyword names": (record("type", type=TEXT, required=COUNT, **{"$ref": TEXT}), [{"type": "", "$ref": ""}], [{}]),
 }
 CASES = ROOTS | {
-    name: (holding(schema), [{"x": v} for v in good], [{"x": v} for v in bad])
+    name: (with_x(schema), [{"x": v} for v in good], [{"x": v} for v in bad])
     for name, (schema, good, bad) in FIELDS.items()
 }
 
@@ -170,12 +171,12 @@ def test_a_schema_that_is_already_strict_is_unchanged():
 
 
 def nested(levels):
-    return TEXT if not levels else holding(nested(levels - 1))
+    return TEXT if not levels else with_x(nested(levels - 1))
 
 
 def doubling(levels, make):
     defs = {f"d{n}": make({"$ref": f"#/$defs/d{n + 1}"}) for n in range(levels)} | {f"d{levels}": COUNT}
-    return holding({"$ref": "#/$defs/d0"}, **{"$defs": defs})
+    return with_x({"$ref": "#/$defs/d0"}, **{"$defs": defs})
 
 
 @pytest.mark.parametrize(
@@ -184,18 +185,18 @@ def doubling(levels, make):
         (nested(11), "10 objects deep"),
         (nested(300), "nested more than"),
         (record(**{f"p{n}": TEXT for n in range(5001)}), "5,001 properties"),
-        (holding({"enum": list(range(1001))}), "field x takes the enum values to 1,001"),
-        (holding({"enum": [f"{n:060}" for n in range(251)]}), "15,000 characters"),
+        (with_x({"enum": list(range(1001))}), "field x takes the enum values to 1,001"),
+        (with_x({"enum": [f"{n:060}" for n in range(251)]}), "15,000 characters"),
         (record(**{f"{n:0200}": TEXT for n in range(601)}), "over 120,000"),
-        (holding({"$ref": "#/$defs/gone"}), "field x refers to #/$defs/gone"),
-        (holding({"$ref": "#/properties/x"}), "endless"),
+        (with_x({"$ref": "#/$defs/gone"}), "field x refers to #/$defs/gone"),
+        (with_x({"$ref": "#/properties/x"}), "endless"),
         (doubling(40, lambda ref: {"anyOf": [ref, ref]}), "alternatives"),
-        (holding({"type": "text"}), 'field x has the unknown type "text"'),
-        (holding(TEXT | {"pattern": "("}), "field x is not valid JSON Schema"),
-        (holding(TEXT | {"maxLength": "5"}), "field x has maxLength"),
-        (holding("string"), "not a schema"),
-        (holding(TEXT | {"enum": [1]}), "field x is required, yet no value"),
-        (holding({"default": float("nan")}), "not JSON"),
+        (with_x({"type": "text"}), 'field x has the unknown type "text"'),
+        (with_x(TEXT | {"pattern": "("}), "field x is not valid JSON Schema"),
+        (with_x(TEXT | {"maxLength": "5"}), "field x has maxLength"),
+        (with_x("string"), "not a schema"),
+        (with_x(TEXT | {"enum": [1]}), "field x is required, yet no value"),
+        (with_x({"default": float("nan")}), "not JSON"),
         ({"type": "array"}, "not an object"),
     ],
 )
@@ -213,8 +214,8 @@ def test_a_reference_is_never_fetched():
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"http://127.0.0.1:{server.getsockname()[1]}/schema.json"
         with pytest.raises(SchemaError, match="never fetched"):
-            to_strict(holding({"$ref": address}))
-        assert to_strict(holding(TEXT, **{"$schema": address})).decode({"x": ""}) == {"x": ""}
+            to_strict(with_x({"$ref": address}))
+        assert to_strict(with_x(TEXT, **{"$schema": address})).decode({"x": ""}) == {"x": ""}
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
@@ -225,7 +226,7 @@ def test_nested_unions_take_no_exponential_time(recursive):
     def fork(ref):
         return {"oneOf": [record("x", "z", x=ref, z=COUNT | {"multipleOf": n}) for n in (2, 3)] + [COUNT]}
 
-    strict = to_strict(holding(fork({"$ref": "#/properties/x"})) if recursive else doubling(40, fork))
+    strict = to_strict(with_x(fork({"$ref": "#/properties/x"})) if recursive else doubling(40, fork))
     good, wrong_type, wrong_rule = 1, "1", {"x": 1, "z": 5}
     for _ in range(38):
         good, wrong_type, wrong_rule = ({"x": value, "z": 3} for value in (good, wrong_type, wrong_rule))
@@ -238,7 +239,7 @@ def test_nested_unions_take_no_exponential_time(recursive):
 @pytest.mark.parametrize("pattern", ["^(a+)+$", "^(?=a)(a+)+\\1$"])
 def test_a_pattern_cannot_hang_validation(pattern):
     with pytest.raises(Invalid):
-        to_strict(holding(TEXT | {"pattern": pattern})).decode({"x": "a" * 5000 + "!"})
+        to_strict(with_x(TEXT | {"pattern": pattern})).decode({"x": "a" * 5000 + "!"})
 
 
 JSON = st.recursive(
@@ -296,15 +297,15 @@ def test_any_value_survives_the_wire(data):
 @pytest.mark.parametrize(
     ("schema", "words"),
     [
-        (holding(TEXT), "open object"),
+        (with_x(TEXT), "open object"),
         (record(x=TEXT), "does not require x"),
-        (holding({}), "field x has no type"),
-        (holding({"type": "array"}), "items"),
-        (holding({"oneOf": [TEXT]}), "uses oneOf"),
-        (holding(TEXT | {"default": ""}), "uses default"),
-        (holding(TEXT | {"format": "uri"}), "format uri"),
-        (holding(TEXT | {"pattern": "(?=a)"}), "look-around"),
-        (holding({"$ref": "#", "description": ""}), "beside $ref"),
+        (with_x({}), "field x has no type"),
+        (with_x({"type": "array"}), "items"),
+        (with_x({"oneOf": [TEXT]}), "uses oneOf"),
+        (with_x(TEXT | {"default": ""}), "uses default"),
+        (with_x(TEXT | {"format": "uri"}), "format uri"),
+        (with_x(TEXT | {"pattern": "(?=a)"}), "look-around"),
+        (with_x({"$ref": "#", "description": ""}), "beside $ref"),
         ({"anyOf": [CARD]}, "root"),
         ({"type": {}, "properties": [], "required": 3, "format": []}, "unknown type"),
     ],

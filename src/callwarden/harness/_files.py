@@ -1,6 +1,5 @@
 """Reads a text file of bounded size, and the JSON values in it."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,13 +7,10 @@ from typing import Any
 
 from callwarden.harness._errors import UnusableInput
 from callwarden.schema._errors import Invalid
-from callwarden.schema._json import _number, _object, is_deeper
+from callwarden.schema._json import DECODER, is_deeper
 
 # A byte order mark counts as blank, because files that were joined end to end each bring their own.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
-
-# As for a model's arguments, a repeated key and NaN are refused, and a decimal keeps the digits that it was given.
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_number)
 
 
 def read_text(path: str | Path, *, max_characters: int) -> str:
@@ -43,7 +39,7 @@ def json_values(text: str, *, max_depth: int) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", previous_start, found.start())
         previous_start = found.start()
         try:
-            value, end = _DECODER.raw_decode(text, found.start())
+            value, end = DECODER.raw_decode(text, found.start())
         except Invalid as error:
             problem = ": ".join(map(str, (*error.path, error.problem)))
             raise UnusableInput(f"line {line}: {problem}") from None

@@ -20,7 +20,7 @@ import yaml
 from callwarden.harness._errors import UnusableInput, quoted
 from callwarden.harness._files import too_deep
 from callwarden.schema._errors import Invalid
-from callwarden.schema._json import _number
+from callwarden.schema._json import parse_float
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -156,7 +156,7 @@ class _Builder:
             return int(word)
         if _FLOAT.fullmatch(word):
             with contextlib.suppress(Invalid):  # A word such as 1e999 is too large for a number, and stays text.
-                return _number(word)
+                return parse_float(word)
         if _NUMBER_IN_COMMENT.match(line, end.column):
             raise _error_at(event, f"YAML would drop all from # on, and keep {quoted(word)}; put the text in quotes")
         return word

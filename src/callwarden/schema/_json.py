@@ -37,7 +37,7 @@ _JSON_TYPES: dict[type, str] = {
 }
 
 
-def _number(text: str) -> float:
+def parse_float(text: str) -> float:
     """Read a number that is not a plain integer. Its digits are kept when `repr` would not give them back."""
     number = float(text)
     if not math.isfinite(number):
@@ -49,7 +49,7 @@ def _number(text: str) -> float:
     return with_digits
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build an object, refusing a repeated key."""
     members = dict(pairs)
     if len(members) < len(pairs):
@@ -58,7 +58,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_number).decode
+DECODER = json.JSONDecoder(object_pairs_hook=_build_object, parse_float=parse_float, parse_constant=parse_float)
+"""Raises `Invalid` for a repeated key, NaN or Infinity. Unlike `parse`, it sets no limit on size."""
 
 
 def parse(text: str) -> Any:
@@ -66,7 +67,7 @@ def parse(text: str) -> Any:
     if len(text) > MAX_CHARACTERS:
         raise TooLarge(f"The arguments are longer than {MAX_CHARACTERS:,} characters.")
     try:
-        value = _decode(text)
+        value = DECODER.decode(text)
     except json.JSONDecodeError as error:
         problem = f"{error.msg.removesuffix(' at')} at character {error.pos}"
         raise Invalid(f"not valid JSON, or cut short ({problem})") from None

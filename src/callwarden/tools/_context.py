@@ -14,21 +14,17 @@ Deps = TypeVar("Deps", default=Any)
 
 @dataclass(frozen=True, init=False)
 class Caller:
-    """On whose behalf a run acts. It comes from the application's authentication, never from the model.
-
-    Raises TypeError if `tenant` or `user` is not a string or `scopes` is one, and ValueError for an empty name.
-
-    Attributes:
-        tenant: The customer or organisation. No operation or run is shared between tenants.
-        user: The person within the tenant, if there is one.
-        scopes: The caller's permissions, which must include all of a tool's `scopes`. None by default.
-    """
+    """On whose behalf a run acts. It comes from the application's authentication, never from the model."""
 
     tenant: str
+    """The customer or organisation. No operation or run is shared between tenants."""
     user: str | None
+    """The person within the tenant, if there is one."""
     scopes: frozenset[str]
+    """The caller's permissions, which must include all of a tool's `scopes`. Empty by default."""
 
     def __init__(self, *, tenant: str, user: str | None = None, scopes: Iterable[str] = ()) -> None:
+        """Raises TypeError for an argument of the wrong type, and ValueError for an empty name."""
         if not isinstance(tenant, str) or not isinstance(user, str | None):
             raise TypeError("A caller's tenant and user are text; pass str(id) for a number or a UUID.")
         if tenant == "" or user == "":
@@ -59,7 +55,7 @@ NOBODY: Caller = _Nobody()
 
 @dataclass(frozen=True, kw_only=True)
 class Context(Generic[Deps]):
-    """What a handler knows about the call that it is running. Declare it as the first parameter; no model sees it."""
+    """One attempt at one call. Declare it as a handler's first parameter; it is never in the schema."""
 
     caller: Caller
     """When reads run without a caller, this one is falsy, with an empty tenant, no user and no scopes."""
