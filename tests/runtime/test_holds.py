@@ -93,8 +93,9 @@ async def test_a_turn_that_calls_its_write_unknown_does_not_end_the_hold(bank, l
         return answers.pop() if answers else bank.find(ctx, args)
 
     runtime = Runtime([bank.tool(bank.reconciled(reconcile=find), "reply lost")], ledger=ledger)
-    assert [r.code for r in await execute(runtime, refund(), refund(5, "O-2"))] == ["OUTCOME_UNKNOWN", "CONFLICT"]
-    assert ((await execute(runtime, refund(reason="again"))).code, bank.paid) == ("CONFLICT", [("O-1", 900)])
+    assert [r.code for r in await execute(runtime, refund(), refund(5, "O-2"))] == ["OUTCOME_UNKNOWN", None]
+    assert (await execute(runtime, refund(reason="again"))).code == "CONFLICT"
+    assert bank.paid == [("O-1", 900), ("O-2", 5)]
 
 
 @pytest.mark.parametrize(("committed", "then"), [(True, None), (False, "CONFLICT")])
@@ -124,12 +125,13 @@ async def test_a_held_setter_is_not_replayed_over_a_later_write(bank, ledger):
     assert [cents for _, cents in bank.paid] == [1, 2, 1]
 
 
-async def test_a_held_turn_of_setters_does_not_report_a_value_that_it_replaced(bank, ledger):
+async def test_a_held_turn_of_setters_ends_at_its_last_value(bank, ledger):
     runtime = Runtime([bank.tool(Write(dedupe=False), "reply lost", **ON_ORDER)], ledger=ledger)
     lost, turn = await execute(runtime, refund(1)), [refund(1), refund(2), refund(1)]
     assert (await execute(runtime, *turn))[0].code == "HELD"
     await runtime.resolve(lost.operation_id, **LEAD, happened=True)
-    assert [result.code for result in await execute(runtime, *turn)] == [None, None, "CONFLICT"]
+    assert [result.code for result in await execute(runtime, *turn)] == [None] * 3
+    assert [cents for _, cents in bank.paid] == [1, 2, 1]
 
 
 async def test_a_success_reported_just_past_its_deadline_holds_nothing(ledger):

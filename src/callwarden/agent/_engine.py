@@ -7,6 +7,9 @@ With a ledger, entries are also saved to the run's journal. To keep transactions
 points: at the start, before a turn that has a write, and when the loop exits. After a crash, a resume finds the reply
 that proposed each write, so it executes that same turn again, and the runtime recognizes the write. Whatever was not
 saved consists of model requests and reads, which are safe to repeat, and of results that the ledger can give again.
+
+What a turn had seen is stored in the same transaction as its reply, and what it reported in the same one as its
+results. So the ledger and the journal always agree, and a write costs the run no further commit.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable, Container
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from callwarden.agent._emitter import StreamEmitter
@@ -31,6 +35,7 @@ from callwarden.tools._errors import ToolError
 
 if TYPE_CHECKING:
     from callwarden import Operation
+    from callwarden.ledger.sql._database import Transaction
     from callwarden.runtime._journal import Journal
     from callwarden.runtime._turn import Turn
 
@@ -79,6 +84,8 @@ class _Loop:
         self._journal = journal
         self._observe = observe
         self._unsaved: list[Entry] = []
+        self._unsaved_reports: list[Callable[[Transaction], None]] = []
+        self._has_asked_model = False
         self._ended_by_review = False
         self._clock = asyncio.get_running_loop().time
         max_seconds = self._setup.max_seconds
@@ -110,12 +117,13 @@ class _Loop:
             match step:
                 case "ask":
                     self._record(await steps.ask(state))
+                    self._has_asked_model = True
                 case "execute":
                     await self._execute()
                     if state.paused_results:
                         return
                 case "review":
-                    self._record(await steps.review(state, out_of_time=out_of_time))
+                    self._record(self._with_news(await steps.review(state, out_of_time=out_of_time)))
                     self._ended_by_review = state.end is not None
                 case "stop":
                     self._record(steps.stop(state, out_of_time=out_of_time))
@@ -131,9 +139,7 @@ class _Loop:
 
         try:
             if self._unsaved and self._has_write(turn):
-                # If the reply is only being saved now, no other worker can have executed it.
-                turn.fresh = self._unsaved[-1]["type"] == "reply"
-                await self._save()
+                await self._save(turn=turn)
             entry = await self._steps.execute(state, turn)
         except asyncio.CancelledError:
             if turn.results:
@@ -145,11 +151,22 @@ class _Loop:
         if results_at_pause and _is_unchanged(results_at_pause, entry):
             return  # Nobody has decided yet. An application may poll with `resume`, which must not grow the journal.
         self._record(entry)
+        if turn.log is not None:
+            self._unsaved_reports.append(turn.log.report_in)
         if self._emitter and turn.calls:
             for result in state.results[-len(turn.calls) :]:
                 self._emitter.emit(ResultEvent(result=result))
         if not results_at_pause:
             self._emit_text(entry.get("text"))
+
+    def _with_news(self, entry: Entry) -> Entry:
+        """If this entry completes the run, add the successes of earlier runs that the model has now been told of."""
+        news = sorted(self._state.news - self._state.seen_operations)
+        if not (news and self._has_asked_model and entry.get("status") == "completed"):
+            return entry
+        log = self._setup.runtime._log_of(self._steps.turn(self._state))
+        self._unsaved_reports.append(partial(log.report_news_in, news))
+        return entry | {"news": news}
 
     def _has_write(self, turn: Turn) -> bool:
         registry = self._setup.runtime._registry
@@ -174,16 +191,23 @@ class _Loop:
         if self._journal:
             self._unsaved.append(entry)
 
-    async def _save(self, status: str | None = None, *, last: bool = False) -> None:
-        """Append the unsaved entries to the journal. The `last` save also stores the status and gives up the run."""
+    async def _save(self, status: str | None = None, *, last: bool = False, turn: Turn | None = None) -> None:
+        """Append the unsaved entries to the journal. The `last` save also stores the status and gives up the run.
+
+        `turn` is the open turn, if it is about to be executed.
+        """
         journal = self._journal
         if not journal or not (self._unsaved or last):
             return
-        entries = self._unsaved
-        self._unsaved = []
+        entries, also = self._unsaved, self._unsaved_reports
+        self._unsaved, self._unsaved_reports = [], []
+        if entries and entries[-1]["type"] == "reply":
+            turn = turn or self._steps.turn(self._state)
+            if self._has_write(turn):
+                also.append(self._setup.runtime._log_of(turn).arrive_and_record_in)
         if last:
             self._journal = None  # Nothing may be saved after this, even if this save fails.
-        await journal.append(*entries, status=status, last=last)
+        await journal.append(*entries, status=status, last=last, also=also)
 
     # Leaving the loop
 

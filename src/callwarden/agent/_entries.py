@@ -20,8 +20,9 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
 
     results     The results of the last reply's calls. While a call awaits approval the turn stays open, and a later
                 `results` entry supersedes this one.
-                  results     for each call: tool, status, output, code?, operation_id?, write?, and about?, which
-                              holds the digests of its resource and its key
+                  results     for each call: tool, status, output, code?, operation_id?, write?; about?, which holds
+                              the digests of its resource and its key; and shows?, the ids of the successes that it
+                              tells of, if they are not just its own operation
                   text?       shown to the user instead of the reply's own text
 
     correction  The last reply was rejected, and the model is asked again.
@@ -33,6 +34,8 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
                   status
                   reason?     why it is incomplete
                   text?       shown to the user instead of the last reply's own text
+                  news?       the ids of operations of earlier runs that have succeeded since their results were
+                              stored, and that this run's model was told of before the run completed
 
 A stored result has no call id or arguments. They are read from the reply, so that nothing is stored twice.
 """
@@ -66,6 +69,7 @@ def stored_results(results: Iterable[Result]) -> list[dict[str, Any]]:
                 "operation_id": result.operation_id,
                 "write": result._write or None,
                 "about": list(result._about) if any(result._about) else None,
+                "shows": None if result._shows == _usually_shown(result.status, result.operation_id) else result._shows,
             }
         )
         for result in results
@@ -85,9 +89,14 @@ def read_results(entry: Entry, calls: Sequence[Call]) -> list[Result]:
             _write=fields.get("write", False),
             _sent=call.arguments,
             _about=tuple(fields.get("about", (None, None))),
+            _shows=tuple(fields.get("shows", _usually_shown(fields["status"], fields.get("operation_id")))),
         )
         for call, fields in zip(calls, entry["results"], strict=True)
     ]
+
+
+def _usually_shown(status: str, operation_id: str | None) -> tuple[str, ...]:
+    return (operation_id,) if status == "succeeded" and operation_id else ()
 
 
 def read_stored_reply(entry: Entry, translator: Translator) -> Reply:

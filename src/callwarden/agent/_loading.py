@@ -13,7 +13,7 @@ from dataclasses import replace
 from callwarden.agent._entries import Entry, read_results, stored_results
 from callwarden.agent._state import RunState, next_step
 from callwarden.agent._steps import Steps
-from callwarden.runtime._answers import WITHHELD
+from callwarden.runtime.writes._results import WITHHELD
 from callwarden.tools._calls import Result
 
 
@@ -88,7 +88,7 @@ async def _load_earlier_run(steps: Steps, entries: list[Entry], previous: RunSta
 async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result] | None) -> list[Result]:
     """The open turn's results: the stored one where that was final, and otherwise what the ledger says now.
 
-    Also notes in `state.failed_later` each operation that has failed in the meantime.
+    Also notes each operation that has ended in the meantime, in `state.failed_later` or in `state.news`.
     """
     current = await _results_from_ledger(steps, state)
     results = []
@@ -96,12 +96,13 @@ async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result
         was_final = old.status not in ("awaiting_approval", "unknown")
         # A write that waits behind another has no operation yet, so the ledger would report it as cancelled. It is
         # not cancelled: resuming its run will still execute it.
-        if was_final or new.operation_id is None:
+        if stored and (was_final or new.operation_id is None):
             results.append(old)
             continue
-        if new.status == "failed":
+        if new.status == "failed" and not was_final:
             state.failed_later.add(new.operation_id)
-        results.append(new)
+        state.news.update(new._shows)
+        results.append(replace(new, _shows=()))
     return results
 
 

@@ -59,6 +59,14 @@ class RunState:
         self.succeeded_tools: set[str] = after.succeeded_tools if after else set()
         self.failed_later: set[str | None] = after.failed_later if after else set()
         """The ids of operations that the user last heard of as pending or unknown, and that have failed since."""
+        self.seen_operations: set[str] = after.seen_operations if after else set()
+        """The ids of the successes that the model has seen. The runtime lets a related write start only after that."""
+        self.news: set[str] = after.news if after else set()
+        """The ids of operations that the user last heard of as pending or unknown, and that have succeeded since.
+
+        The model is told of them, but the user's next message may still be asking for a retry. So they count as seen
+        only once a run that told the model has completed.
+        """
 
         # Set by the `start` entry.
         self.translator = DEFAULT_TRANSLATOR
@@ -174,6 +182,7 @@ class RunState:
 
         self._results += results
         for result in results:
+            self.seen_operations.update(result._shows)
             if result.status == "succeeded":
                 self.succeeded_tools.add(result.tool)
             else:
@@ -202,6 +211,7 @@ class RunState:
             self.history += self.translator.turn_items(self.last_reply)
         self.reply_is_open = False
         self.correction_items = []
+        self.seen_operations.update(entry.get("news", ()))
         self.end = entry
 
     # Reading the state

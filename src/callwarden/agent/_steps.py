@@ -30,6 +30,7 @@ from callwarden.agent._entries import Entry, make_entry, stored_results
 from callwarden.agent._run import ModelError
 from callwarden.agent._state import RunLimits, RunState, reason_to_stop
 from callwarden.runtime._turn import CUT, Turn
+from callwarden.runtime.writes._history import ShownOperations
 from callwarden.tools._calls import Result
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError, refusal
@@ -220,6 +221,8 @@ class Steps:
             deps=self.deps,
             run_id=self.run_id,
             conversation_id=self.conversation_id,
+            knowledge=ShownOperations(frozenset(state.seen_operations)),
+            reports_later=True,
             allowed=self._callable_tools(state),
             versions=state.versions,
             refused=_refused_calls(state),

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
-from callwarden.ledger._marks import asked_link, digest, equal_mark, held_link, marks, run_mark
+from callwarden.ledger._digests import digest
 from callwarden.ledger._operation import Operation, present
-from callwarden.ledger._record import Record
-from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._runtime import Runtime, check_ids
-from callwarden.runtime._turn import CUT, Precedent, Turn
+from callwarden.runtime._turn import CUT, Turn
+from callwarden.runtime.writes._history import History
+from callwarden.runtime.writes._identity import normal_arguments
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
-from callwarden.tools._effects import Write
-
-if TYPE_CHECKING:
-    from callwarden.ledger.sql._database import Transaction
+from callwarden.wire._history import PastResult
 
 
 def read(context: object, name: str, default: Any = None) -> Any:
@@ -74,21 +73,12 @@ class Scope:
         records = await self.runtime._books.read(lambda tx: tx.operations.of_run(caller.tenant, caller.user, run_id))
         return [present(record) for record in records]
 
-    async def shared_requests(self) -> list[Operation]:
-        """Those that another run proposed under a key, that this run has proposed too, and that have not started."""
-        tenant, user = self.caller.tenant, self.caller.user
-        run = run_mark(tenant, user, self.run_id or "")
-
-        def find(tx: Transaction) -> list[Operation]:
-            store, found = tx.operations, []
-            for state in UNSTARTED:
-                for record in store.page(tenant=tenant, state=state, after=None, limit=None, newest_first=False):
-                    if record.keyed and record.user == user and record.run_id != self.run_id:
-                        asked = store.recall(asked_link(run, marks(record).equal), "")
-                        found += [present(record)] if asked and asked.id == record.id else []
-            return found
-
-        return await self.runtime._books.read(find)
+    async def joined_requests(self) -> list[Operation]:
+        """Those that another run proposed, that a call of this run has joined, and that have not started."""
+        caller, run_id = self.caller, self.run_id or ""
+        ledger = self.runtime._books
+        records = await ledger.read(lambda tx: tx.operations.joined_by_run(caller.tenant, caller.user, run_id))
+        return [present(record) for record in records]
 
     async def approve(self, operation: Operation, *, by: str | None, hint: str) -> None:
         """Record a framework's approval. If the ledger has decided already, that stands, and the model reads it."""
@@ -110,71 +100,86 @@ def _named(by: str | None, operation: Operation, hint: str) -> str:
     return by
 
 
-def _turn_key(call: Call, uses: int) -> str:
-    return digest("framework", call.id, max(uses, 1))
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """What a framework shows of the reply that a call came in."""
+
+    history: History | None = None
+    """The results that the model had been given when it wrote the reply."""
+    turn: str | None = None
+    """Text that all calls of the reply share, and no other reply of the run has."""
+    position: int = 0
+    """The call's place in the reply."""
+    uses: int = 1
+    """The replies so far that used this call's id. It tells a reused id from a retry, and outlives serialization."""
+    reply_id: str | None = None
+    """Tells a reused call id from a retry when earlier replies have been trimmed from the history."""
+    cut: bool = False
+    """The reply was cut short or filtered."""
+
+
+class PastReply(NamedTuple):
+    """One of the model's replies in a framework's messages."""
+
+    calls: Sequence[Call]
+    id: str | None
+    cut: bool
+
+
+def origin_of(call_id: str, messages: Iterable[PastReply | PastResult]) -> Origin:
+    """Find the latest reply that has this call, and the results that came before that reply."""
+    origin = Origin()
+    uses: Counter[str] = Counter()
+    arguments: dict[str, object] = {}
+    results: list[PastResult] = []
+    for message in messages:
+        if isinstance(message, PastResult):
+            results.append(message._replace(arguments=arguments.get(message.call_id)))
+            continue
+        call_ids = [call.id for call in message.calls]
+        uses.update(set(call_ids))
+        arguments.update((call.id, call.arguments) for call in message.calls)
+        if call_id in call_ids:
+            # A reply may have no id, and a history may be trimmed, so its calls are part of what tells it apart.
+            calls = [(call.id, uses[call.id], call.name, normal_arguments(call.arguments)) for call in message.calls]
+            origin = Origin(
+                history=History(tuple(results)),
+                turn=json.dumps([message.id, calls]),
+                position=call_ids.index(call_id),
+                uses=uses[call_id],
+                reply_id=message.id,
+                cut=message.cut,
+            )
+    return origin
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """One call. A framework hands them over one by one, so each is a turn of its own."""
+    """One call. A framework hands them over one by one, so each goes down the pipeline alone."""
 
     scope: Scope
     call: Call
-    uses: int = 1
-    """The replies so far that used this call's id. It tells a reused id from a retry, and outlives serialization."""
-    cut: bool = False
-    """Its reply was cut short or filtered."""
-    reply_id: str | None = None
-    """Tells a reused call id from a retry when earlier replies have been trimmed from the history."""
-    beside: Sequence[tuple[Call, int]] = ()
-    """All the calls of its reply, each with its `uses`, where the framework shows them."""
+    origin: Origin = Origin()
 
-    async def execute(self, *, recall_only: bool = False, prepare_only: bool = False) -> Result:
-        scope, reply = self.scope, digest(self.reply_id) if self.reply_id else ""
+    async def execute(self, *, recall_only: bool = False, prepare_only: bool = False, can_pause: bool = True) -> Result:
+        scope, origin = self.scope, self.origin
         turn = Turn(
             calls=[self.call],
             caller=scope.caller,
-            key=_turn_key(self.call, self.uses),
-            reply=reply,
+            key=digest("framework", self.call.id, max(origin.uses, 1)),
+            reply=digest(origin.reply_id) if origin.reply_id else "",
             deps=scope.deps,
             run_id=scope.run_id,
             conversation_id=scope.conversation_id,
-            refused={0: CUT} if self.cut else {},
+            knowledge=origin.history,
+            group=None if origin.turn is None else digest("framework turn", scope.run_id, origin.turn),
+            first_position=origin.position,
+            refused={0: CUT} if origin.cut else {},
             recall_only=recall_only,
             prepare_only=prepare_only,
-            precedent=None if recall_only else self._shared_hold(reply),
+            can_pause=can_pause,
         )
         return (await scope.runtime._execute(turn))[0]
-
-    def _shared_hold(self, reply: str) -> Precedent | None:
-        """Finds the success that stopped another write of this reply.
-
-        That call's `CONFLICT` has ended the hold, but the model wrote this one before it could read it.
-        """
-        registry, writes = self.scope.runtime._registry, set[tuple[str, str, str]]()
-        if not ((own := registry.get(self.call.name)) and isinstance(own.effect, Write)):
-            return None
-        for call, uses in self.beside:
-            if (tool := registry.get(call.name)) and isinstance(tool.effect, Write):
-                with contextlib.suppress(Exception):  # a call that is not valid was never held
-                    writes.add((_turn_key(call, uses), tool.name, tool._fingerprint(tool._validate(call.arguments))))
-
-        def find(tx: Transaction, draft: Record) -> Record | None:
-            from callwarden.ledger.sql import _precedents  # and so SQLAlchemy, which a runtime of reads never needs
-
-            of = marks(draft)
-            if of.subject is None or (draft.resource is not None and _precedents.last_success(tx, of) is None):
-                return None
-            holds = {of.subject, of.equal, of.thread} - {None}
-            for key, name, fingerprint in writes:
-                holder = tx.operations.recall(held_link(of.run, key, equal_mark(of.owner, name, fingerprint)), reply)
-                if holder is None or (holder.tool, holder.fingerprint) == (name, fingerprint):
-                    continue  # a replay frees the writes beside it
-                if holder.state == "succeeded" and not holds.isdisjoint(marks(holder)):
-                    return holder
-            return None
-
-        return find if len(writes) > 1 else None
 
     async def recall(self) -> Operation | None:
         """The operation that this very call made before. Only that one can have been shown to an approver."""

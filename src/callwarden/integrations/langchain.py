@@ -5,7 +5,6 @@
 import asyncio
 import contextlib
 import weakref
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 
@@ -20,13 +19,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import interrupt
 
-from callwarden.integrations._adapter import Proposal, Scope, read, shown
+from callwarden.integrations._adapter import PastReply, Proposal, Scope, origin_of, read, shown
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._runtime import Runtime
 from callwarden.runtime._sync import run_sync
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
+from callwarden.wire._history import PastResult
 
 __all__ = ["middleware", "tools"]
 
@@ -119,17 +119,23 @@ def _read(runtime: Runtime, call: Call, graph: ToolRuntime[Any, Any]) -> tuple[P
     thread = graph.config.get("configurable", {}).get("thread_id")
     conversation_id = str(thread) if thread else None
     scope = Scope.of(runtime, graph.context, given_as="the context= of invoke", conversation_id=conversation_id)
-    uses, cut, answered, reply_id, beside = Counter[str | None](), False, False, None, []
-    for message in graph.state if isinstance(graph.state, list) else read(graph.state, "messages", ()):
-        calls = message.tool_calls if isinstance(message, AIMessage) else []
-        uses.update(ids := {each["id"] for each in calls})
-        if call.id in ids:
-            ending = message.response_metadata.get("finish_reason") or message.response_metadata.get("status")
-            cut, answered, reply_id = ending in ("length", "content_filter", "incomplete", "failed"), False, message.id
-            beside = [(Call(id=c["id"] or "", name=c["name"], arguments=c["args"]), uses[c["id"]]) for c in calls]
-        elif isinstance(message, ToolMessage) and message.tool_call_id == call.id:
-            answered = True
-    return Proposal(scope, call, uses[call.id], cut, reply_id, beside), answered
+    messages = graph.state if isinstance(graph.state, list) else read(graph.state, "messages", ())
+    past: list[PastReply | PastResult] = []
+    answered = False
+    for message in messages:
+        if isinstance(message, AIMessage):
+            past.append(_past_reply(message))
+            answered &= all(each["id"] != call.id for each in message.tool_calls)  # A later reply may reuse the id.
+        elif isinstance(message, ToolMessage):
+            past.append(PastResult(message.tool_call_id, message.text))
+            answered |= message.tool_call_id == call.id
+    return Proposal(scope, call, origin_of(call.id, past)), answered
+
+
+def _past_reply(message: AIMessage) -> PastReply:
+    calls = [Call(id=each["id"] or "", name=each["name"], arguments=each["args"]) for each in message.tool_calls]
+    ending = message.response_metadata.get("finish_reason") or message.response_metadata.get("status")
+    return PastReply(calls, message.id, cut=ending in ("length", "content_filter", "incomplete", "failed"))
 
 
 class _Node:
@@ -162,13 +168,22 @@ class _Node:
 
 
 async def _with_approval(proposal: Proposal) -> Result:
-    if (own := await proposal.recall()) and own.state == "approved":
-        with contextlib.suppress(GraphInterrupt):  # approved in the ledger, but this resume may bring a rejection
-            await _hear(proposal.scope, own)
-    while waiting := await proposal.pending(result := await proposal.execute()):
-        if waiting.state == "awaiting_approval":
+    own = await proposal.recall()
+    if own is not None and own.state == "approved":
+        # It is approved in the ledger, but any of this node's resume values may be a rejection.
+        with contextlib.suppress(GraphInterrupt):
+            while True:
+                await _hear(proposal.scope, own)
+    was_approved = False
+    while True:
+        result = await proposal.execute()
+        waiting = await proposal.pending(result)
+        if waiting is None:
+            return result
+        # If it is still approved after a second try, something keeps it from starting, and the graph pauses again.
+        if waiting.state == "awaiting_approval" or (waiting.state == "approved" and was_approved):
             await _hear(proposal.scope, waiting)
-    return result
+        was_approved = waiting.state == "approved"
 
 
 async def _hear(scope: Scope, operation: Operation) -> None:
@@ -181,7 +196,7 @@ async def _hear(scope: Scope, operation: Operation) -> None:
     while True:
         answer = interrupt(question)
         id, approved, by, reason = (read(answer, name) for name in ("operation_id", "approved", "by", "reason"))
-        known = [operation] if id == operation.id else await scope.operations()
+        known = [operation] if id == operation.id else [*await scope.operations(), *await scope.joined_requests()]
         meant = next((each for each in known if each.id == id), None)
         if not (meant and isinstance(approved, bool) and isinstance(by, str) and by.strip()):
             question = {**shown(operation), "error": f"Nothing was decided on this operation: {_ANSWER}."}

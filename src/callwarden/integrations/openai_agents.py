@@ -2,7 +2,9 @@
 
 # ruff: noqa: E402
 
-from typing import Any
+import secrets
+import weakref
+from typing import Any, ClassVar
 
 from callwarden.integrations._extras import require
 
@@ -11,11 +13,12 @@ require("openai-agents", "agents")
 from agents import AgentBase, FunctionTool, RunContextWrapper, ToolApprovalItem, UserError
 from agents.tool_context import ToolContext
 
-from callwarden.integrations._adapter import Proposal, Scope, read
+from callwarden.integrations._adapter import Origin, Proposal, Scope, read
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._runtime import Runtime
+from callwarden.runtime.writes._history import History
 from callwarden.tools._calls import Call
-from callwarden.tools._effects import Write
+from callwarden.wire._history import PastResult, read_history
 
 __all__ = ["operation", "tools"]
 
@@ -61,6 +64,43 @@ def _scope(runtime: Runtime, context: object) -> Scope:
     return Scope.of(runtime, context, given_as="the context= of Runner.run")
 
 
+class _Transcript:
+    """The results that the tools have returned in one `Runner.run`, which are those that its model is given.
+
+    The SDK shows a tool neither the history nor the rest of its reply. But all the contexts of a run share one `Usage`,
+    which counts the model's replies. So that object stands for the run, and its count tells one reply from the next.
+    """
+
+    _by_usage: ClassVar[dict[int, "_Transcript"]] = {}
+
+    def __init__(self, ctx: RunContextWrapper[Any]) -> None:
+        self._id = secrets.token_hex(16)
+        self._results = read_history(ctx.turn_input)
+        self._requests = -1
+        self._history = History(())
+
+    @classmethod
+    def of(cls, ctx: RunContextWrapper[Any]) -> "_Transcript":
+        key = id(ctx.usage)  # A `Usage` cannot be hashed.
+        if key not in cls._by_usage:
+            cls._by_usage[key] = cls(ctx)
+            weakref.finalize(ctx.usage, cls._by_usage.pop, key, None)
+        return cls._by_usage[key]
+
+    def origin(self, ctx: RunContextWrapper[Any]) -> Origin:
+        requests = ctx.usage.requests
+        if not requests:  # A custom model that counts nothing leaves us no way to tell its replies apart.
+            return Origin()
+        if requests != self._requests:
+            # With a conversation that the server keeps, the results of earlier runs are not in the run's input.
+            self._history = History(tuple(self._results), covers_earlier_runs=False)
+            self._requests = requests
+        return Origin(history=self._history, turn=f"{self._id}:{requests}")
+
+    def add(self, result: PastResult) -> None:
+        self._results.append(result)
+
+
 class _Edge:
     """The SDK's three callbacks for one tool. It refuses a reused call id itself."""
 
@@ -68,7 +108,8 @@ class _Edge:
         self._runtime, self._name, self.pauses = runtime, name, pauses
 
     def _proposal(self, ctx: RunContextWrapper[Any], call_id: str, arguments: str | dict[str, Any]) -> Proposal:
-        return Proposal(_scope(self._runtime, ctx.context), Call(id=call_id, name=self._name, arguments=arguments))
+        call = Call(id=call_id, name=self._name, arguments=arguments)
+        return Proposal(_scope(self._runtime, ctx.context), call, _Transcript.of(ctx).origin(ctx))
 
     async def needs_approval(self, ctx: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         """Asked before the SDK's guardrails, so nothing may run here."""
@@ -81,12 +122,14 @@ class _Edge:
         approved = self.pauses and ctx.is_tool_approved(self._name, ctx.tool_call_id)
         if approved and (own := await proposal.recall()):
             await proposal.scope.approve(own, by=read(ctx.context, "approver"), hint=_HINT)
-        result = await proposal.execute()
+        # The SDK can pause a call only before it invokes the tool.
+        result = await proposal.execute(can_pause=False)
         if approved and result.status == "awaiting_approval":
             raise UserError(
                 f"Operation {result.operation_id} was never shown for approval, and did not run. Resume with the "
                 "caller and run_id that paused, and without always_approve: a decision covers one operation."
             )
+        _Transcript.of(ctx).add(PastResult(ctx.tool_call_id, result.output, arguments))
         return result.output
 
     async def record_rejections(self, ctx: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
@@ -95,10 +138,9 @@ class _Edge:
         if read(ctx.context, "run_id") is None or not getattr(ctx, "_approvals", True):
             return True
         scope, tool = _scope(self._runtime, ctx.context), self._runtime._registry.get(self._name)
-        keyed = tool and isinstance(tool.effect, Write) and tool.effect.key is not None
         own = await scope.operations()
         taken = {call_id for each in own if tool and each.tool == tool.name for call_id in each.call_ids}
-        for each in own + (await scope.shared_requests() if keyed else []):
+        for each in own + await scope.joined_requests():
             # Another run may have used an id that means a different write in this one.
             ids = [call_id for call_id in each.call_ids if each.run_id == scope.run_id or call_id not in taken]
             decisions = {ctx.is_tool_approved(self._name, call_id): call_id for call_id in ids}

@@ -3,8 +3,7 @@
 # ruff: noqa: E402
 
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from callwarden.integrations._extras import require
@@ -12,15 +11,16 @@ from callwarden.integrations._extras import require
 require("pydantic-ai", "pydantic_ai")
 
 from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from callwarden.integrations._adapter import Proposal, Scope, shown
+from callwarden.integrations._adapter import PastReply, Proposal, Scope, origin_of, shown
 from callwarden.runtime._runtime import Runtime
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._json import parse
 from callwarden.tools._calls import Call
 from callwarden.tools._effects import Write
+from callwarden.wire._history import PastResult
 
 __all__ = ["toolset"]
 
@@ -124,18 +124,19 @@ def _proposal(
 ) -> Proposal:
     unread = arguments.get(_UNREAD) if len(arguments) == 1 else None
     call = Call(id=call_id, name=name, arguments=unread if isinstance(unread, str) else arguments)
-    uses, reply, beside = Counter[str](), None, []
-    for message in (each for each in messages if isinstance(each, ModelResponse)):
-        names = {part.tool_call_id: part.tool_name for part in message.tool_calls}
-        uses.update(names.keys())
-        if call_id in names:
-            prefix = names[call_id].removesuffix(name)  # that of a wrapping toolset
-            reply, beside = message, [(_call(part, prefix), uses[part.tool_call_id]) for part in message.tool_calls]
-    if reply is None:
-        return Proposal(scope, call)
-    cut = reply.finish_reason in ("length", "content_filter", "error")
-    return Proposal(scope, call, uses[call_id], cut, reply.provider_response_id, beside)
+    return Proposal(scope, call, origin_of(call_id, _past(messages)))
 
 
-def _call(part: ToolCallPart, prefix: str) -> Call:
-    return Call(id=part.tool_call_id, name=part.tool_name.removeprefix(prefix), arguments=part.args or {})
+def _past(messages: Sequence[ModelMessage]) -> Iterator[PastReply | PastResult]:
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            calls = [
+                Call(id=each.tool_call_id, name=each.tool_name, arguments=each.args or {})
+                for each in message.tool_calls
+            ]
+            cut = message.finish_reason in ("length", "content_filter", "error")
+            yield PastReply(calls, message.provider_response_id, cut)
+            continue
+        for part in message.parts:
+            if isinstance(part, ToolReturnPart) and isinstance(part.content, str):
+                yield PastResult(part.tool_call_id, part.content)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from callwarden.ledger._record import Action, Outcome, Record, Try
+from callwarden.ledger._record import Action, AttemptOutcome, AttemptRecord, DecisionRecord, OperationRecord
 from callwarden.ledger._states import UNSTARTED, State
 from callwarden.tools._context import Caller
 
@@ -16,7 +16,7 @@ class Attempt:
     """One try at an operation. `refused` and `absent` both mean that it is known to have done nothing."""
 
     number: int
-    outcome: Outcome
+    outcome: AttemptOutcome
     started_at: datetime
     ended_at: datetime | None
 
@@ -60,11 +60,11 @@ class Operation:
     """When a request for approval, or the approval, runs out."""
 
 
-def caller_of(record: Record) -> Caller:
+def caller_of(record: OperationRecord) -> Caller:
     return Caller(tenant=record.tenant, user=record.user, scopes=record.scopes)
 
 
-def present(record: Record) -> Operation:
+def present(record: OperationRecord) -> Operation:
     envelope = json.loads(record.output or "{}")
     return Operation(
         id=record.id,
@@ -79,10 +79,7 @@ def present(record: Record) -> Operation:
         resource=record.resource,
         call_ids=record.call_ids,
         attempts=tuple(_attempt(record, number, attempt) for number, attempt in enumerate(record.attempts, 1)),
-        decisions=tuple(
-            Decision(action=r.action, by=r.by, at=_time(r.at), reason=r.reason, happened=r.happened)
-            for r in record.rulings
-        ),
+        decisions=tuple(map(_decision, record.decisions)),
         result=envelope.get("data"),
         error=envelope.get("error"),
         created_at=_time(record.created),
@@ -91,7 +88,7 @@ def present(record: Record) -> Operation:
     )
 
 
-def _attempt(record: Record, number: int, attempt: Try) -> Attempt:
+def _attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> Attempt:
     current = record.state == "running" and number == len(record.attempts)
     return Attempt(
         number=number,
@@ -99,6 +96,11 @@ def _attempt(record: Record, number: int, attempt: Try) -> Attempt:
         started_at=_time(attempt.started),
         ended_at=None if attempt.ended is None else _time(attempt.ended),
     )
+
+
+def _decision(stored: DecisionRecord) -> Decision:
+    at = _time(stored.at)
+    return Decision(action=stored.action, by=stored.by, at=at, reason=stored.reason, happened=stored.happened)
 
 
 def _time(seconds: float) -> datetime:

@@ -1,25 +1,34 @@
-"""An operation as it is stored, and every change that it can undergo. Pure: the time is an argument."""
+"""An operation as it is stored, and every change that it can undergo.
+
+Each change is a pure function from a record and the time to a new record. A function that has nothing to change
+returns the record that it was given, and the store then writes nothing. `_states.py` lists the moves that are allowed.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, UNSTARTED, WITHOUT_EFFECT, State
 
-# `refused`: the attempt said that it did nothing. `absent`: the service was asked, late enough, and had no trace.
-Outcome: TypeAlias = Literal["running", "succeeded", "refused", "absent", "unknown"]
+# `refused` means that the handler said that it did nothing. `absent` means that the service was asked late enough,
+# and had no trace of the request.
+AttemptOutcome: TypeAlias = Literal["running", "succeeded", "refused", "absent", "unknown"]
 Action: TypeAlias = Literal["approved", "denied", "reconciled", "resolved", "released", "contradicted"]
 
 
-class Try(NamedTuple):
+class AttemptRecord(NamedTuple):
+    """One try at an operation. All times are seconds since 1970, by the database's clock."""
+
     started: float
     deadline: float
     lease: float
-    """Renewed for as long as the handler lives, even past its deadline."""
-    outcome: Outcome = "running"
+    """When the lease runs out. It is renewed for as long as the handler lives, even past its deadline."""
+    outcome: AttemptOutcome = "running"
     ended: float | None = None
 
 
-class Ruling(NamedTuple):
+class DecisionRecord(NamedTuple):
+    """What a person decided about an operation or, when `by` is None, what the service said about it."""
+
     action: Action
     by: str | None
     at: float
@@ -27,21 +36,23 @@ class Ruling(NamedTuple):
     happened: bool | None = None
 
 
-class Ending(NamedTuple):
+class AttemptEnd(NamedTuple):
     """What a worker learnt about its own attempt."""
 
-    outcome: Outcome
+    outcome: AttemptOutcome
     output: str | None = None
-    alive: bool = False
-    """The handler is past its deadline and still at work."""
-    told: bool = True
-    """A result is about to report this; False when it comes after the call was answered."""
-    pause: float | None = None
-    """Seconds for which to keep the operation, as another attempt is coming."""
+    still_running: bool = False
+    """The handler is past its deadline, and cannot be stopped."""
+    late: bool = False
+    """The call no longer waits for this attempt, so its user may have been told that the outcome is unknown."""
+    keep_for: float | None = None
+    """Seconds for which to keep the operation running, because another attempt is coming."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class OperationRecord:
+    """One logical write, with all its attempts and decisions."""
+
     id: str
     tenant: str
     user: str | None
@@ -54,200 +65,240 @@ class Record:
     sent: str
     """The arguments as the model wrote them, which give back the validated values when `arguments` cannot."""
     fingerprint: str
+    """A digest of the validated arguments. Two calls have equal arguments when their fingerprints are equal."""
     resource: str | None
     keyed: bool
     identity: str | None
-    """Digest that two calls share when they are one operation; None with `dedupe=False`, or once released."""
+    """A digest that two calls share when they are one operation. None with `dedupe=False`, or once released."""
     idempotent_for: float | None
     approval_ttl: float
     call_ids: tuple[str, ...]
+    turn: str | None = None
+    """The id of the turn that proposed it. Format 1 did not store it."""
+    declarations: str = ""
+    """A digest of how the write tools were declared when it was proposed. It is empty for format 1."""
     state: State = "running"
     until: float | None = None
     """When the state lapses: the approval expires, or the lease or the deadline passes."""
     rank: int | None = None
-    """Its place among the writes started on the same subject. Clocks tie and step back; this does not."""
-    untold: bool = False
-    """It succeeded, and no result has said so to its user yet."""
+    """Its place among the writes started on its resource. Clocks can tie or step back, and this number cannot."""
+    unreported: bool = False
+    """It succeeded after having been in doubt, and no result has told its user yet."""
+    first_report: int | None = None
+    """For a success that was once in doubt, the number of the first report that told its user."""
+    tracked: bool = True
+    """Whether the ledger knows which turns were told of its success. Format 1 did not keep that."""
     preview: str | None = None
     output: str | None = None
-    attempts: tuple[Try, ...] = ()
-    rulings: tuple[Ruling, ...] = ()
+    attempts: tuple[AttemptRecord, ...] = ()
+    decisions: tuple[DecisionRecord, ...] = ()
     created: float = 0.0
     updated: float = 0.0
     seq: int | None = None
+    """Its place in the order of creation. The database assigns it, so it is None until the record is read back."""
     revision: int = 0
+    """Counts its changes. An update names the revision that it read, and fails if there is a newer one."""
 
-    def but(self, **changes: Any) -> "Record":
-        """A changed copy. Each write makes seven, for which `dataclasses.replace` is ten times too slow."""
-        copy = object.__new__(Record)
+    def replace(self, **changes: Any) -> "OperationRecord":
+        """A changed copy. Each write makes several, and `dataclasses.replace` takes ten times as long."""
+        copy = object.__new__(OperationRecord)
         vars(copy).update(vars(self), **changes)
         return copy
 
     @property
-    def doubts(self) -> list[Try]:
+    def doubtful_attempts(self) -> list[AttemptRecord]:
         """The attempts that may have had an effect."""
         return [attempt for attempt in self.attempts if attempt.outcome in ("running", "unknown")]
 
     @property
     def quiet_since(self) -> float:
-        """When the last doubtful attempt stopped; in the future while one of them still holds its lease."""
-        return max((a.lease if a.ended is None else a.ended for a in self.doubts), default=0.0)
+        """When the last doubtful attempt stopped. It lies in the future while one of them still holds its lease."""
+        ends = [attempt.lease if attempt.ended is None else attempt.ended for attempt in self.doubtful_attempts]
+        return max(ends, default=0.0)
 
-    def same_user(self, other: "Record") -> bool:
+    @property
+    def settled_at(self) -> float:
+        """When it was last attempted or decided. Unlike `updated`, a replay does not move it."""
+        attempts = [attempt.ended or attempt.started for attempt in self.attempts]
+        decisions = [decision.at for decision in self.decisions]
+        return max(attempts + decisions, default=self.created)
+
+    @property
+    def succeeded_after_doubt(self) -> bool:
+        return self.unreported or self.first_report is not None
+
+    def has_decision(self, action: Action, happened: bool | None = None) -> bool:
+        return any((decision.action, decision.happened) == (action, happened) for decision in self.decisions)
+
+    def same_user(self, other: "OperationRecord") -> bool:
         return (self.tenant, self.user) == (other.tenant, other.user)
 
-    def same_call(self, other: "Record") -> bool:
-        return self.same_user(other) and (self.tool, self.fingerprint) == (other.tool, other.fingerprint)
 
-
-def _move(record: Record, state: State, *, until: float | None = None, **changes: Any) -> Record:
+def _move(record: OperationRecord, state: State, *, until: float | None = None, **changes: Any) -> OperationRecord:
     if state != record.state and state not in MOVES[record.state]:
         raise ValueError(f"Operation {record.id} is {record.state}; it cannot become {state}.")
-    return record.but(state=state, until=until, **changes)
+    return record.replace(state=state, until=until, **changes)
 
 
-def _with_try(record: Record, number: int, attempt: Try) -> Record:
-    return record.but(attempts=(*record.attempts[: number - 1], attempt, *record.attempts[number:]))
+def _with_attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> OperationRecord:
+    return record.replace(attempts=(*record.attempts[: number - 1], attempt, *record.attempts[number:]))
 
 
-def as_of(record: Record, now: float) -> Record:
-    """The record as it reads at that time."""
+def _with_decision(record: OperationRecord, decision: DecisionRecord) -> OperationRecord:
+    return record.replace(decisions=(*record.decisions, decision))
+
+
+def as_of(record: OperationRecord, now: float) -> OperationRecord:
+    """The record as it reads at that time: an old request has expired, and a silent worker's write is unknown."""
     if record.until is not None and record.until <= now:
         return _move(record, LAPSES[record.state])
     return record
 
 
-def prepare(draft: Record, now: float, preview: str) -> Record:
-    return draft.but(state="awaiting_approval", until=now + draft.approval_ttl, preview=preview)
+# What a worker does with an operation.
 
 
-def withdraw(record: Record, output: str) -> Record:
-    """Drop a proposal that the tool, as it is now declared, can no longer run."""
+def request_approval(record: OperationRecord, now: float, preview: str) -> OperationRecord:
+    return record.replace(state="awaiting_approval", until=now + record.approval_ttl, preview=preview)
+
+
+def withdraw(record: OperationRecord, now: float, *, output: str) -> OperationRecord:
+    """Take back an operation that must no longer start. `output` tells its call why. A started one is left alone."""
+    if record.state not in UNSTARTED:
+        return record
     return _move(record, "expired", output=output)
 
 
-def start(record: Record, now: float, *, lease: float, timeout: float) -> Record:
-    attempt = Try(started=now, deadline=now + timeout, lease=now + lease)
+def start(record: OperationRecord, now: float, *, lease: float, timeout: float) -> OperationRecord:
+    attempt = AttemptRecord(started=now, deadline=now + timeout, lease=now + lease)
     return _move(record, "running", until=now + min(lease, timeout), attempts=(*record.attempts, attempt))
 
 
-def may_resend(record: Record, now: float, *, window: float | None, timeout: float) -> bool:
-    """Whether another attempt cannot double the effect."""
-    if not record.doubts:
+def may_resend(record: OperationRecord, now: float, *, window: float | None, timeout: float) -> bool:
+    """Whether another attempt cannot double the effect. `window` is the tool's `idempotent_for` today."""
+    if not record.doubtful_attempts:
         return record.state in IN_FLIGHT
-    # The key must have been declared when the first attempt was sent, too.
+    # The service only knows the idempotency key if the tool also declared it when the first attempt was sent.
     if record.state != "unknown" or window is None or record.idempotent_for is None:
         return False
     window = min(window, record.idempotent_for)
     # The request has to arrive inside the window, not just leave inside it.
-    return now + min(timeout, window / 4) < record.attempts[0].started + window
+    arrives_by = now + min(timeout, window / 4)
+    return arrives_by < record.attempts[0].started + window
 
 
-def restart(record: Record, now: float, *, after: int, window: float | None, lease: float, timeout: float) -> Record:
-    """Begin the attempt that follows number `after`, unless another worker has, or it is not safe."""
+def restart(
+    record: OperationRecord, now: float, *, after: int, window: float | None, lease: float, timeout: float
+) -> OperationRecord:
+    """Begin the attempt that follows number `after`, unless another worker has begun it, or it is not safe."""
     if len(record.attempts) != after or not may_resend(record, now, window=window, timeout=timeout):
         return record
     return start(record, now, lease=lease, timeout=timeout)
 
 
-def renew(record: Record, now: float, *, number: int, lease: float) -> Record:
-    """Say that an attempt's handler is alive. A lapsed operation stays unknown."""
+def renew(record: OperationRecord, now: float, *, number: int, lease: float) -> OperationRecord:
+    """Note that an attempt's handler is still alive. An operation that has lapsed stays unknown."""
     attempt = record.attempts[number - 1]
     if attempt.ended is not None:
         return record
-    record = _with_try(record, number, attempt._replace(lease=now + lease))
+    record = _with_attempt(record, number, attempt._replace(lease=now + lease))
     if record.state == "running" and number == len(record.attempts):
-        return record.but(until=min(now + lease, attempt.deadline))
+        return record.replace(until=min(now + lease, attempt.deadline))
     return record
 
 
-def end(record: Record, now: float, *, number: int, ending: Ending) -> Record:
-    """Record an attempt's end. Only a success, or the latest attempt, can move a running operation."""
+def end_attempt(record: OperationRecord, now: float, *, number: int, end: AttemptEnd) -> OperationRecord:
+    """Record how an attempt ended. A success always counts; otherwise only the latest attempt moves a running write."""
     attempt = record.attempts[number - 1]
     if attempt.ended is None:
-        record = _with_try(
-            record, number, attempt._replace(outcome=ending.outcome, ended=None if ending.alive else now)
-        )
-    latest = number == len(record.attempts)
-    if ending.outcome == "succeeded":
-        return _succeed(record, now, ending if latest and record.state in IN_FLIGHT else ending._replace(told=False))
-    if record.state not in IN_FLIGHT or (record.state == "running" and not latest):
+        ended = None if end.still_running else now
+        record = _with_attempt(record, number, attempt._replace(outcome=end.outcome, ended=ended))
+    is_latest = number == len(record.attempts)
+    if end.outcome == "succeeded":
+        was_in_doubt = end.late or not is_latest or record.state != "running" or bool(record.doubtful_attempts)
+        return _succeed(record, now, end.output, was_in_doubt=was_in_doubt)
+    if record.state not in IN_FLIGHT or (record.state == "running" and not is_latest):
         return record
-    if record.doubts:
+    if record.doubtful_attempts:
         return _move(record, "unknown")
-    return _give_up_or_pause(record, now, ending.output, ending.pause if latest else None)
+    return _fail_or_keep(record, now, end.output, end.keep_for if is_latest else None)
 
 
-def _succeed(record: Record, now: float, ending: Ending) -> Record:
+def _succeed(record: OperationRecord, now: float, output: str | None, *, was_in_doubt: bool) -> OperationRecord:
     if record.state == "succeeded":
         return record
     if record.state == "failed":
-        record = record.but(rulings=(*record.rulings, Ruling("contradicted", None, now, happened=True)))
-    return _move(record, "succeeded", output=ending.output, untold=not ending.told)
+        record = _with_decision(record, DecisionRecord("contradicted", None, now, happened=True))
+    return _move(record, "succeeded", output=output, unreported=was_in_doubt, tracked=True)
 
 
-def _give_up_or_pause(record: Record, now: float, output: str | None, pause: float | None) -> Record:
-    if pause is None:
+def _fail_or_keep(record: OperationRecord, now: float, output: str | None, keep_for: float | None) -> OperationRecord:
+    if keep_for is None:
         return _move(record, "failed", output=output)
-    return _move(record, "running", until=now + pause)
+    return _move(record, "running", until=now + keep_for)
 
 
-def found(record: Record, now: float, *, output: str) -> Record:
+# What the service says when `reconcile` asks it.
+
+
+def confirm(record: OperationRecord, now: float, *, output: str) -> OperationRecord:
     """The service says that it happened."""
     if record.state in ("succeeded", *UNSTARTED):
         return record
-    record = record.but(rulings=(*record.rulings, Ruling("reconciled", None, now, happened=True)))
-    return _succeed(record, now, Ending("succeeded", output, told=False))
+    record = _with_decision(record, DecisionRecord("reconciled", None, now, happened=True))
+    return _succeed(record, now, output, was_in_doubt=True)
 
 
-def rule_out(record: Record, now: float, *, seen: Record, pause: float | None) -> Record:
-    """The service has no trace of `seen`'s attempts. That proves nothing if one has stirred since."""
-    if record.state != "unknown" or record.attempts != seen.attempts:
+def rule_out(
+    record: OperationRecord, now: float, *, asked_about: OperationRecord, keep_for: float | None
+) -> OperationRecord:
+    """The service has no trace of the attempts of `asked_about`. That proves nothing if one has changed since."""
+    if record.state != "unknown" or record.attempts != asked_about.attempts:
         return record
-    if doubts := record.doubts:
-        attempts = tuple(a._replace(outcome="absent") if a in doubts else a for a in record.attempts)
-        rulings = (*record.rulings, Ruling("reconciled", None, now, happened=False))
-        record = record.but(attempts=attempts, rulings=rulings)
-    return _give_up_or_pause(record, now, None, pause)
+    doubtful = record.doubtful_attempts
+    if doubtful:
+        attempts = [each._replace(outcome="absent") if each in doubtful else each for each in record.attempts]
+        record = record.replace(attempts=tuple(attempts))
+        record = _with_decision(record, DecisionRecord("reconciled", None, now, happened=False))
+    return _fail_or_keep(record, now, None, keep_for)
 
 
-def tell(record: Record, now: float) -> Record:
-    return record.but(untold=False) if record.untold else record
+# What a person decides. The same decision twice changes nothing, and one that comes too late raises `ValueError`.
 
 
-def _rule(record: Record, ruling: Ruling, allowed: tuple[State, ...], state: State, **changes: Any) -> Record:
-    if record.state not in allowed:
-        raise ValueError(f"Operation {record.id} is {record.state}; it cannot be {ruling.action}.")
-    return _move(record, state, rulings=(*record.rulings, ruling), **changes)
+def _decide(record: OperationRecord, decision: DecisionRecord, *, allowed_in: tuple[State, ...]) -> OperationRecord:
+    if record.state not in allowed_in:
+        raise ValueError(f"Operation {record.id} is {record.state}; it cannot be {decision.action}.")
+    return _with_decision(record, decision)
 
 
-def _ruled(record: Record, action: Action, happened: bool | None = None) -> bool:
-    return any((ruling.action, ruling.happened) == (action, happened) for ruling in record.rulings)
-
-
-def approve(record: Record, now: float, *, by: str) -> Record:
-    if _ruled(record, "approved") and record.state not in ("denied", "expired"):
+def approve(record: OperationRecord, now: float, *, by: str) -> OperationRecord:
+    if record.has_decision("approved") and record.state not in ("denied", "expired"):
         return record
-    return _rule(
-        record, Ruling("approved", by, now), ("awaiting_approval",), "approved", until=now + record.approval_ttl
-    )
+    record = _decide(record, DecisionRecord("approved", by, now), allowed_in=("awaiting_approval",))
+    return _move(record, "approved", until=now + record.approval_ttl)
 
 
-def deny(record: Record, now: float, *, by: str, reason: str | None) -> Record:
+def deny(record: OperationRecord, now: float, *, by: str, reason: str | None) -> OperationRecord:
     if record.state == "denied":
         return record
-    return _rule(record, Ruling("denied", by, now, reason), UNSTARTED, "denied")
+    record = _decide(record, DecisionRecord("denied", by, now, reason), allowed_in=UNSTARTED)
+    return _move(record, "denied")
 
 
-def resolve(record: Record, now: float, *, by: str, happened: bool, output: str | None) -> Record:
+def resolve(record: OperationRecord, now: float, *, by: str, happened: bool, output: str | None) -> OperationRecord:
     state: State = "succeeded" if happened else "failed"
-    if record.state == state and _ruled(record, "resolved", happened):
+    if record.state == state and record.has_decision("resolved", happened):
         return record
-    ruling = Ruling("resolved", by, now, happened=happened)
-    return _rule(record, ruling, ("unknown",), state, output=output, untold=happened)
+    record = _decide(record, DecisionRecord("resolved", by, now, happened=happened), allowed_in=("unknown",))
+    if happened:
+        return _succeed(record, now, output, was_in_doubt=True)
+    return _move(record, "failed", output=output)
 
 
-def release(record: Record, now: float, *, by: str) -> Record:
-    if record.state in WITHOUT_EFFECT or _ruled(record, "released"):
+def release(record: OperationRecord, now: float, *, by: str) -> OperationRecord:
+    """Free the key of a success, so that the same write can be made again on purpose."""
+    if record.state in WITHOUT_EFFECT or record.has_decision("released"):
         return record
-    return _rule(record, Ruling("released", by, now), ("succeeded",), "succeeded", identity=None)
+    record = _decide(record, DecisionRecord("released", by, now), allowed_in=("succeeded",))
+    return record.replace(identity=None)

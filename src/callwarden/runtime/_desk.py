@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from callwarden.ledger import _record
 from callwarden.ledger._operation import Operation, present
-from callwarden.ledger._record import Record
+from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import MOVES, State
 from callwarden.ledger.sql._ledger import Ledger
-from callwarden.runtime._inquiry import inquire
 from callwarden.runtime._services import Services
 from callwarden.runtime._sync import run_sync
+from callwarden.runtime.writes._reconcile import reconcile
 from callwarden.tools import _envelope
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
-    from callwarden.ledger.sql._retention import Selection
+    from callwarden.ledger.sql._retention import Batch, Selections
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -100,7 +100,8 @@ class Desk:
 
     async def reconcile(self, id: str, *, tenant: str, deps: Any = None) -> Operation:
         """Ask the tool's `reconcile` about an unknown operation, once. It never sends the write again."""
-        return present((await inquire(self._services, await self._get(id, tenant), deps))[0])
+        reconciled = await reconcile(self._services, await self._get(id, tenant), deps)
+        return present(reconciled.operation)
 
     async def resolve(self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None) -> Operation:
         """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown."""
@@ -128,7 +129,8 @@ class Desk:
     ) -> Deleted:
         """Delete settled operations and finished runs that have not changed for `older_than` seconds.
 
-        An open operation, one whose success its user has not been told of, and their runs always stay.
+        An open operation stays, and so does one whose success its user has not been told of. So does all that an
+        unfinished run would need if it were executed again.
 
         Args:
             live_keys: Also delete successes that hold a `key`. The same write can then be made again.
@@ -138,7 +140,7 @@ class Desk:
         if isinstance(older_than, bool) or not older_than >= 0:
             raise ValueError(f"older_than is {older_than!r}; give a number of seconds from 0.")
 
-        def select(tx: Transaction) -> list[Selection]:
+        def select(tx: Transaction) -> Selections:
             return tx.retention.prunable(tenant, older_than, live_keys=live_keys, unfinished_runs=unfinished_runs)
 
         return await self._delete(select, dry_run)
@@ -159,26 +161,30 @@ class Desk:
         _check_name("tenant", tenant)
         _check_reach("user", user, all_users)
 
-        def select(tx: Transaction) -> list[Selection]:
-            runs, operations = tx.retention.belonging_to(tenant, user)
-            if not force and (count := tx.retention.in_flight(operations)):
+        def select(tx: Transaction) -> Selections:
+            selections = tx.retention.belonging_to(tenant, user)
+            count = 0 if force else tx.retention.count_in_flight(selections.operations)
+            if count:
                 raise ValueError(f"{count} of these operations are running or unknown; settle them first, or force it.")
-            return [runs, operations]
+            return selections
 
         return await self._delete(select, dry_run)
 
-    async def _delete(self, select: Callable[[Transaction], list[Selection]], dry_run: bool) -> Deleted:
-        runs, operations = await self._books.read(lambda tx: [tx.retention.find(s) for s in select(tx)])
-        if dry_run:
-            return Deleted(runs=sum(len(b.rows) for b in runs), operations=sum(len(b.rows) for b in operations))
-        counts = [0, 0]
-        for kind, batches in enumerate((runs, operations)):
-            for batch in batches:
-                counts[kind] += await self._books.write(batch.delete)
-        await self._books.read(lambda tx: tx.retention.scrub())
-        return Deleted(runs=counts[0], operations=counts[1])
+    async def _delete(self, select: Callable[[Transaction], Selections], dry_run: bool) -> Deleted:
+        runs, operations, turns = await self._books.read(lambda tx: [tx.retention.find(each) for each in select(tx)])
 
-    async def _get(self, id: str, tenant: str) -> Record:
+        async def delete(batches: list[Batch]) -> int:
+            if dry_run:
+                return sum(len(batch.rows) for batch in batches)
+            return sum([await self._books.write(batch.delete) for batch in batches])
+
+        deleted = Deleted(runs=await delete(runs), operations=await delete(operations))
+        await delete(turns)
+        if not dry_run:
+            await self._books.read(lambda tx: tx.retention.scrub())
+        return deleted
+
+    async def _get(self, id: str, tenant: str) -> OperationRecord:
         return (await self._books.read(lambda tx: tx.operations.get(id, tenant=tenant)))[0]
 
     def _only_if(self, precondition: Callable[[Operation], bool]) -> Self:
@@ -187,10 +193,12 @@ class Desk:
         guarded._precondition = precondition
         return guarded
 
-    async def _decide(self, id: str, tenant: str, by: str, how: Callable[[Record, float], Record]) -> Operation:
+    async def _decide(
+        self, id: str, tenant: str, by: str, how: Callable[[OperationRecord, float], OperationRecord]
+    ) -> Operation:
         _check_name("by", by)
 
-        def change(record: Record, now: float) -> Record:
+        def change(record: OperationRecord, now: float) -> OperationRecord:
             if self._precondition is None:
                 return how(record, now)
             if not self._precondition(present(record)):

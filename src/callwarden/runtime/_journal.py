@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from callwarden.ledger._errors import BusyError, LedgerError
@@ -27,13 +27,22 @@ class Journal:
         self._held = True
         ledger.keep(holder, lambda tx: tx.runs.renew(stored.seq, holder=holder, lease=ledger.lease))
 
-    async def append(self, *entries: dict[str, Any], status: str | None = None, last: bool = False) -> None:
-        """One commit. With `last`, it also gives up the lease."""
+    async def append(
+        self,
+        *entries: dict[str, Any],
+        status: str | None = None,
+        last: bool = False,
+        also: Sequence[Callable[[Transaction], None]] = (),
+    ) -> None:
+        """One commit, which `also` shares. With `last`, it gives up the lease."""
         position = len(self.entries)
         terms = {"holder": self._holder, "lease": self._ledger.lease, "status": status, "last": last}
 
         def work(tx: Transaction) -> bool:
-            return tx.runs.append(self._seq, position, entries, **terms)  # type: ignore[arg-type]
+            is_still_ours = tx.runs.append(self._seq, position, entries, **terms)  # type: ignore[arg-type]
+            for more_work in also if is_still_ours else ():
+                more_work(tx)
+            return is_still_ours
 
         commit = self._ledger.submit(work)
         try:

@@ -1,25 +1,31 @@
-"""One turn, top to bottom: recall, resolve, check the version, validate, order, authorize, run, report."""
+"""One turn, top to bottom: recall, check, order, run each call, and report.
+
+Every way of executing calls comes through here: an own loop, the agent, the adapters and the MCP server. Each call gets
+exactly one result. A mistake of the model, or a fault in the application's code, becomes a result and never raises.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import time
-from collections.abc import Coroutine, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from callwarden.ledger._marks import digest, run_mark
+from callwarden.ledger import _record
+from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._states import UNSTARTED
-from callwarden.ledger._threads import outlast
-from callwarden.runtime import _answers
-from callwarden.runtime._events import HOOK_WAIT, Event, call_span, sanitized
-from callwarden.runtime._inquiry import revive
-from callwarden.runtime._order import Place, Plan, plan
+from callwarden.runtime._checks import check, find_resource, place_of
+from callwarden.runtime._events import HOOK_WAIT, Event, call_span, logger, sanitized
+from callwarden.runtime._order import Plan, plan
 from callwarden.runtime._read import read
-from callwarden.runtime._services import FORBIDDEN, INTERNAL, Services
-from callwarden.runtime._turn import MAX_CALLS, Step, Turn
-from callwarden.runtime._write import Writer, end_holds, may_see
+from callwarden.runtime._services import INTERNAL, Services
+from callwarden.runtime._turn import MAX_CALLS, ActiveCall, Turn
+from callwarden.runtime.writes import _results
+from callwarden.runtime.writes._admission import Admission, may_see
+from callwarden.runtime.writes._reconcile import change
+from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError, refusal
@@ -27,234 +33,214 @@ from callwarden.tools._errors import ToolError, refusal
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from callwarden.ledger.sql._database import Transaction
-
-OVERLAP = 32  # calls of one turn that run at once, so that one reply cannot flood a dependency
+MOST_AT_ONCE = 32  # Calls of one turn that run at the same time, so that one reply cannot flood a dependency.
 
 _TOO_MANY = refusal("LIMIT_EXCEEDED", f"Not run: a reply may hold at most {MAX_CALLS} calls.")
-_NOT_ALLOWED = refusal("TOOL_NOT_ALLOWED", "This tool may not be called now.")
-_NO_SUCH_TOOL = refusal("UNKNOWN_TOOL", "No tool has this name. Use one of the tools that you were given.")
 
 
 class Pipeline:
+    """One execution of one turn."""
+
     def __init__(self, services: Services, turn: Turn) -> None:
         self._services, self._turn = services, turn
-        self._steps = [Step(turn, n, call, services.registry.get(call.name)) for n, call in enumerate(turn.calls)]
+        self._calls = [
+            ActiveCall(turn, position, proposed, services.registry.get(proposed.name))
+            for position, proposed in enumerate(turn.calls)
+        ]
         self._hooks: list[asyncio.Task[None]] = []
 
     async def run(self) -> list[Result]:
+        """Raises `LedgerError`, with nothing run, if the ledger cannot say whether this turn was executed before."""
+        turn = self._turn
         try:
             await self._run()
         except asyncio.CancelledError:
-            for step in self._steps:
-                if step.result is None:
-                    self._finish(step, self._interrupted(step), time.perf_counter(), None)
+            for call in self._calls:
+                if call.result is None:
+                    self._finish(call, self._result_if_cancelled(call))
+            if turn.log is not None and not turn.recall_only:
+                await turn.log.cancel()
             raise
         finally:
-            self._turn.results = [step.result for step in self._steps if step.result is not None]
-        if self._hooks:
-            await asyncio.wait(self._hooks, timeout=HOOK_WAIT)
-        return self._turn.results
+            turn.results = [call.result for call in self._calls if call.result is not None]
+        return turn.results
 
     async def _run(self) -> None:
-        steps = self._steps
-        if len(steps) > MAX_CALLS:
-            for step in steps:
-                self._finish(step, step.fail(_TOO_MANY), time.perf_counter(), None)
-            return
-        await self._recall([step for step in steps if step.is_write or step.tool is None])
-        if self._turn.recall_only:
-            for step in steps:
-                step.result = await self._from_ledger(step)
-            return
-        for step in steps:
-            step.refusal = self._check(step)
-        if len(steps) > 1 and any(step.is_write or (step.tool and step.tool._after) for step in steps):
-            plans = plan([await self._place(step) for step in steps])
+        if len(self._calls) > MAX_CALLS:
+            for call in self._calls:
+                self._finish(call, call.fail(_TOO_MANY))
+        elif self._turn.recall_only:
+            await self._recall()
+            for call in self._calls:
+                call.result = await self._from_ledger(call)
         else:
-            plans = [Plan(step.position, [], []) for step in steps]
-        await self._schedule(plans)
-        if not self._turn.prepare_only:
-            await end_holds(self._services, steps)
+            await self._execute()
+        if self._hooks:
+            await asyncio.wait(self._hooks, timeout=HOOK_WAIT)
 
-    async def _recall(self, steps: Sequence[Step]) -> None:
-        """Find the operations of a turn that was executed before. If the ledger cannot say, nothing may be said."""
+    async def _execute(self) -> None:
+        log = await self._recall()
+        if log is not None:
+            log.record_soon()
+        for call in self._calls:
+            call.refusal = check(self._services, call)
+        await self._run_in_order(await self._plan())
+        if log is not None:
+            await log.finish()
+
+    async def _recall(self) -> TurnLog | None:
+        """Find what the turn had seen, and its operations if it was executed before. Reads alone need no ledger."""
         ledger, turn = self._services.ledger, self._turn
-        if not steps or ledger is None or turn.run_id is None:
-            return
-        run = run_mark(turn.caller.tenant, turn.caller.user, turn.run_id)
-        for step in steps:
-            step.name = digest("recall", run, turn.key, step.position, step.call.name, _normal(step.call.arguments))
-        if turn.fresh:
-            return
-
-        def work(tx: Transaction) -> None:
-            for step in steps:
-                step.record = tx.operations.recall(step.name, turn.reply)
-
-        await outlast(lookup := ledger.submit(work, write=False))  # even a cancelled call must not deny its past
-        lookup.result()
-
-    def _check(self, step: Step) -> ToolError | None:
-        """Why the call may not run; else its arguments are set. A recalled operation keeps those it was made with."""
-        turn, tool = self._turn, step.tool
-        if step.position in turn.refused:
-            return turn.refused[step.position]
-        if tool is None:
-            return _NO_SUCH_TOOL
-        if turn.allowed is not None and tool.name not in turn.allowed:
-            return _NOT_ALLOWED
-        if step.record is not None:
-            step.args = revive(tool, step.record)
-        started = step.record is not None and step.record.state not in UNSTARTED
-        if not started and turn.versions is not None and turn.versions.get(tool.name, tool.version) != tool.version:
-            return _answers.OUTDATED
+        # A tool that is unknown today may have been a write when the turn was first executed.
+        may_write = any(call.is_write or call.tool is None for call in self._calls)
+        if not may_write or ledger is None or turn.run_id is None:
+            return None
+        log = turn.log = turn.log or TurnLog(ledger, turn)
+        log.calls = self._calls
         try:
-            if step.args is None and not started:
-                step.args = tool._validate(step.call.arguments)
-        except ToolError as error:
-            return error
-        except Exception as error:
-            self._services.reporter.crashed(f"A validator of {tool.name}", error)
-            return INTERNAL
-        return None
+            await log.arrive()
+        finally:
+            for call, name in zip(self._calls, log.call_names, strict=True):
+                call.operation = log.recalled.get(name)
+        return log
 
-    async def _locate(self, step: Step) -> None:
-        """Work out the call's resource, once."""
-        tool = step.tool
-        if step.resource is not None or tool is None or tool._resource is None:
-            return
-        if step.record is not None:
-            step.resource = step.record.resource
-        elif step.args is not None and step.refusal is None and tool._scopes <= self._turn.caller.scopes:
-            try:
-                step.resource = await self._services.name("resource", tool, step.context(), step.args)
-            except ToolError as error:
-                step.refusal = error
+    async def _plan(self) -> list[Plan]:
+        calls = self._calls
+        has_order = len(calls) > 1 and any(call.is_write or (call.tool and call.tool._after) for call in calls)
+        for call in calls:
+            if has_order or call.is_write:
+                await find_resource(self._services, call)
+        if not has_order:
+            return [Plan(call.position, [], []) for call in calls]
+        plans = plan([place_of(call) for call in calls])
+        for place, planned in enumerate(plans):
+            calls[planned.position].place_in_order = place
+        return plans
 
-    async def _place(self, step: Step) -> Place:
-        await self._locate(step)
-        if (tool := step.tool) is None:
-            return Place("", step.is_write, None, ())
-        lost = step.refusal is not None or not tool._scopes <= self._turn.caller.scopes
-        if step.resource is None and tool._resource is not None and lost:
-            guess = _guess_resource(step)
-            return Place(tool.name, step.is_write, guess, tool._after, resource_unclear=guess is None)
-        return Place(tool.name, step.is_write, step.resource, tool._after)
-
-    async def _schedule(self, plans: Sequence[Plan]) -> None:
+    async def _run_in_order(self, plans: Sequence[Plan]) -> None:
         if len(plans) == 1:
-            await self._answer(self._steps[0], ())
+            await self._answer(self._calls[0], ())
             return
         tasks: dict[int, asyncio.Task[None]] = {}
-        overlap = asyncio.Semaphore(OVERLAP) if len(plans) > OVERLAP else contextlib.nullcontext()
+        limit = asyncio.Semaphore(MOST_AT_ONCE) if len(plans) > MOST_AT_ONCE else contextlib.nullcontext()
 
-        async def in_its_turn(planned: Plan) -> None:
+        async def wait_and_answer(planned: Plan) -> None:
             if planned.waits:
-                await asyncio.wait([tasks[index] for index in planned.waits])
-            async with overlap:
-                await self._answer(self._steps[planned.position], [self._steps[index] for index in planned.needs])
+                await asyncio.wait([tasks[position] for position in planned.waits])
+            async with limit:
+                needed = [self._calls[position] for position in planned.needs]
+                await self._answer(self._calls[planned.position], needed)
 
         async with asyncio.TaskGroup() as group:
             for planned in plans:
-                tasks[planned.position] = group.create_task(in_its_turn(planned))
+                tasks[planned.position] = group.create_task(wait_and_answer(planned))
 
-    async def _answer(self, step: Step, needs: Sequence[Step]) -> None:
+    async def _answer(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> None:
+        """Give the call its result. `needed` are the earlier calls that must have succeeded."""
         began = time.perf_counter()
-        with call_span(step.tool, step.call.id) as current:
+        with call_span(call.tool, call.proposed.id) as span:
             try:
-                result = await self._guarded(step, self._decide(step, needs))
+                result = await self._run_or_contain(call, needed)
+                result = await self._settle_request(call, result)
             except asyncio.CancelledError:
-                self._finish(step, self._interrupted(step), began, current)
+                self._finish(call, self._result_if_cancelled(call), began, span)
                 raise
-            self._finish(step, result, began, current)
+            self._finish(call, result, began, span)
 
-    async def _guarded(self, step: Step, deciding: Coroutine[Any, Any, Result]) -> Result:
-        """Whatever goes wrong here, the other calls keep their answers, and a started write is not called failed."""
+    async def _run_or_contain(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> Result:
+        """If one call goes wrong, the others keep their results, and a started write is not called failed."""
         try:
-            return await deciding
+            return await self._run_call(call, needed)
         except Exception as error:
             if not isinstance(error, ToolError):
-                self._services.reporter.crashed(f"Handling a call of {step.tool and step.tool.name}", error)
-            if step.record is not None and step.record.attempts:
-                return _answers.of_own(step, step.record, visible=bool(step.attempts))
-            return step.fail(error if isinstance(error, ToolError) else INTERNAL)
+                self._services.reporter.crashed(f"Handling a call of {call.tool and call.tool.name}", error)
+            if call.operation is not None and call.operation.attempts:
+                return _results.from_own_operation(call, call.operation, visible=bool(call.attempts))
+            return call.fail(error if isinstance(error, ToolError) else INTERNAL)
 
-    async def _decide(self, step: Step, needs: Sequence[Step]) -> Result:
-        tool, record = step.tool, step.record
-        writable = tool is not None and isinstance(tool.effect, Write)
-        if record is not None and record.state not in UNSTARTED:
-            return await Writer(self._services, step).run() if writable else await self._from_ledger(step)
-        if writable and len(self._steps) == 1:
-            await self._locate(step)
-        if tool is None or step.args is None or (step.refusal is not None and record is not None):
-            return step.fail(step.refusal or INTERNAL)
-        if step.refusal is not None:  # from its resource callback, which may say whether a record exists
-            return step.fail(
-                step.refusal if await self._services.permits(tool, step.context(), step.args) else FORBIDDEN
-            )
-        if not writable:
-            return step.fail(_answers.OUTDATED) if record else await read(self._services, step)
-        statuses = {earlier.result.status if earlier.result else "failed" for earlier in needs} - {"succeeded"}
-        if not statuses:
-            return await Writer(self._services, step).run()
-        if not await self._services.permits(tool, step.context(), step.args):
-            return step.fail(FORBIDDEN)
-        if statuses == {"awaiting_approval"}:
-            return step.fail(_answers.BEHIND_PENDING, "awaiting_approval")
-        return step.fail(_answers.BEHIND_FAILED)
+    async def _run_call(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> Result:
+        services, tool, own, log = self._services, call.tool, call.operation, self._turn.log
+        is_write_tool = tool is not None and isinstance(tool.effect, Write)
+        if own is not None and own.state not in UNSTARTED:
+            if is_write_tool and log is not None:
+                return await Admission(services, call, log).answer()
+            return await self._from_ledger(call)
 
-    async def _from_ledger(self, step: Step) -> Result:
-        if step.record is None:
-            return step.fail(_answers.CANCELLED)
-        return _answers.of_own(step, step.record, visible=await may_see(self._services, step, step.record))
+        if tool is None or call.args is None or (call.refusal is not None and own is not None):
+            call.obstacle_may_pass = call.refusal is not None and call.refusal.code == INTERNAL.code
+            return call.fail(call.refusal or INTERNAL)
+        if call.refusal is not None:
+            # It comes from the resource callback, and may reveal whether a record exists.
+            is_permitted = await services.permits(tool, call.context(), call.args)
+            return call.fail(call.refusal) if is_permitted else call.forbid()
+        if not is_write_tool:
+            # A request that was made while the tool was still a write must not run as a read.
+            return await read(services, call) if own is None else call.fail(_results.OUTDATED)
 
-    def _interrupted(self, step: Step) -> Result:
-        if step.record is None:
-            return step.fail(_answers.CANCELLED)
-        return _answers.of_own(step, step.record, visible=bool(step.attempts) or step.record.state == "failed")
+        statuses = {earlier.result.status if earlier.result else "failed" for earlier in needed}
+        if statuses <= {"succeeded"}:
+            assert log is not None
+            return await Admission(services, call, log).answer()
+        if not await services.permits(tool, call.context(), call.args):
+            return call.forbid()
+        if statuses <= {"succeeded", "awaiting_approval"}:
+            return call.fail(_results.BEHIND_PENDING, "awaiting_approval")
+        return call.fail(_results.BEHIND_FAILED)
 
-    def _finish(self, step: Step, result: Result, began: float, current: Span | None) -> None:
-        step.result, reporter = result, self._services.reporter
-        rehearsal = self._turn.prepare_only and result.status != "awaiting_approval"
-        if self._turn.recall_only or rehearsal or not reporter.heard(current):
+    async def _settle_request(self, call: ActiveCall, result: Result) -> Result:
+        """A call must not be told that it failed while its operation can still run.
+
+        If the obstacle may pass, the turn stays paused. Otherwise the operation is withdrawn.
+        """
+        request, ledger = call.operation, self._services.ledger
+        if result.status != "failed" or request is None or request.state not in UNSTARTED:
+            return result
+        if ledger is None or self._turn.prepare_only:
+            return result
+        if call.obstacle_may_pass and self._turn.can_pause:
+            return _results.still_waiting(call, request, result.code)
+        try:
+            call.operation = await change(ledger, request, partial(_record.withdraw, output=result.output))
+        except LedgerError as error:
+            logger.error("%s", error)
+            return _results.still_waiting(call, request, result.code) if self._turn.can_pause else result
+        if call.operation.attempts:  # Another run that shares the operation has started it in the meantime.
+            return await self._from_ledger(call)
+        return result
+
+    async def _from_ledger(self, call: ActiveCall) -> Result:
+        if call.operation is None:
+            return call.fail(_results.CANCELLED)
+        visible = await may_see(self._services, call, call.operation)
+        return _results.from_own_operation(call, call.operation, visible=visible)
+
+    def _result_if_cancelled(self, call: ActiveCall) -> Result:
+        if call.operation is None:
+            return call.fail(_results.CANCELLED)
+        # There is no time to authorize, so data is shown only if this call made it, or if it is an error.
+        visible = bool(call.attempts) or call.operation.state == "failed"
+        return _results.from_own_operation(call, call.operation, visible=visible)
+
+    def _finish(self, call: ActiveCall, result: Result, began: float | None = None, span: Span | None = None) -> None:
+        """Set the call's result, and emit its event."""
+        call.result = result
+        turn, reporter = self._turn, self._services.reporter
+        # A call that was only prepared is executed again, and gets its event then.
+        is_only_prepared = turn.prepare_only and result.status != "awaiting_approval"
+        if turn.recall_only or is_only_prepared or not reporter.heard(span):
             return
         event = Event(
             tool=result.tool,
-            version=step.tool.version if step.tool else None,
+            version=call.tool.version if call.tool else None,
             call_id=result.call_id,
-            run_id=self._turn.run_id,
+            run_id=turn.run_id,
             operation_id=result.operation_id,
-            arguments=sanitized(step.tool, step.args),
-            duration=time.perf_counter() - began,
+            arguments=sanitized(call.tool, call.args),
+            duration=0.0 if began is None else time.perf_counter() - began,
             status=result.status,
             code=result.code,
-            attempts=step.attempts,
+            attempts=call.attempts,
         )
-        if hook := reporter.emit(event, current):
+        hook = reporter.emit(event, span)
+        if hook is not None:
             self._hooks.append(hook)
-
-
-def _parsed(arguments: object) -> object:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)  # type: ignore[call-overload]
-    return arguments
-
-
-def _normal(arguments: object) -> str:
-    """The same text for a call whether it comes back as JSON text or as a mapping."""
-    try:
-        return json.dumps(_parsed(arguments), sort_keys=True, default=str)
-    except (TypeError, ValueError, RecursionError):
-        return ""
-
-
-def _guess_resource(step: Step) -> str | None:
-    """The resource that a refused call meant, where a template can read it from the unchecked arguments."""
-    tool = step.tool
-    if tool is None or tool._resource is None or callable(tool._options.get("resource")):
-        return None
-    with contextlib.suppress(Exception):
-        guess: str = tool._resource(step.context(), _parsed(step.call.arguments))  # type: ignore[arg-type]
-        return None if "null" in guess else guess
-    return None

@@ -4,7 +4,7 @@ import asyncio
 
 from callwarden.runtime._job import Exit
 from callwarden.runtime._services import CROWDED, FORBIDDEN, INTERNAL, Services, reported_failure
-from callwarden.runtime._turn import Step
+from callwarden.runtime._turn import ActiveCall
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Retry
@@ -20,28 +20,28 @@ _DISCONNECTIONS = frozenset(
 )
 
 
-async def read(services: Services, step: Step) -> Result:
-    tool, args = step.tool, step.args
+async def read(services: Services, call: ActiveCall) -> Result:
+    tool, args = call.tool, call.args
     assert tool is not None and args is not None
     retry = tool.effect.retry
     while True:
-        ctx = step.context(step.attempts + 1)
+        ctx = call.context(call.attempts + 1)
         if not await services.permits(tool, ctx, args):
-            return step.fail(FORBIDDEN)
+            return call.fail(FORBIDDEN)
         if not await services.slots.enter(tool.timeout):
-            return step.fail(CROWDED)
-        step.attempts += 1
+            return call.fail(CROWDED)
+        call.attempts += 1
         exit = await services.launch(tool, ctx, args).wait(tool.timeout)
         error = _TIMEOUT if exit is None else _failure(exit, retry)
         if exit is not None and exit.error is not None and not isinstance(exit.error, ToolError):
             services.reporter.crashed(tool.name, exit.error)
         if exit is not None and error is None:
-            return step.answer("succeeded", _envelope.success(exit.value, tool._max_output))
+            return call.answer("succeeded", _envelope.success(exit.value, tool._max_output))
         assert error is not None
-        if not error.retryable or step.attempts >= retry.attempts:
-            return step.fail(error)
-        await asyncio.sleep(retry._delay(step.attempts, services.jitter()))
-        args = tool._validate(step.call.arguments)  # untouched by what the last attempt did to its lists and models
+        if not error.retryable or call.attempts >= retry.attempts:
+            return call.fail(error)
+        await asyncio.sleep(retry._delay(call.attempts, services.jitter()))
+        args = tool._validate(call.proposed.arguments)  # untouched by what the last attempt did to its lists and models
 
 
 def _failure(exit: Exit, retry: Retry) -> ToolError | None:

@@ -6,9 +6,9 @@ import os
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from callwarden.ledger._marks import digest
+from callwarden.ledger._digests import digest
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._desk import Desk, blocking
@@ -17,7 +17,10 @@ from callwarden.runtime._gate import Gate
 from callwarden.runtime._journal import Journal, open_journal
 from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._services import Services
+from callwarden.runtime._side_by_side import shared_turn_id
 from callwarden.runtime._turn import CUT, Turn
+from callwarden.runtime.writes._history import History
+from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools._calls import Api, Call, Result
 from callwarden.tools._context import NOBODY, Caller
 from callwarden.tools._effects import Callback, Write, check_count, check_seconds
@@ -26,6 +29,7 @@ from callwarden.tools._options import callback
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
 from callwarden.wire._apis import translator_for
+from callwarden.wire._history import read_history
 from callwarden.wire._reply import read_reply
 
 CLOSING_WAIT = 5  # seconds for which `aclose` waits for writes that outlived their calls
@@ -114,6 +118,7 @@ class Runtime(Desk):
         deps: Any = None,
         run_id: str | None = None,
         conversation_id: str | None = None,
+        history: Sequence[Any] | str | None = None,
         allowed: Iterable[Tool | str] | None = None,
         versions: Mapping[str, int] | None = None,
     ) -> list[Result]:
@@ -122,31 +127,44 @@ class Runtime(Desk):
         Args:
             calls: An SDK reply of either API, its dict, or a list of `Call`.
             run_id: The same for all turns and retries of one user message. Needed, like `caller`, once a tool writes.
+            conversation_id: The same for all the messages of one conversation.
+            history: The messages or input items that were sent to the model for this reply. A write runs only if
+                its turn had seen how every related write ended, and this shows what it had seen. Without it, a turn
+                is taken to have seen all results that were returned to its run or conversation before it arrived.
+                It is ignored if the server keeps the history, as with `previous_response_id`.
             allowed: The only tools that may run.
             versions: The versions that the model was shown.
 
         Raises:
+            TypeError: An argument is missing or has the wrong shape. Nothing was run.
             LedgerError: The ledger could not say whether this turn ran before. Nothing was run; execute it again.
         """
         who = self._require(caller)
         if run_id is None and self._registry.has_writes:
             raise TypeError("This runtime has a write tool, so execute needs run_id=: one id for each user message.")
         check_ids(run_id=run_id, conversation_id=conversation_id)
-        reply_id, proposed, whole = _read(calls)
+        reply = _read(calls)
+        past_results = None if history is None else read_history(history)
+        has_history = past_results is not None and not reply.history_on_server
+        proposed = reply.calls
         turn = Turn(
             calls=proposed,
             caller=who,
             # Some servers give every reply one id, and some models reuse call ids: only both together name a turn.
             key=digest(*(call.id for call in proposed)) if self._ledger else "",
-            reply=digest(reply_id) if self._ledger and reply_id else "",
+            reply=digest(reply.id) if self._ledger and reply.id else "",
             deps=deps,
             run_id=run_id,
             conversation_id=conversation_id,
+            knowledge=History(past_results or ()) if has_history else None,
             allowed=None if allowed is None else self._registry.names(allowed),
             versions=versions,
-            refused={} if whole else dict.fromkeys(range(len(proposed)), CUT),
+            refused={} if reply.whole else dict.fromkeys(range(len(proposed)), CUT),
         )
-        return await self._execute(turn)
+        if has_history or not isinstance(calls, list | tuple) or self._ledger is None:
+            return await self._execute(turn)
+        with shared_turn_id((self._ledger.identity, who.tenant, who.user, run_id)) as turn.group:
+            return await self._execute(turn)
 
     execute_sync = blocking(execute)
 
@@ -208,6 +226,11 @@ class Runtime(Desk):
     async def _execute(self, turn: Turn) -> list[Result]:
         return await Pipeline(self._services, turn).run()
 
+    def _log_of(self, turn: Turn) -> TurnLog:
+        """For the agent, which records a turn and its reports in the transactions of its own journal."""
+        turn.log = turn.log or TurnLog(self._books, turn)
+        return turn.log
+
     def _journal(
         self,
         caller: Caller,
@@ -225,11 +248,20 @@ def check_ids(**ids: object) -> None:
             raise TypeError(f"{name} is {value!r}; give text that is not empty, such as str(id).")
 
 
-def _read(calls: Any) -> tuple[str | None, Sequence[Call], bool]:
+class _Proposed(NamedTuple):
+    """The calls that `execute` was given, and what their reply says about them."""
+
+    calls: Sequence[Call]
+    id: str | None = None
+    whole: bool = True
+    history_on_server: bool = False
+
+
+def _read(calls: Any) -> _Proposed:
     if not isinstance(calls, list | tuple):
         reply = read_reply(calls)
-        return reply.id, reply.calls, reply.whole
+        return _Proposed(reply.calls, reply.id, reply.whole, reply.history_on_server)
     for call in calls:
         if not (isinstance(call, Call) and isinstance(call.id, str) and isinstance(call.name, str)):
             raise TypeError("Give execute a model's whole reply, or a list of Call whose ids and names are text.")
-    return None, calls, True
+    return _Proposed(calls)

@@ -1,19 +1,26 @@
-"""What every call of a runtime shares, and the checks that reads and writes both pass."""
+"""What all the calls of one runtime share, and the ways in which they run the application's code."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import Reporter
 from callwarden.runtime._gate import Gate
 from callwarden.runtime._job import Exit, Job, call_back
+from callwarden.runtime.writes._identity import declarations_digest
 from callwarden.tools._context import Context
-from callwarden.tools._effects import Callback
+from callwarden.tools._effects import Callback, Write
 from callwarden.tools._errors import ToolError, refusal, returned_failure
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
+
+if TYPE_CHECKING:
+    from callwarden.runtime.writes._decision import AsDeclaredToday
 
 FORBIDDEN = refusal("FORBIDDEN", "The caller is not allowed to do this.")
 INTERNAL = refusal("INTERNAL_ERROR", "The tool failed with an internal error.")
@@ -30,33 +37,68 @@ class Services:
     slots: Gate
     """One for each handler at work, whether or not its call still waits for it."""
     jitter: Callable[[], float]
+    """Gives a random number from 0 up to 1, for backoff."""
     queues: WeakValueDictionary[str, Gate] = field(default_factory=WeakValueDictionary)
-    """Calls that wait for one resource line up here, so that only the first of them polls the ledger."""
+    """By resource, the calls of this process that wait for it."""
+    reread: dict[str, Mapping[str, AsDeclaredToday]] = field(default_factory=dict)
+    """Operations from before a deploy, as today's tools read them. Each user has their own, as `deps` may be theirs."""
+
+    @cached_property
+    def declarations(self) -> str:
+        return declarations_digest(self.registry)
 
     async def ask(self, what: str, callback: Callback, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Exit:
-        """Run a callback. It gets its own mapping of the arguments, but shares their values."""
+        """Run a callback under the tool's timeout. It gets its own mapping of the arguments, with the same values."""
         answer = await call_back(callback, ctx, dict(args), tool.timeout)
         if answer.error is not None and not isinstance(answer.error, ToolError):
             self.reporter.crashed(f"{what} of {tool.name}", answer.error)
         return answer
 
-    async def permits(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> bool:
+    async def authorization(
+        self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]
+    ) -> Literal["granted", "refused", "failed"]:
+        """`failed` means that `authorize` raised or timed out. That refuses the call too, but perhaps not for long."""
         if not tool._scopes <= ctx.caller.scopes:
-            return False
-        return self.authorize is None or (await self.ask("authorize", self.authorize, tool, ctx, args)).value is True
-
-    async def name(self, what: str, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> str | None:
-        """A call's key or resource. Raises `ToolError`, as a write must never go ahead without them."""
-        callback = tool._key if what == "key" else tool._resource
-        if callback is None:
-            return None
-        declared = getattr(tool.effect, "key", None) if what == "key" else tool._options.get("resource")
-        answer = await self.ask(what, callback, tool, ctx, args) if callable(declared) else Exit(callback(ctx, args))
+            return "refused"
+        if self.authorize is None:
+            return "granted"
+        answer = await self.ask("authorize", self.authorize, tool, ctx, args)
         if answer.error is not None:
-            raise answer.error if isinstance(answer.error, ToolError) else refusal(INTERNAL.code, INTERNAL.message)
-        if (isinstance(answer.value, str) and answer.value) or (answer.value is None and what == "resource"):
+            return "failed"
+        return "granted" if answer.value is True else "refused"
+
+    async def permits(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> bool:
+        return await self.authorization(tool, ctx, args) == "granted"
+
+    async def key_of(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> str | None:
+        """A call's key, or None if its tool has none. Raises `ToolError` if its callback gives none."""
+        if tool._key is None:
+            return None
+        if isinstance(tool.effect, Write) and not callable(tool.effect.key):
+            key: str = tool._key(ctx, args)
+            return key
+        return self._as_name("key", tool, await self.ask("key", tool._key, tool, ctx, args))
+
+    async def resource_of(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> str | None:
+        """A call's resource, or None if it has none. Raises `ToolError` if its callback fails."""
+        if tool._resource is None:
+            return None
+        if callable(tool._options.get("resource")):
+            answer = await self.ask("resource", tool._resource, tool, ctx, args)
+        else:
+            answer = Exit(tool._resource(ctx, args))
+        if answer.error is None and answer.value is None:
+            return None
+        return self._as_name("resource", tool, answer)
+
+    def _as_name(self, what: str, tool: Tool, answer: Exit) -> str:
+        """A write must never go ahead without its key or its resource, so anything but text fails the call."""
+        if isinstance(answer.error, ToolError):
+            raise answer.error
+        if answer.error is None and isinstance(answer.value, str) and answer.value:
             return answer.value
-        self.reporter.crashed(f"{what} of {tool.name}, by not giving a string,", TypeError())
+        if answer.error is None:
+            self.reporter.crashed(f"{what} of {tool.name}, by not giving a string,", TypeError())
         raise refusal(INTERNAL.code, INTERNAL.message)
 
     def launch(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Job:

@@ -1,11 +1,14 @@
-"""A turn to execute, and what is learnt about each of its calls on the way."""
+"""A turn to execute, and what is learnt about each of its calls on the way down the pipeline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from callwarden.ledger._marks import digest
-from callwarden.ledger._record import Record
+from callwarden.ledger._digests import digest
+from callwarden.ledger._record import OperationRecord
+from callwarden.runtime._services import FORBIDDEN
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Call, Result, Status
 from callwarden.tools._context import Caller, Context
@@ -14,19 +17,18 @@ from callwarden.tools._errors import ToolError, refusal
 from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
-    from callwarden.ledger.sql._database import Transaction
+    from callwarden.runtime.writes._history import Knowledge
+    from callwarden.runtime.writes._turn_log import TurnLog
 
-MAX_CALLS = 128  # Chat Completions refuses to replay a message with more
+MAX_CALLS = 128  # Chat Completions refuses to take back a message with more calls.
 
 CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arguments cannot be trusted.")
-
-# Given the draft of an operation that would be new, an earlier success that must answer the call in its place. It is
-# asked inside the claim's transaction, for edges whose own replies can be lost after the write.
-Precedent: TypeAlias = Callable[["Transaction", Record], Record | None]
 
 
 @dataclass(kw_only=True)
 class Turn:
+    """The calls of one model reply, and all that the application or an edge says about them."""
+
     calls: Sequence[Call]
     caller: Caller
     key: str
@@ -36,73 +38,111 @@ class Turn:
     deps: Any = None
     run_id: str | None = None
     conversation_id: str | None = None
+    knowledge: Knowledge = None
+    """What the model had seen when it wrote these calls."""
     allowed: frozenset[str] | None = None
     versions: Mapping[str, int] | None = None
     refused: Mapping[int, ToolError] = field(default_factory=dict)
-    """Positions that get this failure and do not run."""
-    fresh: bool = False
-    """Its reply was stored a moment ago under the run's lease, so nobody can have executed it before."""
+    """By position, the calls that get this failure and do not run."""
+
+    group: str | None = None
+    """If a reply's calls are executed separately, as frameworks do, an id that they all share."""
+    first_position: int = 0
+    """For such a call, its position in that reply."""
+
     recall_only: bool = False
-    """Answer from the ledger alone: run nothing and emit nothing."""
+    """Answer from the ledger alone. Nothing runs, nothing is stored, and no event is emitted."""
     prepare_only: bool = False
-    """For writes: store a request for approval where one is due, but start no attempt, and emit nothing else."""
-    precedent: Precedent | None = None
-    heard: set[str] = field(default_factory=set)
-    """Successes that have answered one of its calls as its own. They hold back none of the later ones."""
+    """Store a request for approval where one is due, but start no write."""
+    can_pause: bool = True
+    """False if the turn cannot be executed again later. An approved write that cannot start is then withdrawn."""
+    reports_later: bool = False
+    """The agent stores the turn's reports itself, together with its results."""
+
+    log: TurnLog | None = None
+    """Set once the turn has arrived, if it has a write."""
     results: list[Result] = field(default_factory=list)
     """One for each call, even when the execution was cancelled."""
 
 
 @dataclass(slots=True)
-class Step:
-    """One call on its way down the pipeline."""
+class ActiveCall:
+    """One call of a turn, on its way down the pipeline."""
 
     turn: Turn
     position: int
-    call: Call
+    proposed: Call
     tool: Tool | None
-    name: str = ""
-    """The name under which the ledger recalls this call."""
-    record: Record | None = None
-    """Its own operation, as last seen."""
-    reported: Record | None = None
-    """The success that its result is the first to report, be it its own operation's or another's."""
+    """None if no tool has the name that the model sent."""
+    operation: OperationRecord | None = None
+    """The operation that answers it, as it was last read."""
     args: dict[str, Any] | None = None
+    """Its validated arguments."""
     refusal: ToolError | None = None
+    """Why it may not run, if the checks have found a reason."""
     resource: str | None = None
+    place_in_order: int = 0
+    """Its place once the turn has been sorted by `after`."""
     attempts: int = 0
+    """How often this call has run the handler."""
+    obstacle_may_pass: bool = False
+    """It failed for a reason that may be gone when its turn is executed again."""
     result: Result | None = None
+    shows: Sequence[OperationRecord] = ()
+    """The successes that its result tells of."""
+    may_go_unread: bool = False
+    """This worker stalled past its lease, so another has probably answered the user, and its result shows nothing."""
 
     @property
     def is_write(self) -> bool:
-        return self.record is not None or (self.tool is not None and isinstance(self.tool.effect, Write))
+        return self.operation is not None or (self.tool is not None and isinstance(self.tool.effect, Write))
+
+    @property
+    def max_output(self) -> int:
+        return _envelope.MAX_OUTPUT if self.tool is None else self.tool._max_output
 
     def context(self, attempt: int = 1) -> Context[Any]:
         return Context(
             caller=self.turn.caller,
             deps=self.turn.deps,
-            tool=self.tool.name if self.tool else self.call.name,
-            call_id=self.call.id,
+            tool=self.tool.name if self.tool else self.proposed.name,
+            call_id=self.proposed.id,
             run_id=self.turn.run_id,
-            operation_id=self.record.id if self.record else None,
+            operation_id=self.operation.id if self.operation else None,
             attempt=attempt,
         )
 
-    def answer(self, status: Status, output: str, code: str | None = None, operation_id: str | None = None) -> Result:
-        record = self.record
-        resource = record.resource if record else self.resource
+    def answer(
+        self, status: Status, output: str, code: str | None = None, *, shows: Sequence[OperationRecord] = ()
+    ) -> Result:
+        """This call's result. It names the first success that it shows, or else the call's own operation."""
+        self.shows = shows
+        own = self.operation
+        named = shows[0] if shows else own
+        resource = own.resource if own else self.resource
         return Result(
-            call_id=self.call.id,
-            tool=self.tool.name if self.tool else self.call.name[:128],
+            call_id=self.proposed.id,
+            tool=self.tool.name if self.tool else self.proposed.name[:128],
             status=status,
             output=output,
             code=code,
-            operation_id=operation_id or (record.id if record else None),
+            operation_id=named.id if named else None,
             _write=self.is_write,
-            _sent=self.call.arguments,
-            _about=(resource and digest(resource), record.identity if record and record.keyed else None),
+            _sent=self.proposed.arguments,
+            _about=(resource and digest(resource), own.identity if own and own.keyed else None),
+            _shows=tuple(operation.id for operation in shows),
         )
 
-    def fail(self, error: ToolError, status: Status = "failed", operation_id: str | None = None) -> Result:
-        output = _envelope.failure(error, self.tool._max_output if self.tool else _envelope.MAX_OUTPUT)
-        return self.answer(status, output, error.code, operation_id)
+    def fail(
+        self,
+        error: ToolError,
+        status: Status = "failed",
+        *,
+        shows: Sequence[OperationRecord] = (),
+        details: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """A result with this error. `details` are more fields for the envelope's `error`."""
+        return self.answer(status, _envelope.failure(error, self.max_output, details), error.code, shows=shows)
+
+    def forbid(self) -> Result:
+        return self.fail(FORBIDDEN)

@@ -34,6 +34,8 @@ class Result:
     _sent: str | Mapping[str, Any] = field(default="{}", repr=False, compare=False)
     _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)
     """Digests of its resource and of its key, where they are known."""
+    _shows: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The ids of the operations whose success it tells the model of."""
 
     def to_item(self, api: Api) -> dict[str, Any]:
         """This result as an item of the next request's history. Raises ValueError for an unknown `api`."""

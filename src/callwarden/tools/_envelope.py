@@ -8,6 +8,7 @@ gets `"truncated":true`.
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from callwarden.schema._errors import quote
@@ -52,9 +53,14 @@ def replayed(output: str) -> str:
     return without_closing_brace + _REPLAYED_ENDING
 
 
-def failure(error: ToolError, limit: int = MAX_OUTPUT) -> str:
+def failure(error: ToolError, limit: int = MAX_OUTPUT, details: Mapping[str, Any] | None = None) -> str:
     """The envelope for an error that the model may read."""
-    fields = {"code": error.code[:_MAX_CODE_LENGTH], "message": error.message, "retryable": error.retryable}
+    fields = {
+        "code": error.code[:_MAX_CODE_LENGTH],
+        "message": error.message,
+        "retryable": error.retryable,
+        **(details or {}),
+    }
     envelope = quote({"ok": False, "error": fields})
     if len(envelope) <= limit:
         return envelope

@@ -20,7 +20,7 @@ from callwarden.wire._openai import (
     usable_call_id,
 )
 from callwarden.wire._stream import StreamReader
-from callwarden.wire._translator import FieldReader, Fields
+from callwarden.wire._translator import FieldReader, Fields, field_reader
 from callwarden.wire._types import Ending, Item, Reply
 
 _MAX_CALLS_IN_A_MESSAGE = 128  # A model can make more, but the server refuses to take more back in one message.
@@ -90,6 +90,13 @@ class ChatTranslator(OpenAITranslator):
         if field("role") != "tool":
             return ()
         return [(field("tool_call_id"), field("content"))]
+
+    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+        calls = field("tool_calls")
+        if not isinstance(calls, list | tuple):
+            return ()
+        readers = map(field_reader, calls)
+        return [(call("id"), field_reader(call("function"))("arguments")) for call in readers]
 
     def result_item(self, result: Result) -> Item:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result.output}

@@ -4,7 +4,7 @@ They tell the runtime which outcomes the model had seen when it proposed a call.
 because reading it as empty would hide the developer's mistake.
 
 The whole history is read on every turn. So nothing is copied or parsed, and an SDK object is never turned into a
-dict: only the few fields that mark a result are looked at.
+dict: only the few fields that mark a call or a result are looked at.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from callwarden.tools._calls import Result
 from callwarden.wire._apis import TRANSLATORS
-from callwarden.wire._translator import FieldReader
+from callwarden.wire._translator import FieldReader, field_reader
 
 
 class PastResult(NamedTuple):
@@ -20,6 +20,8 @@ class PastResult(NamedTuple):
 
     call_id: str
     output: str
+    arguments: object = None
+    """Those of the call that it answers, as text or as a mapping. None if the history does not hold that call."""
 
 
 def read_history(history: object) -> list[PastResult]:
@@ -40,20 +42,18 @@ def read_history(history: object) -> list[PastResult]:
             "the model."
         )
     results = []
+    arguments: dict[str, object] = {}  # By call id. A model may reuse an id, and a result answers its latest use.
     for position, item in enumerate(history):
-        field = _field_reader(item)
+        field = field_reader(item)
         if not _is_item(item, field):
             raise TypeError(f"history[{position}] {_explain_wrong_member(item, field)}")
         for translator in TRANSLATORS:
+            for call_id, sent in translator.arguments_in(field):
+                arguments[str(call_id)] = sent
             for call_id, output in translator.results_in(field):
-                results.append(_past_result(call_id, output, position))
+                result = _past_result(call_id, output, position)
+                results.append(result._replace(arguments=arguments.get(result.call_id)))
     return results
-
-
-def _field_reader(value: object) -> FieldReader:
-    if isinstance(value, (dict, Mapping)):  # `dict` comes first because it is much faster to test for.
-        return value.get
-    return lambda name: getattr(value, name, None)
 
 
 def _is_item(value: object, field: FieldReader) -> bool:
@@ -100,5 +100,5 @@ def _past_result(call_id: object, output: object, position: int) -> PastResult:
 
 def _text_of_part(part: object) -> str:
     """The text of one part of an output. An image or a file has none."""
-    text = part if isinstance(part, str) else _field_reader(part)("text")
+    text = part if isinstance(part, str) else field_reader(part)("text")
     return text if isinstance(text, str) else ""

@@ -92,6 +92,11 @@ class ResponsesTranslator(OpenAITranslator):
             return ()
         return [(field("call_id"), field("output"))]
 
+    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+        if field("type") != "function_call":
+            return ()
+        return [(field("call_id"), field("arguments"))]
+
     def result_item(self, result: Result) -> Item:
         return {"type": "function_call_output", "call_id": result.call_id, "output": result.output}
 

@@ -22,6 +22,13 @@ FieldReader: TypeAlias = Callable[[str], Any]
 """Gives one field of an item by name, or None. It hides whether the item is a dict or an object of the SDK."""
 
 
+def field_reader(value: object) -> FieldReader:
+    """Reads the fields of a dict or of an SDK object alike. A missing field reads as None."""
+    if isinstance(value, (dict, Mapping)):  # `dict` comes first because it is much faster to test for.
+        return value.get
+    return lambda name: getattr(value, name, None)
+
+
 class Translator(ABC):
     """Writes the requests of one model API and reads its replies."""
 
@@ -97,6 +104,10 @@ class Translator(ABC):
     @abstractmethod
     def results_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
         """The call id and the output of each tool result in one item, unchecked. An item of another API has none."""
+
+    @abstractmethod
+    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+        """The id and the arguments of each call in one item, unchecked. An item of another API has none."""
 
     # Building a history
 

@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import json
+import secrets
 from collections.abc import AsyncIterator
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from mcp import types
 from mcp.server import Server
 
-from callwarden.integrations.mcp._retries import CONVERSATION, Place, Retries, new_call_id, with_resource
+from callwarden.integrations.mcp._retries import with_resource
+from callwarden.ledger._digests import MCP_CONVERSATION, MCP_RUN_PREFIX
 from callwarden.ledger._errors import LedgerError
 from callwarden.runtime._events import logger
 from callwarden.runtime._runtime import Runtime
 from callwarden.runtime._turn import Turn
+from callwarden.runtime.writes._history import McpClient
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._strict import Reader
 from callwarden.tools import _envelope
@@ -61,7 +64,7 @@ class Service:
     def __init__(self, runtime: Runtime, *, caller: Caller | None, deps: Any, window: float) -> None:
         self._caller, self._deps, self._window = runtime._require(caller), deps, window
         self._guarded = _guarded(runtime.tools)
-        self._runtime = runtime._replace(tools=[with_resource(tool, self._caller) for tool in runtime.tools])
+        self._runtime = runtime._replace(tools=[with_resource(tool) for tool in runtime.tools])
         self._reader = cache(lambda tool: Reader(tool._declared, typed=tool._parameters._typed))
         self._writes: set[asyncio.Task[dict[str, Any]]] = set()
         usable = [tool for tool in runtime.tools if tool._scopes <= self._caller.scopes]
@@ -86,9 +89,8 @@ class Service:
     async def _call(self, ctx: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         tool, arguments = self._runtime._registry.get(params.name), dict(params.arguments or {})
         if tool is None or not isinstance(tool.effect, Write):
-            call_id = new_call_id()
             sent = arguments if tool is None else self._for_wire(tool, arguments)
-            return _reply(_advised(await self._execute(params.name, sent, Place(call_id, call_id))))
+            return _reply(_advised(await self._execute(params.name, sent)))
         # A client that gives up must not cut a write short: finished, it is a fact that its retry can be told.
         task = asyncio.create_task(self._write(tool, arguments))
         self._writes.add(task)
@@ -100,32 +102,30 @@ class Service:
         if not isinstance(receipt, str | None):
             return _refused(_BAD_RECEIPT)
         sent = self._for_wire(tool, arguments)
-        guarded = tool.name in self._guarded
-        retries = Retries(caller=self._caller, tool=tool, guarded=guarded, receipt=receipt or None, window=self._window)
         try:
-            fingerprint = tool._fingerprint(tool._validate(sent))
-        except Exception:  # the pipeline finds the same fault, and reports it
-            fingerprint = ""
-        try:
-            place = await self._runtime._books.read(partial(retries.place, fingerprint))
-            result = await self._execute(tool.name, place.sent or sent, place, retries)
+            result = await self._execute(tool.name, sent, McpClient(acknowledged=receipt or None, window=self._window))
         except LedgerError as error:
             logger.error("%s", error)
             return _refused(_NO_LEDGER)
-        repeatable = guarded and isinstance(tool.effect, Write) and tool.effect.key is None
-        replayed = result.status == "succeeded" and "replayed" in result._envelope
-        stopped = result.operation_id is not None and result.operation_id == retries.unacknowledged
-        return _advised(result, wants_receipt=stopped or (repeatable and replayed))
+        envelope = result._envelope
+        has_key = isinstance(tool.effect, Write) and tool.effect.key is not None
+        is_repeatable_replay = "replayed" in envelope and not has_key
+        was_stopped_as_retry = "may_repeat" in envelope.get("error", {}).get("earlier", ())
+        return _advised(
+            result, wants_receipt=tool.name in self._guarded and (is_repeatable_replay or was_stopped_as_retry)
+        )
 
-    async def _execute(self, name: str, sent: Any, place: Place, retries: Retries | None = None) -> Result:
+    async def _execute(self, name: str, sent: Any, client: McpClient | None = None) -> Result:
+        """MCP has no runs, so each call of a write is a run of its own. `client` is None for a read."""
+        call_id = f"{MCP_RUN_PREFIX}{secrets.token_hex(12)}"
         turn = Turn(
-            calls=[Call(id=place.call_id, name=name, arguments=sent)],
+            calls=[Call(id=call_id, name=name, arguments=sent)],
             caller=self._caller,
-            key=place.call_id,
+            key=call_id,
             deps=self._deps,
-            run_id=place.run_id if retries else None,
-            conversation_id=CONVERSATION,
-            precedent=retries.precedent if retries else None,
+            run_id=None if client is None else call_id,
+            conversation_id=MCP_CONVERSATION,
+            knowledge=client,
         )
         return (await self._runtime._execute(turn))[0]
 

@@ -32,7 +32,7 @@ from callwarden.agent._steps import Steps
 from callwarden.integrations.temporal._activities import HEARTBEAT, Activities
 from callwarden.integrations.temporal._runs import admit, glance, take
 from callwarden.integrations.temporal._workflow import SILENCE, RunWorkflow, Standing, Ticket
-from callwarden.ledger._marks import run_mark
+from callwarden.ledger._digests import run_digest
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._events import logger
 from callwarden.tools._context import Caller
@@ -195,7 +195,7 @@ class TemporalAgent(Generic[Output]):
 
     def _handle(self, caller: Caller, run_id: str) -> WorkflowHandle[Any, Any]:
         """A run id is private to its tenant and user, so the workflow's id is made of all three."""
-        return self._client.get_workflow_handle(f"{self._task_queue}-{run_mark(caller.tenant, caller.user, run_id)}")
+        return self._client.get_workflow_handle(f"{self._task_queue}-{run_digest(caller.tenant, caller.user, run_id)}")
 
     async def _is_running(self, caller: Caller, run_id: str) -> bool:
         try:

@@ -57,7 +57,9 @@ class Activities:
             return
         except Exception as error:
             raise self._failure(error, 0) from None
-        if states <= {"awaiting_approval"}:
+        # An approved operation may be waiting for an obstacle to pass, and must not be tried again without a pause.
+        is_first_look = activity.info().attempt == 1
+        if states <= {"awaiting_approval"} or (is_first_look and states <= {"awaiting_approval", "approved"}):
             raise _again("No decision yet.", self.poll)
 
     async def _attempt(self, ticket: Ticket, only: Container[StepName]) -> Standing:

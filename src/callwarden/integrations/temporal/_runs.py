@@ -50,5 +50,5 @@ class _Copy(Journal):
     def __init__(self, stored: StoredRun) -> None:
         self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
 
-    async def append(self, *entries: dict[str, Any], status: str | None = None, last: bool = False) -> None:
+    async def append(self, *entries: dict[str, Any], **options: Any) -> None:
         pass

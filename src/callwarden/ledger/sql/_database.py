@@ -14,11 +14,14 @@ import sqlalchemy as sa
 from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _format
 from callwarden.ledger.sql._address import Address
-from callwarden.ledger.sql._operation_store import Damaged, OperationStore
+from callwarden.ledger.sql._operation_store import OperationStore
+from callwarden.ledger.sql._related import RelatedOperations
 from callwarden.ledger.sql._retention import Retention
+from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._run_store import RunStore
 from callwarden.ledger.sql._statement import Contended, driver_of
 from callwarden.ledger.sql._tables import operations
+from callwarden.ledger.sql._turn_store import TurnStore
 
 T = TypeVar("T")
 
@@ -30,6 +33,8 @@ class Transaction:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.operations = OperationStore(connection)
+        self.related = RelatedOperations(connection)
+        self.turns = TurnStore(connection)
         self.runs = RunStore(connection)
         self.retention = Retention(connection)
 

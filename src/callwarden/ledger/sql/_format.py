@@ -5,10 +5,11 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from callwarden.ledger._errors import LedgerError
+from callwarden.ledger.sql import _migrate_to_2
 from callwarden.ledger.sql._tables import format_, metadata
 
 # The step at index n takes format n + 1 to n + 2. Only ever append, and keep a fixture of each format in the tests.
-MIGRATIONS: list[Callable[[sa.Connection], None]] = []
+MIGRATIONS: list[Callable[[sa.Connection], None]] = [_migrate_to_2.migrate]
 
 
 def current() -> int:

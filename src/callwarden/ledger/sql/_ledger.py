@@ -52,6 +52,11 @@ class Ledger:
                     weakref.finalize(self, self._database.close)
         return self._database.run(work, write=write)
 
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two objects of this process that open the same database."""
+        return self if self.address.kind == "memory" else self.address
+
     def submit(self, work: Callable[[Transaction], T], *, write: bool = True) -> Future[T]:
         """Start a transaction, from any thread. `work` may be run several times."""
         give_up = time.monotonic() + QUEUE_WAIT

@@ -1,21 +1,38 @@
-"""Which rows may be deleted, and their deletion in batches short enough to keep no worker waiting."""
+"""Which rows `prune` and `erase` may delete, and their deletion in batches short enough to keep no worker waiting.
+
+A run is *unfinished* if it can still be resumed, or if one of its calls is answered by an operation that is still
+open. Such a run may be executed again, and must then find all that it would have found before the pruning: the
+operations that answer its calls, what its turns had seen, and the writes of its conversation that they had not seen.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from callwarden.ledger._marks import owner_mark, tenant_mark
+from callwarden.ledger._digests import owner_digest, tenant_digest
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
-from callwarden.ledger.sql._tables import FLYING, clock, operations, runs
+from callwarden.ledger.sql._tables import IS_IN_FLIGHT, calls, clock, operations, reports, runs, turns
 
 BATCH = 500
 _FINISHED = ("completed", "refused", "incomplete")
 
 
 class Selection(NamedTuple):
+    """Rows of one table, and other rows of it that are to be spared."""
+
     table: sa.Table
     where: Sequence[sa.ColumnElement[bool] | sa.TextClause]
+    spared: sa.Select[Any] | sa.CompoundSelect[Any] | None = None
+    """Gives their `seq`. They are subtracted here, since NOT IN takes quadratic time on a large ledger."""
+
+
+class Selections(NamedTuple):
+    """In the order of deletion: a run or a turn must never outlive the operations that it would recall."""
+
+    runs: Selection
+    operations: Selection
+    turns: Selection
 
 
 class Batch(NamedTuple):
@@ -24,70 +41,116 @@ class Batch(NamedTuple):
 
     def delete(self, tx: Any) -> int:
         """Delete those of the rows that nobody has changed or taken since they were found."""
-        c = self.table.c
-        statement = self.table.delete().where(c.seq == sa.bindparam("which"), c.updated == sa.bindparam("seen"))
-        return int(tx.connection.execute(statement, self.rows).rowcount)
+        column = self.table.c
+        unchanged = (column.seq == sa.bindparam("which"), column.updated == sa.bindparam("last_updated"))
+        if self.table is turns:
+            # A report that shows an operation goes with that operation. The others go with their turn.
+            name = sa.select(column.name).where(*unchanged).scalar_subquery()
+            of_turn = reports.delete().where(reports.c.operation.is_(None), reports.c.turn_name == name)
+            tx.connection.execute(of_turn, self.rows)
+        return int(tx.connection.execute(self.table.delete().where(*unchanged), self.rows).rowcount)
 
 
 class Retention:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def prunable(
-        self, tenant: str | None, older_than: float, *, live_keys: bool, unfinished_runs: bool
-    ) -> list[Selection]:
-        """Old runs, then old operations: a run must never outlive the operations that it would recall."""
+    def prunable(self, tenant: str | None, older_than: float, *, live_keys: bool, unfinished_runs: bool) -> Selections:
         now = clock(self._connection)
-        cutoff, op = now - older_than, operations.c
+        cutoff = now - older_than
+        kept = _KeptRuns(now, cutoff, unfinished_runs_too=not unfinished_runs)
+        operation = operations.c
 
-        other = operations.alias().c
-        is_open = sa.or_(other.state.in_(IN_FLIGHT), sa.and_(other.state.in_(UNSTARTED), other.until > now))
-
-        def needed(run: sa.FromClause) -> sa.ColumnElement[bool]:
-            reasons = [run.c.updated > cutoff, sa.and_(run.c.holder.is_not(None), run.c.until > now)]
-            reasons.append(sa.exists().where(other.run == run.c.run, is_open).correlate(run))
-            if not unfinished_runs:
-                reasons.append(sa.func.coalesce(run.c.status, "").not_in(_FINISHED))
-            return sa.or_(*reasons)
-
-        sibling = runs.alias()
-        kept_conversation = sa.exists().where(sibling.c.conversation == runs.c.conversation, needed(sibling))
-        old_runs: list[sa.ColumnElement[bool]] = [~needed(runs), ~kept_conversation]
-        settled = sa.or_(
-            op.state.in_(("succeeded", *WITHOUT_EFFECT)), sa.and_(op.state.in_(UNSTARTED), op.until <= cutoff)
-        )
-        old_operations = [settled, op.updated <= cutoff, op.untold == 0]
-        # An own loop stores no run, but executes an open operation's whole turn again.
-        old_operations.append(op.run.not_in(sa.select(other.run).where(is_open)))
-        # Stated as "its run is not kept" rather than "its run is gone", so that a dry run counts the same rows.
-        kept_run = sa.select(runs.c.run).where(sa.or_(*(~condition for condition in old_runs))).correlate(None)
-        old_operations.append(op.run.not_in(kept_run))
+        is_settled = operation.state.in_(("succeeded", *WITHOUT_EFFECT))
+        has_expired = sa.and_(operation.state.in_(UNSTARTED), operation.until <= cutoff)
+        old_operations = [sa.or_(is_settled, has_expired), operation.updated <= cutoff, operation.unreported == 0]
         if not live_keys:
-            old_operations.append(sa.or_(op.keyed == 0, op.identity.is_(None), op.state != "succeeded"))
-        if tenant is not None:
-            old_runs.append(runs.c.tenant == tenant_mark(tenant))
-            old_operations.append(op.tenant == tenant_mark(tenant))
-        return [Selection(runs, old_runs), Selection(operations, old_operations)]
+            holds_no_key = sa.or_(operation.keyed == 0, operation.identity.is_(None), operation.state != "succeeded")
+            old_operations.append(holds_no_key)
+        needed_operations = sa.union(
+            *kept.rows_of(operations),
+            sa.select(calls.c.operation).where(calls.c.run.in_(kept.runs)),
+            # An unfinished turn of another conversation may have arrived before the user was told of this success.
+            sa.select(operation.seq).where(operation.first_report.is_not(None), operation.owner.in_(kept.owners)),
+        )
+        # Without its record, a turn that is delivered again would count as having seen the writes that followed it.
+        recent = operations.alias().c
+        needed_turns = sa.union(
+            *kept.rows_of(turns),
+            sa.select(turns.c.seq).where(turns.c.run.in_(sa.select(recent.run).where(recent.updated > cutoff))),
+            sa.select(turns.c.seq).where(
+                turns.c.conversation.in_(sa.select(recent.conversation).where(recent.updated > cutoff))
+            ),
+        )
 
-    def belonging_to(self, tenant: str, user: str | None) -> list[Selection]:
-        """All runs, then all operations, of a user; of the whole tenant with `user=None`."""
-        selections = []
-        for table in (runs, operations):
-            where = [table.c.tenant == tenant_mark(tenant)]
+        def selection(table: sa.Table, where: list[sa.ColumnElement[bool]], spared: Any) -> Selection:
+            of_tenant = [] if tenant is None else [table.c.tenant == tenant_digest(tenant)]
+            return Selection(table, where + of_tenant, spared)
+
+        return Selections(
+            runs=selection(runs, [runs.c.updated <= cutoff], sa.union(*kept.rows_of(runs))),
+            operations=selection(operations, old_operations, needed_operations),
+            turns=selection(turns, [turns.c.updated <= cutoff], needed_turns),
+        )
+
+    def belonging_to(self, tenant: str, user: str | None) -> Selections:
+        """All that is stored about a user or, with `user=None`, about the whole tenant."""
+
+        def selection(table: sa.Table) -> Selection:
+            where = [table.c.tenant == tenant_digest(tenant)]
             if user is not None:
-                where.append(table.c.owner == owner_mark(tenant, user))
-            selections.append(Selection(table, where))
-        return selections
+                where.append(table.c.owner == owner_digest(tenant, user))
+            return Selection(table, where)
 
-    def in_flight(self, selection: Selection) -> int:
-        return self._connection.execute(sa.select(sa.func.count()).where(*selection.where, FLYING)).scalar_one()
+        return Selections(selection(runs), selection(operations), selection(turns))
+
+    def count_in_flight(self, selection: Selection) -> int:
+        query = sa.select(sa.func.count()).where(*selection.where, IS_IN_FLIGHT)
+        return self._connection.execute(query).scalar_one()
 
     def find(self, selection: Selection) -> list[Batch]:
         table = selection.table
+        spared = set() if selection.spared is None else set(self._connection.scalars(selection.spared))
         found = self._connection.execute(sa.select(table.c.seq, table.c.updated).where(*selection.where))
-        return [Batch(table, [{"which": seq, "seen": at} for seq, at in rows]) for rows in found.partitions(BATCH)]
+        rows = [{"which": seq, "last_updated": updated} for seq, updated in found if seq not in spared]
+        return [Batch(table, rows[start : start + BATCH]) for start in range(0, len(rows), BATCH)]
 
     def scrub(self) -> None:
         """Empty SQLite's log, which still holds the deleted text."""
         if self._connection.dialect.name == "sqlite":
             self._connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+
+
+class _KeptRuns:
+    """Queries for the runs and conversations whose rows must stay, and for their owners."""
+
+    def __init__(self, now: float, cutoff: float, *, unfinished_runs_too: bool) -> None:
+        operation, run, turn, call = (table.alias().c for table in (operations, runs, turns, calls))
+        may_still_start = sa.and_(operation.state.in_(UNSTARTED), operation.until > now)
+        is_open = sa.or_(operation.state.in_(IN_FLIGHT), may_still_start)
+        is_unfinished = sa.and_(run.holder.is_not(None), run.until > now)
+        if unfinished_runs_too:
+            is_unfinished = sa.or_(is_unfinished, sa.func.coalesce(run.status, "").not_in(_FINISHED))
+        is_needed = sa.or_(is_unfinished, run.updated > cutoff)
+
+        # An own loop stores no run. Its turns and its open operations are all that shows it to be at work.
+        with_open_call = sa.select(call.run).where(call.operation == operation.seq, is_open)
+        self.runs = sa.union(
+            sa.select(run.run).where(is_needed),
+            sa.select(turn.run).where(turn.updated > cutoff),
+            sa.select(operation.run).where(is_open),
+            with_open_call,
+        )
+        self.conversations = sa.union(
+            sa.select(run.conversation).where(is_needed),
+            sa.select(operation.conversation).where(is_open),
+            sa.select(turn.conversation).where(turn.run.in_(with_open_call)),
+        )
+        self.owners = sa.union(sa.select(run.owner).where(is_unfinished), sa.select(operation.owner).where(is_open))
+
+    def rows_of(self, table: sa.Table) -> list[sa.Select[Any]]:
+        """The `seq` of this table's rows that belong to a kept run or conversation."""
+        return [
+            sa.select(table.c.seq).where(table.c.run.in_(self.runs)),
+            sa.select(table.c.seq).where(table.c.conversation.in_(self.conversations)),
+        ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
-from callwarden.ledger._marks import conversation_mark, owner_mark, run_mark, tenant_mark
+from callwarden.ledger._digests import conversation_digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger.sql._statement import Contended, Statement
 from callwarden.ledger.sql._tables import HELD, Now, entries, runs
 
@@ -48,11 +48,11 @@ class RunStore:
 
     def read(self, tenant: str, user: str | None, run_id: str, *, earlier: bool = False) -> StoredRun | None:
         """A run as it stands, without its lease. `earlier` adds the runs before it in its conversation."""
-        row = _FIND.first(self._connection, {"mark": run_mark(tenant, user, run_id)})
+        row = _FIND.first(self._connection, {"mark": run_digest(tenant, user, run_id)})
         if row is None:
             return None
         conversation_id = json.loads(row.body)["conversation_id"]
-        before = self._earlier(conversation_mark(tenant, user, conversation_id), row.seq) if earlier else []
+        before = self._earlier(conversation_digest(tenant, user, conversation_id), row.seq) if earlier else []
         return StoredRun(row.seq, conversation_id, row.status, self._entries(row.seq), before)
 
     def take(
@@ -67,7 +67,7 @@ class RunStore:
         create: bool,
     ) -> StoredRun | None:
         """Take the lease on a run and its conversation; None while another worker has either."""
-        mark, owner = run_mark(tenant, user, run_id), owner_mark(tenant, user)
+        mark, owner = run_digest(tenant, user, run_id), owner_digest(tenant, user)
         row = _FIND.first(self._connection, {"mark": mark})
         if row is None and not create:
             raise LookupError(f"There is no run {run_id!r} for this caller.")
@@ -78,12 +78,12 @@ class RunStore:
             if row.holder is not None and row.leased:
                 return None
             conversation_id = stored
-        conversation = conversation_mark(tenant, user, conversation_id)
+        conversation = conversation_digest(tenant, user, conversation_id)
         if conversation is not None and not self._clear(conversation):
             return None
         if row is None:
             body = json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id})
-            values = {"run": mark, "tenant": tenant_mark(tenant), "owner": owner, "conversation": conversation}
+            values = {"run": mark, "tenant": tenant_digest(tenant), "owner": owner, "conversation": conversation}
             seq = _CREATE.key(self._connection, {**values, "holder": holder, "lease": lease, "body": body})
             return StoredRun(seq, conversation_id, None, [], self._earlier(conversation, seq))
         self._seize(row.seq, holder, lease)

@@ -19,7 +19,7 @@ from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _database, _format
 from callwarden.ledger.sql._address import Address
 from callwarden.ledger.sql._database import Database, Transaction
-from callwarden.ledger.sql._operation_store import Damaged
+from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._statement import Statement
 
 T = TypeVar("T")

@@ -30,14 +30,50 @@ def _postgres_now(*_: Any, **__: Any) -> str:
     return "date_part('epoch', clock_timestamp())"
 
 
-def _among(states: Iterable[str]) -> str:
+class InList(FunctionElement[bool]):
+    """`InList(column, parameter)` is true if the column is among the parameter's values, given by `as_list`.
+
+    The statement's text is then the same for any number of values, so it is compiled once.
+    """
+
+    inherit_cache = True
+
+
+@compiles(InList, "sqlite")
+def _sqlite_in_list(element: InList, compiler: Any, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"""{column} IN (SELECT value FROM json_each('["' || replace({values}, ',', '","') || '"]'))"""
+
+
+@compiles(InList, "postgresql")
+def _postgres_in_list(element: InList, compiler: Any, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} = ANY (string_to_array({values}, ','))"
+
+
+def as_list(digests: Iterable[str]) -> str:
+    """The parameter of an `InList`. Digests hold no comma or quote."""
+    return ",".join(digests)
+
+
+def constant(text: str) -> sa.ColumnElement[str]:
+    """Text of our own that is part of the statement, so that the planner can use it."""
+    return sa.literal_column(f"'{text}'", sa.Text)
+
+
+def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
+    """A text column as a mere filter. This keeps the planner on the index that the rest of the condition names."""
+    return column.concat(constant(""))
+
+
+def state_among(states: Iterable[str]) -> str:
     return f"state IN ({', '.join(map(repr, states))})"
 
 
-# A query uses a partial index only if it repeats the condition with literals, so both take it from here.
-FLYING = sa.text(_among(IN_FLIGHT))
-LIVE = sa.text(f"NOT ({_among(WITHOUT_EFFECT)})")
-UNTOLD = sa.text("untold = 1")
+# A query uses a partial index only if it repeats the index's condition with literals, so both take it from here.
+IS_IN_FLIGHT = sa.text(state_among(IN_FLIGHT))
+MAY_HAVE_EFFECT = sa.text(f"NOT ({state_among(WITHOUT_EFFECT)})")
+IS_UNREPORTED = sa.text("untold = 1")
 HELD = sa.text("holder IS NOT NULL")
 
 
@@ -53,6 +89,9 @@ metadata = sa.MetaData()
 
 format_ = sa.Table("callwarden_format", metadata, sa.Column("version", sa.Integer, nullable=False))
 
+# A worker of format 1 that is in the middle of a write when the ledger is migrated must still be able to renew its
+# lease and record its outcome. So the columns of format 1 keep their names, with `key` giving the name in our code,
+# and `body` keeps its fields.
 operations = sa.Table(
     "callwarden_operations",
     metadata,
@@ -65,37 +104,84 @@ operations = sa.Table(
     sa.Column("tenant", sa.Text, nullable=False),
     sa.Column("owner", sa.Text, nullable=False),
     sa.Column("run", sa.Text, nullable=False),
-    sa.Column("subject", sa.Text),
-    sa.Column("equal", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text),
+    sa.Column("subject", sa.Text, key="resource_or_tool"),
+    sa.Column("equal", sa.Text, key="equal_calls", nullable=False),
+    sa.Column("thread", sa.Text, key="tool_in_conversation"),
     sa.Column("identity", sa.Text),
     sa.Column("keyed", sa.SmallInteger, nullable=False),
     sa.Column("rank", sa.BigInteger),
-    sa.Column("untold", sa.SmallInteger, nullable=False),
+    sa.Column("untold", sa.SmallInteger, key="unreported", nullable=False),
     sa.Column("body", sa.Text, nullable=False),
-    sa.CheckConstraint(_among(MOVES), name="callwarden_known_state"),
-    sa.CheckConstraint(f"({_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
+    sa.Column("conversation", sa.Text),
+    sa.Column("tool", sa.Text, nullable=False, server_default=""),
+    sa.Column("created", sa.Double, nullable=False, server_default="0"),
+    sa.Column("turn", sa.Text),
+    sa.Column("declarations", sa.Text, nullable=False, server_default=""),
+    sa.Column("first_report", sa.BigInteger),
+    sa.Column("tracked", sa.SmallInteger, nullable=False, server_default="0"),
+    sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
+    sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
     sa.CheckConstraint("untold = 0 OR state = 'succeeded'", name="callwarden_untold_success"),
-    _partial("one_per_identity", "identity", where=LIVE, unique=True),
-    _partial("one_per_subject", "subject", where=FLYING, unique=True),
-    _partial("one_per_equal", "equal", where=FLYING, unique=True),
-    _partial("one_per_thread", "thread", where=FLYING, unique=True),
-    _partial("untold", "owner", where=UNTOLD),
-    sa.Index("callwarden_one_per_rank", "subject", "rank", unique=True),
+    _partial("one_per_identity", "identity", where=MAY_HAVE_EFFECT, unique=True),
+    _partial("one_per_subject", "resource_or_tool", where=IS_IN_FLIGHT, unique=True),
+    _partial("one_per_equal", "equal_calls", where=IS_IN_FLIGHT, unique=True),
+    _partial("one_per_thread", "tool_in_conversation", where=IS_IN_FLIGHT, unique=True),
+    _partial("in_flight_by_declarations", "tenant", "declarations", where=IS_IN_FLIGHT),
+    _partial("untold", "owner", where=IS_UNREPORTED),
+    _partial("by_first_report", "owner", "first_report", where=sa.text("first_report IS NOT NULL")),
+    _partial("by_conversation", "conversation", where=sa.text("conversation IS NOT NULL")),
+    sa.Index("callwarden_one_per_rank", "resource_or_tool", "rank", unique=True),
     sa.Index("callwarden_by_run", "run"),
+    sa.Index("callwarden_by_owner_tool", "owner", "tool", "seq"),
     sa.Index("callwarden_by_tenant", "tenant", "seq"),
     sa.Index("callwarden_by_tenant_state", "tenant", "state", "seq", "until"),
     sa.Index("callwarden_by_state", "state", "seq"),
 )
 
-links = sa.Table(
-    "callwarden_links",
+# Which operation answers which call. Rows that come from format 1 have no run, turn or position.
+calls = sa.Table(
+    "callwarden_calls",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("reply", sa.Text, primary_key=True),  # a digest of the reply's id; empty if the call came without one
+    sa.Column("reply", sa.Text, primary_key=True),  # A digest of the reply's id, or empty if the call came without one.
     sa.Column("operation", sa.ForeignKey(operations.c.seq, ondelete="CASCADE"), nullable=False),
+    sa.Column("run", sa.Text),
+    sa.Column("turn", sa.Text),
+    sa.Column("position", sa.Integer),
     sa.Index("callwarden_links_by_operation", "operation"),
     sqlite_with_rowid=False,
+)
+
+# What each turn that called a write had seen. `body` is a `Seen`, which holds nothing but ids and numbers.
+turns = sa.Table(
+    "callwarden_turns",
+    metadata,
+    _serial(),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("reply", sa.Text, nullable=False),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("conversation", sa.Text),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("callwarden_one_per_turn", "name", "reply", unique=True),
+)
+
+# What the results of finished turns showed. Turns store a `seq` to mean "all reports so far", so none may be reused.
+reports = sa.Table(
+    "callwarden_reports",
+    metadata,
+    _serial(),
+    sa.Column("operation", sa.ForeignKey(operations.c.seq, ondelete="CASCADE")),
+    sa.Column("result", sa.Text, nullable=False),
+    sa.Column("turn_name", sa.Text, nullable=False),
+    sa.Column("turn_reply", sa.Text, nullable=False),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("scope", sa.Text, nullable=False),  # The conversation or, if there is none, the run.
+    sa.Index("callwarden_one_per_report", "operation", "turn_name", "result", unique=True),
+    sa.Index("callwarden_reports_by_scope", "scope", "seq"),
+    sqlite_autoincrement=True,
 )
 
 runs = sa.Table(

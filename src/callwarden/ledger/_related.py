@@ -1,0 +1,61 @@
+"""What the ledger knows about the operations that may bear on one call. `runtime/writes/` decides from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from callwarden.ledger._digests import OperationDigests
+from callwarden.ledger._record import OperationRecord
+
+
+class Search(NamedTuple):
+    """What to look for. The three names are those of rows in the table of calls."""
+
+    digests: OperationDigests
+    identities: Sequence[str]
+    """The call's identity first, and then the other forms under which its key may be stored."""
+    declarations: str
+    reply: str
+    call_name: str
+    name_in_run: str
+    name_if_held_in_format_1: str
+    is_setter_without_resource: bool
+    is_from_mcp: bool
+
+
+class Candidate(NamedTuple):
+    """An operation that may be related to the call, and what the call's turn has to do with it."""
+
+    operation: OperationRecord
+    reported_here: int | None = None
+    """The number of the first report of its success to the call's run or conversation."""
+    answers_position: int | None = None
+    """The position of the first call of this turn that it answers."""
+
+
+class LastSuccess(NamedTuple):
+    seq: int
+    rank: int
+
+
+@dataclass(kw_only=True)
+class Related:
+    """One consistent reading of the ledger, for one call. Every operation in it is of the call's tenant."""
+
+    now: float
+    recalled: OperationRecord | None = None
+    """The operation that answered this very call when its turn was executed before."""
+    remembered_by_run: OperationRecord | None = None
+    """Another run's operation that has answered an equal call in this run."""
+    with_same_key: list[OperationRecord] = field(default_factory=list)
+    """Those with the call's identity, or with the values of its key in another order, that may have an effect."""
+    candidates: list[Candidate] = field(default_factory=list)
+    """Oldest first. Successes that the turn has certainly seen may be left out, since they cannot stop the call."""
+    last_rank: int = 0
+    """The highest rank on the call's resource or, for a tool with neither key nor resource, of the tool in this run."""
+    last_success: LastSuccess | None = None
+    """The latest success among those same writes."""
+    last_success_of_tool: int = 0
+    """For a setter with no resource: the `seq` of this user's latest success of that tool, in any run."""
+    last_success_of_user: OperationRecord | None = None
+    """For an MCP client: this user's latest success on the resource, setters and released operations aside."""

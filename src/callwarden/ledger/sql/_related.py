@@ -1,0 +1,226 @@
+"""The query behind the decision about a write: all the operations that may bear on one call, from one snapshot.
+
+It is a union with one branch for each way in which an operation can matter, and each branch uses an index. For an
+ordinary write every branch is empty. The query only narrows the search. Which of the operations are really related,
+and what follows from that, is decided in `runtime/writes/_decision.py`.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import bindparam as param
+
+from callwarden.ledger._digests import OperationDigests
+from callwarden.ledger._record import OperationRecord, as_of
+from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
+from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
+from callwarden.ledger._turns import Seen
+from callwarden.ledger.sql._operation_store import OperationStore
+from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
+from callwarden.ledger.sql._statement import Statement, lock
+from callwarden.ledger.sql._tables import (
+    IS_IN_FLIGHT,
+    IS_UNREPORTED,
+    MAY_HAVE_EFFECT,
+    InList,
+    Now,
+    as_list,
+    calls,
+    constant,
+    operations,
+    reports,
+    unindexed,
+)
+from callwarden.ledger.sql._turn_store import may_be_same_reply
+
+_column = operations.c
+_ONE = sa.literal_column("1", sa.Integer)
+_GROUPS = ("resource_or_tool", "equal_calls", "tool_in_conversation")
+_HAS_SUCCEEDED = unindexed(_column.state) == constant("succeeded")
+
+
+def _text(name: str) -> sa.BindParameter[str]:
+    return param(name, type_=sa.Text)
+
+
+def _number(name: str) -> sa.BindParameter[int]:
+    return param(name, type_=sa.BigInteger)
+
+
+def _branch(role: str, *conditions: Any) -> sa.Select[Any]:
+    return sa.select(*OPERATION_COLUMNS, constant(role).label("role")).where(*conditions)
+
+
+def _linked(role: str, name: str) -> sa.Select[Any]:
+    return _branch(role, calls.c.name == _text(name), may_be_same_reply(calls.c.reply)).join_from(calls, operations)
+
+
+def _branches() -> list[sa.Select[Any]]:
+    # The digests of an operation that was proposed under other declarations prove nothing, so it is always included.
+    may_be_related = sa.or_(
+        *(unindexed(_column[group]) == _text(group) for group in _GROUPS),
+        unindexed(_column.declarations) != _text("declarations"),
+    )
+    # The successes of the call's own turn are left out, since a turn of a hundred writes would read them all each time.
+    is_other_success = sa.and_(_HAS_SUCCEEDED, _column.turn.is_distinct_from(_text("turn")))
+    is_request = unindexed(_column.state).in_([constant(state) for state in (*UNSTARTED, "denied")])
+    in_scope_filter = (may_be_related, sa.or_(is_other_success, is_request))
+    of_tenant = _column.tenant == _text("tenant")
+    of_user = _column.owner == _text("owner")
+    is_new_report = sa.and_(reports.c.scope == _text("scope"), reports.c.seq > _number("reports_through"))
+    is_from_elsewhere = sa.func.coalesce(_column.conversation, _column.run) != _text("scope")
+    return [
+        _linked("recalled", "call_name"),
+        _linked("remembered_by_run", "name_in_run"),
+        _linked("held_in_format_1", "name_if_held_in_format_1"),
+        _branch("with_same_key", InList(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
+        # Running or unknown, for any user.
+        *(_branch("candidate", _column[group] == _text(group), IS_IN_FLIGHT) for group in _GROUPS),
+        _branch("candidate", of_tenant, _column.declarations < _text("declarations"), IS_IN_FLIGHT),
+        _branch("candidate", of_tenant, _column.declarations > _text("declarations"), IS_IN_FLIGHT),
+        # Proposed in this run or conversation, or reported to it.
+        _branch("candidate", _column.run == _text("run"), *in_scope_filter),
+        _branch("candidate", _column.conversation == _text("conversation"), *in_scope_filter),
+        _branch("candidate", is_new_report, is_from_elsewhere, may_be_related).join_from(reports, operations),
+        # This user's successes after a doubt, which nobody had been told of when the turn arrived.
+        _branch("candidate", of_user, IS_UNREPORTED, may_be_related),
+        _branch("candidate", of_user, _column.first_report > _number("last_report"), may_be_related),
+    ]
+
+
+def _latest_writes() -> sa.Subquery:
+    """One row, which says how far the writes on the call's resource have got."""
+    ranked = (_column.resource_or_tool == _text("resource_or_tool"), _column.rank.is_not(None))
+
+    def of_last(column: sa.ColumnElement[Any], *conditions: Any) -> sa.ScalarSelect[Any]:
+        query = sa.select(column).where(*ranked, *conditions)
+        return query.order_by(_column.rank.desc()).limit(_ONE).scalar_subquery()
+
+    of_setter = sa.select(_column.seq).where(_column.owner == _text("owner"), _column.tool == _text("setter"))
+    last_of_setter = of_setter.where(_HAS_SUCCEEDED).order_by(_column.seq.desc()).limit(_ONE)
+    return sa.select(
+        Now().label("now"),
+        of_last(_column.rank).label("last_rank"),
+        of_last(_column.rank, _HAS_SUCCEEDED).label("last_success_rank"),
+        of_last(_column.seq, _HAS_SUCCEEDED).label("last_success_seq"),
+        last_of_setter.scalar_subquery().label("last_success_of_tool"),
+    ).subquery()
+
+
+def _query() -> sa.Select[Any]:
+    found = sa.union_all(*_branches()).subquery()
+    is_to_this_scope = sa.or_(unindexed(reports.c.scope) == _text("scope"), reports.c.run == _text("run"))
+    reported_here = sa.select(sa.func.min(reports.c.seq + _ONE) - _ONE)  # The sum keeps the planner off the key.
+    reported_here = reported_here.where(reports.c.operation == found.c.seq, is_to_this_scope)
+    answers = sa.select(sa.func.min(calls.c.position))
+    answers = answers.where(calls.c.operation == found.c.seq, calls.c.turn == _text("turn"))
+    latest = _latest_writes()
+    return sa.select(
+        found,
+        reported_here.scalar_subquery().label("reported_here"),
+        answers.scalar_subquery().label("answers_position"),
+        latest,
+    ).select_from(latest.outerjoin(found, sa.true()))
+
+
+_RELATED = Statement(_query())
+
+# An MCP client's conversation never ends, so it is searched in two other ways.
+_REQUESTS_OF_MCP_CLIENT = sa.select(*OPERATION_COLUMNS).where(
+    _column.tenant == _text("tenant"),
+    _column.state.in_((*UNSTARTED, "denied")),
+    unindexed(_column.equal_calls) == _text("equal_calls"),
+)
+_LAST_SUCCESS_OF_MCP_CLIENT = (
+    sa.select(*OPERATION_COLUMNS)
+    .where(_column.resource_or_tool == _text("resource_or_tool"), _column.rank.is_not(None))
+    .where(unindexed(_column.owner) == _text("owner"), _HAS_SUCCEEDED, _column.identity.is_not(None))
+    .order_by(_column.rank.desc())
+    .limit(1)
+)
+
+
+class RelatedOperations:
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+
+    def lock(self, search: Search) -> None:
+        """Keep all calls that could be related to this one from being decided until this transaction ends."""
+        groups = [getattr(search.digests, group) for group in _GROUPS]
+        lock(self._connection, [name for name in (*groups, *search.identities[:1]) if name is not None])
+
+    def read(self, search: Search, seen: Seen) -> Related:
+        digests = search.digests
+        values = {
+            **digests._asdict(),
+            **search._asdict(),
+            "identities": as_list(search.identities),
+            "scope": digests.conversation or digests.run,
+            "setter": digests.tool if search.is_setter_without_resource else None,
+            "turn": seen.turn,
+            "last_report": seen.last_report,
+            "reports_through": seen.reports_through,
+        }
+        del values["digests"], values["is_setter_without_resource"], values["is_from_mcp"]
+        rows = _RELATED.rows(self._connection, values)
+        latest = rows[0]
+        related = Related(
+            now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
+        )
+        if latest.last_success_seq is not None:
+            related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
+        records: dict[str, OperationRecord] = {}
+        if latest.id is not None:
+            self._sort_into(related, rows, seen, records)
+        if search.is_from_mcp:
+            self._add_for_mcp(related, digests, records)
+        return related
+
+    def _sort_into(self, related: Related, rows: list[Any], seen: Seen, records: dict[str, OperationRecord]) -> None:
+        candidates: dict[str, Candidate] = {}
+        for row in sorted(rows, key=lambda row: row.seq):  # If a name has several rows, the latest counts.
+            if row.role == "candidate" and _is_certainly_seen(row, seen):
+                continue
+            record = self._current(row, related.now, records)
+            if row.role == "recalled":
+                related.recalled = record
+            elif row.role == "remembered_by_run":
+                related.remembered_by_run = record
+            elif row.role == "held_in_format_1":
+                # Format 1 kept such a call refused for good. For this call alone, the success still counts as news.
+                candidates[row.id] = Candidate(record.replace(unreported=record.state == "succeeded"))
+            elif row.role == "candidate":
+                candidates.setdefault(row.id, Candidate(record, row.reported_here, row.answers_position))
+            elif record.state not in WITHOUT_EFFECT:
+                related.with_same_key.append(record)
+        related.candidates = list(candidates.values())
+
+    def _add_for_mcp(self, related: Related, digests: OperationDigests, records: dict[str, OperationRecord]) -> None:
+        known = {candidate.operation.id for candidate in related.candidates}
+        requests = self._connection.execute(_REQUESTS_OF_MCP_CLIENT, digests._asdict()).all()
+        last_success = self._connection.execute(_LAST_SUCCESS_OF_MCP_CLIENT, digests._asdict()).all()
+        for row in (*requests, *last_success):
+            if row.id not in known:
+                related.candidates.append(Candidate(self._current(row, related.now, records)))
+        related.candidates.sort(key=lambda candidate: candidate.operation.seq or 0)
+        if last_success:
+            related.last_success_of_user = self._current(last_success[0], related.now, records)
+
+    def _current(self, row: Any, now: float, records: dict[str, OperationRecord]) -> OperationRecord:
+        """The row's operation as it reads now. `records` keeps those that were decoded already."""
+        if row.id not in records:
+            stored = decode(row)
+            record = as_of(stored, now)
+            if record is not stored:
+                # A lapse is stored before anything is built on it. That frees a key, and fences out a slow renewal.
+                record = OperationStore(self._connection).save(record, now)
+            records[row.id] = record
+        return records[row.id]
+
+
+def _is_certainly_seen(row: Any, seen: Seen) -> bool:
+    """A long conversation has many such successes. They cannot stop a call, so they are not worth decoding."""
+    if row.state != "succeeded":
+        return False
+    was_reported = row.reported_here is not None and row.reported_here <= seen.reports_through
+    return was_reported or row.id in seen.operations

@@ -1,0 +1,54 @@
+"""An operation as a row of its table, and back."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from callwarden.ledger._record import AttemptRecord, DecisionRecord, OperationRecord
+from callwarden.ledger.sql._tables import operations
+
+
+class Damaged(Exception):
+    """The database holds what no release has written."""
+
+
+compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+# These fields of a record have a column of their own. All the others are in `body`, as JSON.
+_FIELDS_IN_COLUMNS = (
+    *("seq", "id", "revision", "state", "until", "updated", "identity", "keyed", "rank"),
+    *("unreported", "first_report", "tracked", "turn", "declarations"),
+)
+_FLAGS = ("keyed", "unreported", "tracked")
+
+OPERATION_COLUMNS = tuple(operations.c[name].label(name) for name in (*_FIELDS_IN_COLUMNS, "body"))
+"""What a query must select first for `decode` to read its rows."""
+
+
+def decode(row: Sequence[Any]) -> OperationRecord:
+    try:
+        fields = json.loads(row[len(_FIELDS_IN_COLUMNS)])
+        fields.update(zip(_FIELDS_IN_COLUMNS, row, strict=False))
+        for name in _FLAGS:
+            fields[name] = bool(fields[name])
+        fields["scopes"] = tuple(fields["scopes"])
+        fields["call_ids"] = tuple(fields["call_ids"])
+        fields["attempts"] = tuple(AttemptRecord(**attempt) for attempt in fields["attempts"])
+        fields["decisions"] = tuple(DecisionRecord(**decision) for decision in fields.pop("rulings"))
+        return OperationRecord(**fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Damaged from None
+
+
+def encode(record: OperationRecord) -> dict[str, Any]:
+    """The values of the columns that a record sets, by name."""
+    body = dict(vars(record))
+    row = {name: body.pop(name) for name in _FIELDS_IN_COLUMNS}
+    for name in _FLAGS:
+        row[name] = int(row[name])
+    body["attempts"] = [attempt._asdict() for attempt in record.attempts]
+    body["rulings"] = [decision._asdict() for decision in body.pop("decisions")]
+    row["body"] = compact_json(body)
+    # The database assigns both of these numbers.
+    del row["seq"], row["first_report"]
+    return row

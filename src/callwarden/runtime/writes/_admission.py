@@ -1,0 +1,322 @@
+"""Answering one write call: claim until the verdict is final, and do what each verdict asks for in between.
+
+Nothing is decided here. A verdict may ask for a wait, a question to the service or a question to the tool. Those take
+time or run the application's code, so they happen outside the transaction, and the call is then claimed again.
+"""
+
+import asyncio
+import json
+import secrets
+from typing import Any, assert_never
+
+from callwarden.ledger._digests import digests_of, equal_calls_in_run, held_call_of_format_1
+from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._record import OperationRecord
+from callwarden.ledger._related import Search
+from callwarden.ledger._states import UNSTARTED
+from callwarden.runtime._events import logger
+from callwarden.runtime._gate import Gate
+from callwarden.runtime._services import CROWDED, Services
+from callwarden.runtime._turn import ActiveCall
+from callwarden.runtime.writes import _results
+from callwarden.runtime.writes._claim import Claim, records_turn
+from callwarden.runtime.writes._decision import ApprovalAnswer, WriteCall
+from callwarden.runtime.writes._execution import Execution
+from callwarden.runtime.writes._history import McpClient
+from callwarden.runtime.writes._identity import identities
+from callwarden.runtime.writes._reconcile import reconcile
+from callwarden.runtime.writes._stored_call import arguments_for_callback, as_declared_today
+from callwarden.runtime.writes._turn_log import TurnLog
+from callwarden.runtime.writes._verdicts import (
+    AlreadyDone,
+    AnswerWith,
+    AskIfApprovalIsNeeded,
+    Held,
+    KeyTaken,
+    NotAskedToStart,
+    Overwritten,
+    Reconcile,
+    RequestApproval,
+    Reread,
+    Start,
+    Verdict,
+    Wait,
+    Withdraw,
+)
+from callwarden.tools._calls import Result
+from callwarden.tools._effects import Write
+from callwarden.tools._errors import refusal
+
+_MOST_REREAD = 10_000  # Operations from before a deploy whose readings are kept.
+
+
+class Admission:
+    """One call of a write tool, from its authorization to its result."""
+
+    def __init__(self, services: Services, call: ActiveCall, log: TurnLog) -> None:
+        assert services.ledger is not None and call.tool is not None and isinstance(call.tool.effect, Write)
+        self._services, self._ledger, self._call, self._log = services, services.ledger, call, log
+        self._tool, self._effect = call.tool, call.tool.effect
+        self._execution = Execution(services, call, log)
+        self._clock = asyncio.get_running_loop().time
+        self._place_in_queue: Gate | None = None
+
+    async def answer(self) -> Result:
+        call = self._call
+        try:
+            if call.operation is None or call.operation.state in UNSTARTED:
+                refused = await self._admit()
+                if refused is not None:
+                    return refused
+            elif not await may_see(self._services, call, call.operation):
+                return _results.from_own_operation(call, call.operation, visible=False)
+            return _results.from_own_operation(call, await self._execution.follow())
+        except LedgerError as error:
+            logger.error("%s", error)
+            return self._without_ledger(error)
+        finally:
+            try:
+                await self._execution.release()
+            finally:
+                if self._place_in_queue is not None:
+                    self._place_in_queue.leave()
+
+    def _without_ledger(self, error: LedgerError) -> Result:
+        call, operation = self._call, self._call.operation
+        if operation is None or operation.state in UNSTARTED:
+            call.obstacle_may_pass = True
+            busy = refusal("BUSY", _results.NO_LEDGER.message)
+            return call.fail(busy if isinstance(error, BusyError) else _results.NO_LEDGER)
+        if operation.state == "running":
+            return call.fail(_results.UNKNOWN, "unknown")
+        return _results.from_own_operation(call, operation)
+
+    async def _admit(self) -> Result | None:
+        """None once the call has an operation to follow. Otherwise, the result that says why it has none."""
+        call = self._call
+        forbidden = await self._authorize()
+        if forbidden is not None:
+            return forbidden
+        claim = await self._prepare_claim()
+        write = claim.call
+        while True:
+            verdict = await self._commit(claim)
+            match verdict:
+                case Start() | RequestApproval() | AnswerWith():
+                    return None
+
+                case AlreadyDone(operations, was_overwritten):
+                    others = await self._describe_all(operations)
+                    return _results.already_done(call, others, equal_was_overwritten=was_overwritten)
+                case Held(other):
+                    call.obstacle_may_pass = True
+                    return _results.held(call, await self._describe(other))
+                case KeyTaken(other):
+                    return _results.key_taken(call, await self._describe(other))
+                case Overwritten(other):
+                    return _results.overwritten(call, await self._describe(other))
+                case NotAskedToStart():
+                    return call.fail(_results.CANCELLED)
+                case None:
+                    call.obstacle_may_pass = True
+                    return call.fail(CROWDED)
+
+                case Reread(operations):
+                    await self._reread(write, operations)
+                    continue
+                case AskIfApprovalIsNeeded(last_rank):
+                    # Being asked again means that other writes keep getting in first.
+                    if write.approval is not None and self._is_out_of_time():
+                        return call.fail(_results.RESOURCE_BUSY)
+                    write.approval = await self._ask_about_approval(last_rank)
+                    continue
+                case Wait(other):
+                    if self._is_out_of_time():
+                        call.obstacle_may_pass = True
+                        return call.fail(_results.RESOURCE_BUSY)
+                    await self._wait_behind(other, claim.search)
+                case Reconcile(other, may_resend):
+                    write.reconciled |= {other.id}
+                    await self._settle(other, may_resend=may_resend)
+                case Withdraw():
+                    raise AssertionError("The claim carries out a withdrawal itself.")
+                case _:
+                    assert_never(verdict)
+
+            # Time has passed, and another write has ended, so the call is decided again from the top.
+            write.approval = self._approval_without_asking()
+            forbidden = await self._authorize()
+            if forbidden is not None:
+                return forbidden
+
+    async def _authorize(self) -> Result | None:
+        call = self._call
+        assert call.args is not None
+        authorization = await self._services.authorization(self._tool, call.context(), call.args)
+        if authorization == "granted":
+            return None
+        call.obstacle_may_pass = authorization == "failed"
+        return call.forbid()
+
+    async def _prepare_claim(self) -> Claim:
+        call, turn, tool = self._call, self._call.turn, self._tool
+        assert call.args is not None
+        draft, all_identities = await self._draft(call.args)
+        digests = digests_of(draft)
+        mcp_client = turn.knowledge if isinstance(turn.knowledge, McpClient) else None
+        search = Search(
+            digests=digests,
+            identities=all_identities,
+            declarations=draft.declarations,
+            reply=turn.reply,
+            call_name=self._log.call_names[call.position],
+            name_in_run=equal_calls_in_run(digests),
+            name_if_held_in_format_1=held_call_of_format_1(digests, turn.key),
+            is_setter_without_resource=draft.identity is None and draft.resource is None,
+            is_from_mcp=mcp_client is not None,
+        )
+        write = WriteCall(
+            draft=draft,
+            position=turn.first_position + call.place_in_order,
+            may_start=not turn.prepare_only,
+            mcp_client=mcp_client,
+            approval=self._approval_without_asking(),
+            reread=self._services.reread.get(digests.owner, {}),
+        )
+        if len(turn.calls) > 1:
+            await asyncio.sleep(0)  # The turn's other writes catch up, so that their intents can share a commit.
+        return Claim(call=write, search=search, log=self._log, lease=self._ledger.lease, timeout=tool.timeout)
+
+    async def _draft(self, args: dict[str, Any]) -> tuple[OperationRecord, list[str]]:
+        """The operation that the call would become, and the digests under which an earlier one may be stored."""
+        call, turn, tool, caller = self._call, self._call.turn, self._tool, self._call.turn.caller
+        assert turn.run_id is not None
+        fingerprint, own = tool._fingerprint(args), call.operation
+        if own is None:
+            key = await self._services.key_of(tool, call.context(), args)
+            all_identities = identities(tool, caller, turn.run_id, key, fingerprint)
+        else:
+            # A request keeps the key that it was made under, even if a callback would give another by now.
+            all_identities = [] if own.identity is None else [own.identity]
+        sent = call.proposed.arguments
+        draft = OperationRecord(
+            id=f"op_{secrets.token_hex(16)}",
+            tenant=caller.tenant,
+            user=caller.user,
+            scopes=tuple(sorted(caller.scopes)),
+            run_id=turn.run_id,
+            conversation_id=turn.conversation_id if own is None else turn.conversation_id or own.conversation_id,
+            tool=tool.name,
+            version=tool.version,
+            arguments=tool._plain(args),
+            sent=sent if isinstance(sent, str) else json.dumps(dict(sent), default=str),
+            fingerprint=fingerprint,
+            resource=call.resource,
+            keyed=self._effect.key is not None if own is None else own.keyed,
+            identity=all_identities[0] if all_identities else None,
+            idempotent_for=self._effect.idempotent_for,
+            approval_ttl=self._services.approval_ttl,
+            call_ids=(call.proposed.id,),
+            turn=self._log.seen.turn,
+            declarations=self._services.declarations,
+        )
+        return draft, all_identities
+
+    async def _commit(self, claim: Claim) -> Verdict | None:
+        self._log.claims_under_way += 1
+        try:
+            verdict = await self._execution.commit_claim(claim)
+        finally:
+            self._log.claims_under_way -= 1
+        if verdict is not None and records_turn(verdict):
+            self._log.mark_recorded()
+        return verdict
+
+    def _is_out_of_time(self) -> bool:
+        return self._clock() >= self._execution.waits_until
+
+    # What verdicts ask for.
+
+    def _approval_without_asking(self) -> ApprovalAnswer | None:
+        """The callbacks of a tool with `approval` are asked only if the call turns out to be a new operation."""
+        return None if self._tool._approval else ApprovalAnswer(needed=False)
+
+    async def _ask_about_approval(self, last_rank: int) -> ApprovalAnswer:
+        tool, ctx, args = self._tool, self._call.context(), self._call.args
+        assert args is not None
+        if callable(tool._approval):
+            answer = await self._services.ask("approval", tool._approval, tool, ctx, args)
+            # A condition that raises, or that forgets to return, gives None, and that asks for approval.
+            if answer.value is not None and not answer.value:
+                return ApprovalAnswer(needed=False, at_rank=last_rank)
+        preview = None
+        if tool._preview is not None:
+            preview = (await self._services.ask("preview", tool._preview, tool, ctx, args)).value
+        if preview is None:
+            preview = f"{tool.name} {json.dumps(tool._plain(args), ensure_ascii=False)}"
+        if not isinstance(preview, str):
+            preview = json.dumps(preview, ensure_ascii=False, default=str)
+        return ApprovalAnswer(needed=True, preview=preview)
+
+    async def _reread(self, write: WriteCall, operations: tuple[OperationRecord, ...]) -> None:
+        """An old doubt is met by every write until it is settled, so each reading is kept for the user's next call."""
+        readings = dict(write.reread)
+        for operation in operations:
+            readings[operation.id] = await as_declared_today(self._services, operation, self._call.turn.deps)
+        write.reread = readings
+        kept = self._services.reread
+        if sum(map(len, kept.values())) > _MOST_REREAD:
+            kept.clear()
+        # A callback that failed this time may answer the next.
+        known = {id: reading for id, reading in readings.items() if reading.resource_is_known}
+        kept[digests_of(write.draft).owner] = known
+
+    async def _wait_behind(self, running: OperationRecord, search: Search) -> None:
+        """Calls that wait for one resource line up in this process, so that only the first of them polls the ledger."""
+        waits_until = self._execution.waits_until
+        if self._place_in_queue is not None:
+            await self._execution.watch(running, waits_until)
+            return
+        has_resource = self._call.resource is not None
+        name = search.digests.resource_or_tool if has_resource else search.digests.equal_calls
+        queue = self._services.queues.setdefault(name or "", Gate(1))
+        if await queue.enter(waits_until - self._clock()):
+            self._place_in_queue = queue
+
+    async def _settle(self, unknown: OperationRecord, *, may_resend: bool) -> None:
+        """Try to settle another call's unknown operation."""
+        call = self._call
+        if not (may_resend and self._effect.idempotent_for is not None):
+            same_user = (unknown.tenant, unknown.user) == (call.turn.caller.tenant, call.turn.caller.user)
+            await reconcile(self._services, unknown, call.turn.deps, believe_none=same_user)
+            return
+        # This call sends the operation again under its own id, but is not answered by it until that is decided.
+        proxy = ActiveCall(call.turn, call.position, call.proposed, call.tool, operation=unknown)
+        execution = Execution(self._services, proxy, log=None)
+        try:
+            await execution.follow()
+        finally:
+            await execution.release()
+
+    # Telling the model of other operations.
+
+    async def _describe(self, other: OperationRecord) -> _results.Other:
+        caller = self._call.turn.caller
+        is_callers = (other.tenant, other.user) == (caller.tenant, caller.user)
+        visible = is_callers and await may_see(self._services, self._call, other)
+        return _results.Other(other, is_callers, visible)
+
+    async def _describe_all(self, operations: tuple[OperationRecord, ...]) -> list[_results.Other]:
+        described = [await self._describe(other) for other in operations[: _results.MOST_DESCRIBED]]
+        counted = [_results.Other(other, True, False) for other in operations[_results.MOST_DESCRIBED :]]
+        return described + counted
+
+
+async def may_see(services: Services, call: ActiveCall, operation: OperationRecord) -> bool:
+    """Whether the caller would be allowed to make that operation now, and so may read its data."""
+    tool = services.registry.get(operation.tool)
+    if tool is None:
+        return False
+    as_that_call = ActiveCall(call.turn, call.position, call.proposed, tool, operation=operation)
+    ctx = as_that_call.context(max(len(operation.attempts), 1))
+    return await services.permits(tool, ctx, arguments_for_callback(tool, operation))

@@ -1,0 +1,96 @@
+"""The one transaction in which a call is decided: lock, read the related operations, decide, and store the verdict.
+
+All calls that could be related share a lock, so they are decided one after another, and each sees what the one before
+it stored. The lock ends with the transaction, before any handler runs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from callwarden.ledger import _record
+from callwarden.ledger._record import OperationRecord
+from callwarden.ledger._related import Related, Search
+from callwarden.runtime.writes._decision import WriteCall, decide
+from callwarden.runtime.writes._results import WITHDRAWN
+from callwarden.runtime.writes._turn_log import TurnLog
+from callwarden.runtime.writes._verdicts import (
+    AnswerWith,
+    AskIfApprovalIsNeeded,
+    RequestApproval,
+    Reread,
+    Start,
+    Verdict,
+    Withdraw,
+)
+from callwarden.tools import _envelope
+
+if TYPE_CHECKING:
+    from callwarden.ledger.sql._database import Transaction
+
+
+@dataclass(kw_only=True)
+class Claim:
+    """Call it with a transaction. The verdict that it gives holds the operation as it was stored."""
+
+    call: WriteCall
+    search: Search
+    log: TurnLog
+    lease: float
+    timeout: float
+
+    def __call__(self, tx: Transaction) -> Verdict:
+        tx.related.lock(self.search)
+        while True:
+            related = tx.related.read(self.search, self.log.seen)
+            verdict = decide(self.call, self.log.seen, related)
+            if not isinstance(verdict, Withdraw):
+                break
+            output = _envelope.failure(WITHDRAWN[verdict.reason])
+            tx.operations.save(_record.withdraw(verdict.operation, related.now, output=output), related.now)
+
+        if records_turn(verdict):
+            self.log.record_in(tx)
+        match verdict:
+            case Start(operation):
+                started = _record.start(operation, related.now, lease=self.lease, timeout=self.timeout)
+                return Start(self._store(tx, related, started.replace(rank=related.last_rank + 1), changed=True))
+            case RequestApproval(operation, preview):
+                request = _record.request_approval(operation, related.now, preview)
+                return RequestApproval(self._store(tx, related, request, changed=True), preview)
+            case AnswerWith(operation, for_whole_run):
+                if for_whole_run:
+                    self._link(tx, self.search.name_in_run, "", operation, instead_of=related.remembered_by_run)
+                return AnswerWith(self._store(tx, related, operation, changed=False), for_whole_run)
+        return verdict
+
+    def _store(
+        self, tx: Transaction, related: Related, operation: OperationRecord, *, changed: bool
+    ) -> OperationRecord:
+        """Store the operation as the one that answers this call, now and whenever its turn is executed again."""
+        draft = self.call.draft
+        [call_id] = draft.call_ids
+        if operation.id == draft.id:
+            operation = tx.operations.add(operation, related.now, self.search.digests)
+        elif call_id not in operation.call_ids:
+            operation = tx.operations.save(operation.replace(call_ids=(*operation.call_ids, call_id)), related.now)
+        elif changed:
+            operation = tx.operations.save(operation, related.now)
+        self._link(tx, self.search.call_name, self.search.reply, operation, instead_of=related.recalled)
+        return operation
+
+    def _link(
+        self, tx: Transaction, name: str, reply: str, operation: OperationRecord, *, instead_of: OperationRecord | None
+    ) -> None:
+        if instead_of is not None and instead_of.id == operation.id:
+            return
+        if instead_of is not None:
+            tx.turns.unlink(name, reply=reply)
+        run, turn = self.search.digests.run, self.log.seen.turn
+        tx.turns.link(name, operation.id, reply=reply, run=run, turn=turn, position=self.call.position)
+
+
+def records_turn(verdict: Verdict) -> bool:
+    """Whether the turn's record is stored with this verdict. These two are followed at once by another claim."""
+    return not isinstance(verdict, AskIfApprovalIsNeeded | Reread)
