@@ -256,4 +256,5 @@ def _model_error(client: openai.AsyncOpenAI, failure: Failure, attempts: int) ->
     message = f"The model at {address} failed{in_brackets}: {reason[:_MAX_QUOTE_LENGTH]}"
     error = ModelError(message, code=failure.code, status=failure.status, request_id=failure.request_id)
     error._transient = failure.transient
+    error._retry_after = failure.retry_after
     return error

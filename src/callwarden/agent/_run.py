@@ -54,6 +54,7 @@ class ModelError(Exception):
 
     run: Run[Any]
     _transient = False  # Whether the same request may succeed later.
+    _retry_after: float | None = None  # The seconds that the server asked us to wait before that.
 
     def __init__(
         self, message: str, *, code: str | None = None, status: int | None = None, request_id: str | None = None

@@ -5,6 +5,7 @@ translator from `translator_for(api)` and never asks which API it is.
 
     _translator.py      what a translator must do; start here
     _types.py           replies, messages and failures, in the same shape for every API
+    _endings.py         the normal endings of a reply, in the words of every provider
     _apis.py            the list of translators
     _reply.py           `read_reply`: a reply of any API, recognized by its shape
     _history.py         `read_history`: the tool results in a history of any API
