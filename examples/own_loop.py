@@ -34,7 +34,8 @@ async def answer(client, question):
         reply = await client.responses.create(
             model="gpt-6-astra", tools=runtime.definitions("responses"), input=history
         )
-        results = await runtime.execute(reply)  # with a write tool, also pass caller= and run_id=
+        # With a write tool, also pass caller= and run_id=.
+        results = await runtime.execute(reply, history=history)
         if not results:
             return reply.output_text
         history += [item.to_dict() for item in reply.output]

@@ -1,6 +1,7 @@
 """Fixtures for the whole suite, and the rule that nothing is skipped in CI."""
 
 import os
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -77,3 +78,14 @@ def outside_data():
 @pytest.fixture(scope="session")
 def temporal_cli():
     return _setting("CALLWARDEN_TEMPORAL", "the path of the temporal program")
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """A folder with the files of the release that wrote format 1, taken from the project's history."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run(["git", "archive", "57495d1"], cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode != 0:
+        pytest.skip("needs a git clone with the whole history")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder

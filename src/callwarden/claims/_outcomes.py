@@ -33,12 +33,21 @@ class EarlierCall(NamedTuple):
 
 
 def earlier_call(outcome: Outcome) -> EarlierCall | None:
-    """If the runtime refused this call because of an earlier one, that call's tool and how it ended.
-
-    This is the only place that depends on the wording of the runtime's refusals.
-    """
+    """If the runtime refused this call because of an earlier one, that call's tool and how it ended."""
     if outcome.status != "failed":
         return None
+    try:
+        earlier = json.loads(outcome.detail)["error"]["earlier"]
+        status = earlier["status"]
+        # The tool is left out if the caller may not see the earlier call.
+        tool = str(earlier.get("tool", outcome.tool))
+    except (ValueError, RecursionError, LookupError, TypeError):
+        return _earlier_call_in_format_1(outcome)
+    return EarlierCall(tool, status) if status in ("succeeded", "unknown") else None
+
+
+def _earlier_call_in_format_1(outcome: Outcome) -> EarlierCall | None:
+    """A result that was stored in format 1 says it only in English. That text is stored data, and cannot change."""
     code, message = read_error(str(outcome.detail))
     named = _TOOL_IN_REFUSAL.match(message)
     tool = named[1] if named else outcome.tool

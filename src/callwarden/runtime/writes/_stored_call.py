@@ -71,9 +71,7 @@ async def as_declared_today(services: Services, record: OperationRecord, deps: A
     if tool is None:  # The tool is gone, or belongs to another application that shares the ledger.
         return AsDeclaredToday(record.fingerprint, record.identity, record.resource)
 
-    validated = exact_arguments(tool, record)
-    if validated is None:
-        validated = _adapted_arguments(tool, record)
+    validated = _arguments_today(tool, record)
     args = record.arguments if validated is None else validated
     ctx = context_of(record, deps)
     fingerprint = None if validated is None else tool._fingerprint(validated)
@@ -94,17 +92,18 @@ async def as_declared_today(services: Services, record: OperationRecord, deps: A
         return AsDeclaredToday(fingerprint, identity, record.resource, resource_is_known=False)
 
 
-def _adapted_arguments(tool: Tool, record: OperationRecord) -> dict[str, Any] | None:
-    """The arguments that the same call would have today, if parameters were only added or only removed."""
-    parameters = tool._declared.get("properties", {})
+def _arguments_today(tool: Tool, record: OperationRecord) -> dict[str, Any] | None:
+    """The validated arguments that the same call would have today. None if that cannot be told."""
+    parameters = tool._declared.get("properties") or record.arguments  # A tool may take any keys at all.
     kept = {name: value for name, value in record.arguments.items() if name in parameters}
-    may_be_renamed = len(kept) < len(record.arguments) and len(kept) < len(parameters)
-    if may_be_renamed:
-        return None
+    has_lost_some = len(kept) < len(record.arguments)
+    if has_lost_some and len(kept) < len(parameters):
+        return None  # One parameter went and another came, so it may have been renamed.
     try:
-        return tool._restore(kept)
+        validated = tool._validate(kept if has_lost_some else record.sent)
     except Exception:
         return None
+    return validated if has_lost_some else exact_arguments(tool, record) or validated
 
 
 def _fields_of(template: str) -> list[str]:
