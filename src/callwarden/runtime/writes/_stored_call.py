@@ -99,11 +99,12 @@ def _arguments_today(tool: Tool, record: OperationRecord) -> dict[str, Any] | No
     has_lost_some = len(kept) < len(record.arguments)
     if has_lost_some and len(kept) < len(parameters):
         return None  # One parameter went and another came, so it may have been renamed.
-    try:
-        validated = tool._validate(kept if has_lost_some else record.sent)
-    except Exception:
-        return None
-    return validated if has_lost_some else exact_arguments(tool, record) or validated
+    # What the model sent has its secrets, and what was stored has the defaults of the time.
+    for arguments in [kept] if has_lost_some else [record.sent, kept]:
+        with contextlib.suppress(Exception):
+            validated = tool._validate(arguments)
+            return validated if has_lost_some else exact_arguments(tool, record) or validated
+    return None
 
 
 def _fields_of(template: str) -> list[str]:
