@@ -82,6 +82,8 @@ class OperationRecord:
     """When the state lapses: the approval expires, or the lease or the deadline passes."""
     rank: int | None = None
     """Its place among the writes started on its resource. Clocks can tie or step back, and this number cannot."""
+    was_unknown: bool = False
+    """It has been unknown, so its user may be trying again. A later attempt does not undo that, however it ends."""
     unreported: bool = False
     """It succeeded after having been in doubt, and no result has told its user yet."""
     first_report: int | None = None
@@ -137,7 +139,8 @@ class OperationRecord:
 def _move(record: OperationRecord, state: State, *, until: float | None = None, **changes: Any) -> OperationRecord:
     if state != record.state and state not in MOVES[record.state]:
         raise ValueError(f"Operation {record.id} is {record.state}; it cannot become {state}.")
-    return record.replace(state=state, until=until, **changes)
+    was_unknown = record.was_unknown or "unknown" in (record.state, state)
+    return record.replace(state=state, until=until, was_unknown=was_unknown, **changes)
 
 
 def _with_attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> OperationRecord:
@@ -215,7 +218,8 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
         record = _with_attempt(record, number, attempt._replace(outcome=end.outcome, ended=ended))
     is_latest = number == len(record.attempts)
     if end.outcome == "succeeded":
-        was_in_doubt = end.late or not is_latest or record.state != "running" or bool(record.doubtful_attempts)
+        # A doubtful attempt counts by itself, because format 1 did not store `was_unknown`.
+        was_in_doubt = end.late or record.was_unknown or record.state != "running" or bool(record.doubtful_attempts)
         return _succeed(record, now, end.output, was_in_doubt=was_in_doubt)
     if record.state not in IN_FLIGHT or (record.state == "running" and not is_latest):
         return record

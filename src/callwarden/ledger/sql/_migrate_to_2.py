@@ -15,7 +15,7 @@ from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._tables import calls, operations, reports, turns
 
 _NEW_COLUMNS = {
-    operations: ("conversation", "tool", "created", "turn", "declarations", "first_report", "tracked"),
+    operations: ("conversation", "tool", "created", "turn", "declarations", "first_report", "tracked", "was_unknown"),
     calls: ("run", "turn", "position"),
 }
 _NEW_INDEXES = (

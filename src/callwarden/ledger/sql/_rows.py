@@ -17,9 +17,9 @@ compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).enc
 # These fields of a record have a column of their own. All the others are in `body`, as JSON.
 _FIELDS_IN_COLUMNS = (
     *("seq", "id", "revision", "state", "until", "updated", "identity", "keyed", "rank"),
-    *("unreported", "first_report", "tracked", "turn", "declarations"),
+    *("was_unknown", "unreported", "first_report", "tracked", "turn", "declarations"),
 )
-_FLAGS = ("keyed", "unreported", "tracked")
+_FLAGS = ("keyed", "was_unknown", "unreported", "tracked")
 
 OPERATION_COLUMNS = tuple(operations.c[name].label(name) for name in (*_FIELDS_IN_COLUMNS, "body"))
 """What a query must select first for `decode` to read its rows."""

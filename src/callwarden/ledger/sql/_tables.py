@@ -119,6 +119,7 @@ operations = sa.Table(
     sa.Column("declarations", sa.Text, nullable=False, server_default=""),
     sa.Column("first_report", sa.BigInteger),
     sa.Column("tracked", sa.SmallInteger, nullable=False, server_default="0"),
+    sa.Column("was_unknown", sa.SmallInteger, nullable=False, server_default="0"),
     sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
     sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
     sa.CheckConstraint("untold = 0 OR state = 'succeeded'", name="callwarden_untold_success"),
