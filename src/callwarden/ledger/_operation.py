@@ -53,7 +53,7 @@ class Operation:
     result: Any
     """The data of a success, as JSON values."""
     error: Mapping[str, Any] | None
-    """The code and message of the `ToolError` that it failed with."""
+    """The code and message of the `ToolError` that it failed with or, while it is unknown, its service's error."""
     created_at: datetime
     updated_at: datetime
     expires_at: datetime | None

@@ -92,6 +92,7 @@ class OperationRecord:
     """Whether the ledger knows which turns were told of its success. Format 1 did not keep that."""
     preview: str | None = None
     output: str | None = None
+    """The envelope of its result. While it is unknown, that of the last error that its service reported, if any."""
     attempts: tuple[AttemptRecord, ...] = ()
     decisions: tuple[DecisionRecord, ...] = ()
     created: float = 0.0
@@ -224,7 +225,8 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
     if record.state not in IN_FLIGHT or (record.state == "running" and not is_latest):
         return record
     if record.doubtful_attempts:
-        return _move(record, "unknown")
+        reason = end.output if end.outcome == "unknown" else None
+        return _move(record, "unknown", output=reason or record.output)
     return _fail_or_keep(record, now, end.output, end.keep_for if is_latest else None)
 
 

@@ -2,13 +2,12 @@
 
 import asyncio
 
-from callwarden.runtime._job import Exit
-from callwarden.runtime._services import CROWDED, FORBIDDEN, INTERNAL, Services, reported_failure
+from callwarden.runtime._services import CROWDED, FORBIDDEN, INTERNAL, Services, error_of
 from callwarden.runtime._turn import ActiveCall
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Retry
-from callwarden.tools._errors import ToolError, refusal
+from callwarden.tools._errors import ToolError, UnclearFailure, refusal
 
 _TIMEOUT = refusal("TIMEOUT", "The tool did not answer in time.")
 _UNREACHABLE = refusal("DEPENDENCY_FAILED", "A service that the tool needs could not be reached.")
@@ -32,22 +31,26 @@ async def read(services: Services, call: ActiveCall) -> Result:
             return call.fail(CROWDED)
         call.attempts += 1
         exit = await services.launch(tool, ctx, args).wait(tool.timeout)
-        error = _TIMEOUT if exit is None else _failure(exit, retry)
-        if exit is not None and exit.error is not None and not isinstance(exit.error, ToolError):
-            services.reporter.crashed(tool.name, exit.error)
-        if exit is not None and error is None:
+        raised = _TIMEOUT if exit is None else error_of(exit, of_write=False)
+        if raised is None:
+            assert exit is not None
             return call.answer("succeeded", _envelope.success(exit.value, tool._max_output))
-        assert error is not None
+        if not isinstance(raised, ToolError | UnclearFailure):
+            services.reporter.crashed(tool.name, raised)
+        error = _failure(raised, retry)
         if not error.retryable or call.attempts >= retry.attempts:
             return call.fail(error)
         await asyncio.sleep(retry._delay(call.attempts, services.jitter()))
         args = tool._validate(call.proposed.arguments)  # untouched by what the last attempt did to its lists and models
 
 
-def _failure(exit: Exit, retry: Retry) -> ToolError | None:
-    if (reported := reported_failure(exit)) or exit.error is None:
-        return reported
-    kinds = {kind.__name__ for kind in type(exit.error).__mro__}
+def _failure(raised: BaseException, retry: Retry) -> ToolError:
+    """What the model is told about an exception."""
+    if isinstance(raised, ToolError):
+        return raised
+    if isinstance(raised, UnclearFailure):  # A read has no effect to be unsure of.
+        return raised.error
+    kinds = {kind.__name__ for kind in type(raised).__mro__}
     if kinds & _TIMEOUTS:
         return _TIMEOUT
-    return _UNREACHABLE if kinds & _DISCONNECTIONS or retry._covers(exit.error) else INTERNAL
+    return _UNREACHABLE if kinds & _DISCONNECTIONS or retry._covers(raised) else INTERNAL

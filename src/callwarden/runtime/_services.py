@@ -15,8 +15,9 @@ from callwarden.runtime._job import Exit, Job, call_back
 from callwarden.runtime.writes._identity import declarations_digest
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Write
-from callwarden.tools._errors import ToolError, refusal, returned_failure
+from callwarden.tools._errors import ToolError, refusal
 from callwarden.tools._registry import Registry
+from callwarden.tools._returned import returned_error
 from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
@@ -108,8 +109,8 @@ class Services:
         return job
 
 
-def reported_failure(exit: Exit) -> ToolError | None:
-    """The failure that the handler itself reported, by raising it or by returning it."""
-    if exit.error is None:
-        return returned_failure(exit.value)
-    return exit.error if isinstance(exit.error, ToolError) else None
+def error_of(exit: Exit, *, of_write: bool) -> BaseException | None:
+    """The exception that the code raised, or that its return value stands for. None if it succeeded."""
+    if exit.error is not None:
+        return exit.error
+    return returned_error(exit.value, of_write=of_write)

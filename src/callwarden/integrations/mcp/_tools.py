@@ -15,7 +15,8 @@ from callwarden.runtime._events import logger
 from callwarden.schema._names import wire_name
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Read, Write
-from callwarden.tools._errors import DefinitionError, ToolError, refusal, returned_failure
+from callwarden.tools._errors import DefinitionError, ToolError, UnclearFailure, refusal
+from callwarden.tools._returned import returned_error
 from callwarden.tools._tool import Tool
 
 Definition: TypeAlias = dict[str, Any]
@@ -25,10 +26,6 @@ Declaration: TypeAlias = Read | Write | Mapping[str, Any]
 _MEANING = ("name", "description", "inputSchema", "outputSchema", "annotations")
 _UNREACHABLE = ("DEPENDENCY_FAILED", "Not run: the tool's server could not be reached.")
 _CHANGED = ("DEFINITION_CHANGED", "Not run: its server has changed this tool, which must be reviewed first.")
-
-
-class Doubt(Exception):
-    """A write's server reported an error, which does not prove that nothing happened."""
 
 
 def by_name(listed: Sequence[Any]) -> dict[str, Definition]:
@@ -123,13 +120,11 @@ class _Handler:
         except ConnectionClosedError as error:
             raise ConnectionError("The MCP server closed the connection.") from error
         except MCPError as error:
-            raise Doubt(error.message) if is_write else ToolError("TOOL_FAILED", error.message) from error
-        data = _data(reply)
-        if is_write and (reply.is_error or returned_failure(data)):
-            raise Doubt(_text(reply))
-        if reply.is_error:
-            raise ToolError("TOOL_FAILED", _text(reply) or "The tool reported a failure.")
-        return data
+            raise UnclearFailure(ToolError("TOOL_FAILED", error.message)) from error
+        failure = returned_error(reply, of_write=is_write)
+        if failure is not None:
+            raise failure
+        return _data(reply)
 
     async def _check(self) -> Listing:
         """Servers need not announce a change, so ask. Ending well before the timeout keeps a write known not sent."""

@@ -2,6 +2,7 @@
 
 The handler's own word decides. If it returns, the write has succeeded. If it raises `ToolError`, this attempt did
 nothing. Any other ending, such as a timeout, a cancellation or another exception, means that it may have happened.
+A returned value that reports a failure counts as the exception that it stands for.
 
 The attempt holds a lease, which is renewed while the handler lives. That is how other workers tell a slow handler from
 a dead one. A handler on a thread cannot be stopped, so it may outlive its call. It then keeps its lease, and its end is
@@ -22,12 +23,12 @@ from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._threads import arrival, outlast
 from callwarden.runtime._events import Event, sanitized
 from callwarden.runtime._job import Exit, Job
-from callwarden.runtime._services import Services, reported_failure
+from callwarden.runtime._services import Services, error_of
 from callwarden.runtime._turn import ActiveCall
-from callwarden.runtime.writes._results import CANCELLED
+from callwarden.runtime.writes._results import CANCELLED, UNKNOWN
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools import _envelope
-from callwarden.tools._errors import ToolError
+from callwarden.tools._errors import ToolError, UnclearFailure
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
@@ -129,16 +130,19 @@ class RunningAttempt:
         limit = self._tool._max_output
         if not exit.started:
             return AttemptEnd("refused", _envelope.failure(CANCELLED, limit))
-        refusal = reported_failure(exit)
-        if refusal is not None:
-            self.refusal = refusal
-            return AttemptEnd(
-                "refused", _envelope.failure(refusal, limit), keep_for=keep_for if refusal.retryable else None
-            )
-        if exit.error is None:
+        error = error_of(exit, of_write=True)
+        if error is None:
             return AttemptEnd("succeeded", _envelope.success_of_write(exit.value, limit))
-        if not isinstance(exit.error, asyncio.CancelledError):
-            self._services.reporter.crashed(self._tool.name, exit.error)
+        if isinstance(error, ToolError):
+            self.refusal = error
+            return AttemptEnd(
+                "refused", _envelope.failure(error, limit), keep_for=keep_for if error.retryable else None
+            )
+        if not isinstance(error, asyncio.CancelledError):
+            self._services.reporter.crashed(self._tool.name, error)
+        if isinstance(error, UnclearFailure):
+            reason = ToolError(UNKNOWN.code, error.error.message)
+            return AttemptEnd("unknown", _envelope.failure(reason, limit))
         return AttemptEnd("unknown")
 
     # Recording the end.

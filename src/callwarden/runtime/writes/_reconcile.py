@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger.sql._ledger import Ledger
-from callwarden.runtime._services import Services, reported_failure
+from callwarden.runtime._services import Services, error_of
 from callwarden.runtime.writes._stored_call import arguments_for_callback, context_of
 from callwarden.tools import _envelope
 from callwarden.tools._effects import Write
@@ -59,10 +59,10 @@ async def reconcile(
     has_live_handler = any(ledger.keeps((current.id, number)) for number in attempt_numbers)
     ctx, args = context_of(current, deps), arguments_for_callback(tool, current)
     answer = await services.ask("reconcile", tool.effect.reconcile, tool, ctx, args)
-    if answer.error is not None:
+    if error_of(answer, of_write=True) is not None:  # The question failed, which says nothing about the write.
         return Reconciled(current)
 
-    if _is_truthy(answer.value) and not reported_failure(answer):
+    if _is_truthy(answer.value):
         output = _envelope.success_of_write(answer.value, tool._max_output)
         return Reconciled(await change(ledger, current, partial(_record.confirm, output=output)))
     if answer.value is None and tool.effect.settle is not None and believe_none:

@@ -51,7 +51,7 @@ def from_own_operation(call: ActiveCall, operation: OperationRecord, *, visible:
         case "running":
             return call.fail(_STILL_RUNNING, "unknown")
         case "unknown":
-            return call.fail(UNKNOWN, "unknown")
+            return call.fail(_unknown_with_reason(operation) if visible else UNKNOWN, "unknown")
         case "awaiting_approval" | "approved":
             return call.fail(PENDING, "awaiting_approval")
     if not visible:
@@ -61,6 +61,14 @@ def from_own_operation(call: ActiveCall, operation: OperationRecord, *, visible:
     if operation.state == "denied":
         return call.fail(_denial(operation))
     return call.fail(_EXPIRED if operation.state == "expired" else _NOT_APPLIED)
+
+
+def _unknown_with_reason(operation: OperationRecord) -> ToolError:
+    """The reason comes last, so that a long one is what gets shortened."""
+    if operation.output is None:
+        return UNKNOWN
+    reason = json.loads(operation.output)["error"]["message"]
+    return refusal(UNKNOWN.code, f"{UNKNOWN.message} The error that was reported: {reason}")
 
 
 def _denial(operation: OperationRecord) -> ToolError:
