@@ -11,10 +11,13 @@ from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Read, Retry, Write
 from callwarden.tools._errors import DefinitionError, ToolError
+from callwarden.tools._later import Accepted, Rejected
+from callwarden.tools._limits import Limit
 from callwarden.tools._tool import Tool, tool
 from callwarden.wire._types import Usage
 
 __all__ = [
+    "Accepted",
     "Agent",
     "Attempt",
     "BusyError",
@@ -28,9 +31,11 @@ __all__ = [
     "DoneEvent",
     "Event",
     "LedgerError",
+    "Limit",
     "ModelError",
     "Operation",
     "Read",
+    "Rejected",
     "Result",
     "ResultEvent",
     "Retry",

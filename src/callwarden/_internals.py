@@ -72,6 +72,7 @@ class ToolView:
         self.scopes = tool._scopes
         self.after = tool._after
         self.approval = tool._approval
+        self.may_pause = tool._may_pause
         self.max_output = tool._max_output
         self.declared_resource = tool._options.get("resource")
         self.resource_of = tool._resource

@@ -96,7 +96,7 @@ def read_results(entry: Entry, calls: Sequence[Call]) -> list[Result]:
 
 
 def _usually_shown(status: str, operation_id: str | None) -> tuple[str, ...]:
-    return (operation_id,) if status == "succeeded" and operation_id else ()
+    return (operation_id,) if status in ("succeeded", "accepted") and operation_id else ()
 
 
 def read_stored_reply(entry: Entry, translator: Translator) -> Reply:

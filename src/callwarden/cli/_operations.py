@@ -28,7 +28,10 @@ _NEXT_STEP_BY_STATE = {
 def as_json(value: Any) -> Any:
     """An operation, or a part of one, as JSON values under its Python names."""
     if is_dataclass(value):
-        return {field.name: as_json(getattr(value, field.name)) for field in fields(value)}
+        members = {field.name: as_json(getattr(value, field.name)) for field in fields(value)}
+        if members.get("changed", ...) is None:
+            del members["changed"]  # Only an approval that changed arguments has it.
+        return members
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, frozenset):

@@ -1,5 +1,6 @@
 """What happened to an operation, in order and in words, for the console and for `ops show`. No I/O."""
 
+import json
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from callwarden.tools._calls import Status
 _ATTEMPT_OUTCOMES: dict[str, tuple[str, Status]] = {
     "running": ("is running", "unknown"),
     "succeeded": ("succeeded", "succeeded"),
+    "accepted": ("was accepted by the service, which had yet to finish", "accepted"),
+    "rejected": ("was rejected by the service", "failed"),
     "refused": ("failed, and did nothing", "failed"),
     "absent": ("gave no answer, and was later found to have done nothing", "unknown"),
     "unknown": ("gave no clear answer", "unknown"),
@@ -47,7 +50,12 @@ def _decision_event(decision: Decision) -> HistoryEvent:
     status: Status = "succeeded" if decision.happened else "failed"
     match decision.action:
         case "approved":
-            return HistoryEvent(at, f"Approved by {by}", None)
+            changes = f", who changed {json.dumps(decision.changed, ensure_ascii=False)}" if decision.changed else ""
+            return HistoryEvent(at, f"Approved by {by}{changes}", None)
+        case "completed":
+            return HistoryEvent(at, f"The service reported: {verdict}", status)
+        case "rejected":
+            return HistoryEvent(at, "The service refused it, or took it back", "failed")
         case "denied":
             return HistoryEvent(at, f"Denied by {by}", "failed", decision.reason)
         case "resolved":

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -30,6 +30,8 @@ class Decision:
     at: datetime
     reason: str | None
     happened: bool | None
+    changed: Mapping[str, Any] | None = None
+    """For an approval, the arguments that the approver changed, with their new values."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,9 @@ class Operation:
     tool: str
     version: int
     arguments: Mapping[str, Any]
-    """Validated, with defaults filled in, as JSON values."""
+    """What runs: validated, with defaults filled in, as JSON values."""
+    proposed: Mapping[str, Any] = field(default_factory=dict)
+    """What the model asked for. It differs from `arguments` only if an approver has changed them."""
     state: State
     preview: str | None
     caller: Caller
@@ -71,6 +75,7 @@ def present(record: OperationRecord) -> Operation:
         tool=record.tool,
         version=record.version,
         arguments=record.arguments,
+        proposed=record.arguments if record.proposed is None else record.proposed,
         state=record.state,
         preview=record.preview,
         caller=caller_of(record),
@@ -100,7 +105,7 @@ def _attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> At
 
 def _decision(stored: DecisionRecord) -> Decision:
     at = _time(stored.at)
-    return Decision(action=stored.action, by=stored.by, at=at, reason=stored.reason, happened=stored.happened)
+    return Decision(**{**stored._asdict(), "at": at})
 
 
 def _time(seconds: float) -> datetime:

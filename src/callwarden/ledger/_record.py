@@ -11,8 +11,14 @@ from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, UNSTARTED, WITHO
 
 # `refused` means that the handler said that it did nothing. `absent` means that the service was asked late enough,
 # and had no trace of the request.
-AttemptOutcome: TypeAlias = Literal["running", "succeeded", "refused", "absent", "unknown"]
-Action: TypeAlias = Literal["approved", "denied", "reconciled", "resolved", "released", "contradicted"]
+AttemptOutcome: TypeAlias = Literal["running", "succeeded", "accepted", "rejected", "refused", "absent", "unknown"]
+Action: TypeAlias = Literal[
+    "approved", "denied", "reconciled", "resolved", "released", "contradicted", "completed", "rejected"
+]
+
+EDITED = "edited"
+"""The `declarations` of an operation whose arguments an approver has changed. Its digests are those of the proposal,
+so it is compared with each call, as is an operation from before a deploy."""
 
 
 class AttemptRecord(NamedTuple):
@@ -34,6 +40,25 @@ class DecisionRecord(NamedTuple):
     at: float
     reason: str | None = None
     happened: bool | None = None
+    changed: dict[str, Any] | None = None
+    """For an approval, the arguments that the approver changed, with their new values."""
+
+
+class Edit(NamedTuple):
+    """An operation's arguments after an approver's changes. The first four fields replace those of the record."""
+
+    arguments: dict[str, Any]
+    sent: str
+    fingerprint: str
+    preview: str
+    changed: dict[str, Any]
+
+
+class ServiceAnswer(NamedTuple):
+    """What the service says about a write, through its handler, `reconcile` or `complete`."""
+
+    outcome: Literal["succeeded", "accepted", "rejected"]
+    output: str
 
 
 class AttemptEnd(NamedTuple):
@@ -90,6 +115,14 @@ class OperationRecord:
     """For a success that was once in doubt, the number of the first report that told its user."""
     tracked: bool = True
     """Whether the ledger knows which turns were told of its success. Format 1 did not keep that."""
+    max_output: int | None = None
+    hide: tuple[str, ...] = ()
+    """With `max_output`, how its tool shapes a result. An operator or a webhook may not have the tool."""
+    has_shares: bool = False
+    """It has taken a share of a limit, which it gives back if it fails."""
+    proposed: dict[str, Any] | None = None
+    proposed_fingerprint: str | None = None
+    """With `proposed`, what the model asked for, if an approver has changed that."""
     preview: str | None = None
     output: str | None = None
     """The envelope of its result. While it is unknown, that of the last error that its service reported, if any."""
@@ -129,6 +162,11 @@ class OperationRecord:
     @property
     def succeeded_after_doubt(self) -> bool:
         return self.unreported or self.first_report is not None
+
+    @property
+    def edited(self) -> dict[str, Any] | None:
+        """The arguments that an approver changed, with their new values."""
+        return next((decision.changed for decision in self.decisions if decision.changed), None)
 
     def has_decision(self, action: Action, happened: bool | None = None) -> bool:
         return any((decision.action, decision.happened) == (action, happened) for decision in self.decisions)
@@ -218,10 +256,12 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
         ended = None if end.still_running else now
         record = _with_attempt(record, number, attempt._replace(outcome=end.outcome, ended=ended))
     is_latest = number == len(record.attempts)
-    if end.outcome == "succeeded":
+    if end.outcome == "rejected":
+        return _reject(record, now, end.output)
+    if end.outcome == "succeeded" or end.outcome == "accepted":
         # A doubtful attempt counts by itself, because format 1 did not store `was_unknown`.
         was_in_doubt = end.late or record.was_unknown or record.state != "running" or bool(record.doubtful_attempts)
-        return _succeed(record, now, end.output, was_in_doubt=was_in_doubt)
+        return _succeed(record, now, end.outcome, end.output, was_in_doubt=was_in_doubt)
     if record.state not in IN_FLIGHT or (record.state == "running" and not is_latest):
         return record
     if record.doubtful_attempts:
@@ -230,12 +270,29 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
     return _fail_or_keep(record, now, end.output, end.keep_for if is_latest else None)
 
 
-def _succeed(record: OperationRecord, now: float, output: str | None, *, was_in_doubt: bool) -> OperationRecord:
-    if record.state == "succeeded":
+def _succeed(
+    record: OperationRecord, now: float, state: State, output: str | None, *, was_in_doubt: bool
+) -> OperationRecord:
+    """Move to "succeeded" or "accepted". News can come twice and out of order, so it never undoes later news."""
+    if not _is_news(record, state):
         return record
+    if record.state == "accepted":  # Its user may know of it already, and has no reason to ask for it again.
+        return _move(record, state, output=output)
     if record.state == "failed":
         record = _with_decision(record, DecisionRecord("contradicted", None, now, happened=True))
-    return _move(record, "succeeded", output=output, unreported=was_in_doubt, tracked=True)
+    return _move(record, state, output=output, unreported=was_in_doubt, tracked=True)
+
+
+def _is_news(record: OperationRecord, state: State) -> bool:
+    return record.state not in ("succeeded", state) and not record.has_decision("rejected", False)
+
+
+def _reject(record: OperationRecord, now: float, output: str | None) -> OperationRecord:
+    """The service has the request, and refused it or took it back. That is final."""
+    if record.has_decision("rejected", False):
+        return record
+    record = _with_decision(record, DecisionRecord("rejected", None, now, happened=False))
+    return _move(record, "failed", output=output, unreported=False)
 
 
 def _fail_or_keep(record: OperationRecord, now: float, output: str | None, keep_for: float | None) -> OperationRecord:
@@ -244,15 +301,19 @@ def _fail_or_keep(record: OperationRecord, now: float, output: str | None, keep_
     return _move(record, "running", until=now + keep_for)
 
 
-# What the service says when `reconcile` asks it.
+# What the service says, when `reconcile` asks it or through a webhook.
 
 
-def confirm(record: OperationRecord, now: float, *, output: str) -> OperationRecord:
-    """The service says that it happened."""
-    if record.state in ("succeeded", *UNSTARTED):
+def hear(record: OperationRecord, now: float, *, answer: ServiceAnswer, action: Action) -> OperationRecord:
+    """Record the service's own word. `action` says how it came. Raises `ValueError` if nothing was ever sent."""
+    if not record.attempts:
+        raise ValueError(f"Operation {record.id} is {record.state}; it was never sent, so it cannot be {action}.")
+    if answer.outcome == "rejected":
+        return _reject(record, now, answer.output)
+    if not _is_news(record, answer.outcome):
         return record
-    record = _with_decision(record, DecisionRecord("reconciled", None, now, happened=True))
-    return _succeed(record, now, output, was_in_doubt=True)
+    record = _with_decision(record, DecisionRecord(action, None, now, happened=True))
+    return _succeed(record, now, answer.outcome, answer.output, was_in_doubt=True)
 
 
 def rule_out(
@@ -278,10 +339,25 @@ def _decide(record: OperationRecord, decision: DecisionRecord, *, allowed_in: tu
     return _with_decision(record, decision)
 
 
-def approve(record: OperationRecord, now: float, *, by: str) -> OperationRecord:
+def approve(record: OperationRecord, now: float, *, by: str, edit: Edit | None = None) -> OperationRecord:
+    if edit is not None and edit.fingerprint == record.fingerprint:
+        edit = None  # It changes nothing.
     if record.has_decision("approved") and record.state not in ("denied", "expired"):
+        if edit is not None:
+            raise ValueError(f"Operation {record.id} has already been approved, with other arguments.")
         return record
-    record = _decide(record, DecisionRecord("approved", by, now), allowed_in=("awaiting_approval",))
+    decision = DecisionRecord("approved", by, now, changed=None if edit is None else edit.changed)
+    record = _decide(record, decision, allowed_in=("awaiting_approval",))
+    if edit is not None:
+        record = record.replace(
+            proposed=record.arguments,
+            proposed_fingerprint=record.fingerprint,
+            arguments=edit.arguments,
+            sent=edit.sent,
+            fingerprint=edit.fingerprint,
+            preview=edit.preview,
+            declarations=EDITED,
+        )
     return _move(record, "approved", until=now + record.approval_ttl)
 
 
@@ -298,7 +374,7 @@ def resolve(record: OperationRecord, now: float, *, by: str, happened: bool, out
         return record
     record = _decide(record, DecisionRecord("resolved", by, now, happened=happened), allowed_in=("unknown",))
     if happened:
-        return _succeed(record, now, output, was_in_doubt=True)
+        return _succeed(record, now, "succeeded", output, was_in_doubt=True)
     return _move(record, "failed", output=output)
 
 

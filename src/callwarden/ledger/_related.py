@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from callwarden.ledger._digests import OperationDigests
 from callwarden.ledger._record import OperationRecord
+from callwarden.ledger._totals import Total
 
 
 class Search(NamedTuple):
@@ -31,6 +32,8 @@ class Candidate(NamedTuple):
     """The number of the first report of its success to the call's run or conversation."""
     answers_position: int | None = None
     """The position of the first call of this turn that it answers."""
+    answers_this_run: bool = False
+    """Whether it answers any call of the call's run."""
 
 
 class LastSuccess(NamedTuple):
@@ -59,3 +62,7 @@ class Related:
     """For a setter with no resource: the `seq` of this user's latest success of that tool, in any run."""
     last_success_of_user: OperationRecord | None = None
     """For an MCP client: this user's latest success on the resource, setters and released operations aside."""
+    key_was_erased: bool = False
+    """The call's key belongs to a success whose user has been erased, and only its digest was kept."""
+    totals: dict[str, Total] = field(default_factory=dict)
+    """By name, the totals of the call's limits."""

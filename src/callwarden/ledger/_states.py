@@ -1,24 +1,35 @@
 """The states of an operation and the moves between them. No I/O.
 
 Invariants:
-- An operation fails only when each of its attempts is known to have done nothing, or an operator says so.
+- An operation fails only when each of its attempts is known to have done nothing, or the service or a person says so.
 - Time alone moves an operation (`LAPSES`), so every reader sees the move at once, before anyone has stored it.
 """
 
 from typing import Literal, TypeAlias
 
 State: TypeAlias = Literal[
-    "awaiting_approval", "approved", "denied", "expired", "running", "succeeded", "failed", "unknown"
+    "awaiting_approval", "approved", "denied", "expired", "running", "succeeded", "failed", "unknown", "accepted"
 ]
 
 MOVES: dict[State, dict[State, str]] = {
     "awaiting_approval": {"approved": "approve", "denied": "deny", "expired": "approval_ttl"},
     "approved": {"running": "the turn is executed again", "denied": "deny", "expired": "approval_ttl"},
-    "running": {"succeeded": "the handler returned", "failed": "ToolError", "unknown": "timeout, crash, other error"},
-    "unknown": {"running": "safe to send again", "succeeded": "found, or resolved", "failed": "ruled out, or resolved"},
-    # A fact outranks a verdict: left as failed, the write would be offered again although it has happened.
-    "failed": {"succeeded": "late success"},
-    "succeeded": {},
+    "running": {
+        "succeeded": "the handler returned",
+        "accepted": "Accepted",
+        "failed": "ToolError, Rejected",
+        "unknown": "timeout, crash, other error",
+    },
+    "unknown": {
+        "running": "safe to send again",
+        "succeeded": "found, or resolved",
+        "accepted": "found as Accepted",
+        "failed": "ruled out, rejected, or resolved",
+    },
+    "accepted": {"succeeded": "completed", "failed": "Rejected"},
+    # A fact outranks a verdict. Left as failed, the write would be offered again although it has happened.
+    "failed": {"succeeded": "late success", "accepted": "late Accepted"},
+    "succeeded": {"failed": "the service took it back"},
     "denied": {},
     "expired": {},
 }
@@ -27,6 +38,8 @@ LAPSES: dict[State, State] = {"awaiting_approval": "expired", "approved": "expir
 
 UNSTARTED: tuple[State, ...] = ("awaiting_approval", "approved")
 IN_FLIGHT: tuple[State, ...] = ("running", "unknown")
+SUCCESSES: tuple[State, ...] = ("succeeded", "accepted")
+"""An accepted write counts as a success wherever a repeat of it must be stopped."""
 WITHOUT_EFFECT: tuple[State, ...] = ("failed", "denied", "expired")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -16,8 +16,11 @@ from callwarden.ledger._states import MOVES, State
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._services import Services
 from callwarden.runtime._sync import run_sync
+from callwarden.runtime.writes._edits import checked_edit
 from callwarden.runtime.writes._reconcile import reconcile
+from callwarden.runtime.writes._service_answer import hidden_paths, room_for_output, service_answer
 from callwarden.tools import _envelope
+from callwarden.tools._returned import returned_error
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
@@ -88,9 +91,23 @@ class Desk:
     async def operation(self, id: str, *, tenant: str) -> Operation:
         return present(await self._get(id, tenant))
 
-    async def approve(self, id: str, *, tenant: str, by: str) -> Operation:
-        """Let the next execution of its turn run it. Runs nothing. Raises `ValueError` if it is too late for that."""
-        return await self._decide(id, tenant, by, partial(_record.approve, by=by))
+    async def approve(
+        self, id: str, *, tenant: str, by: str, arguments: Mapping[str, Any] | None = None, deps: Any = None
+    ) -> Operation:
+        """Let the next execution of its turn run it. This runs nothing.
+
+        Args:
+            arguments: New values for some of the arguments that the tool declares `editable`.
+            deps: For the tool's `key`, `resource` and `preview` callbacks, which are asked about changed arguments.
+
+        Raises:
+            ValueError: It is too late; or an argument is not editable, is invalid, or changes the key or the resource;
+                or the operation has already been approved with other arguments.
+        """
+        if not isinstance(arguments, Mapping | None):
+            raise TypeError(f"arguments is a {type(arguments).__name__}; give a mapping of names to new values.")
+        edit = await checked_edit(self._services, await self._get(id, tenant), arguments, deps) if arguments else None
+        return await self._decide(id, tenant, by, partial(_record.approve, by=by, edit=edit))
 
     async def deny(self, id: str, *, tenant: str, by: str, reason: str | None = None) -> Operation:
         """Refuse it, for the rest of its run. The model reads `reason`. Raises `ValueError` once it has started."""
@@ -99,7 +116,7 @@ class Desk:
         return await self._decide(id, tenant, by, partial(_record.deny, by=by, reason=reason))
 
     async def reconcile(self, id: str, *, tenant: str, deps: Any = None) -> Operation:
-        """Ask the tool's `reconcile` about an unknown operation, once. It never sends the write again."""
+        """Ask the tool's `reconcile` about an unknown or accepted operation, once. It never sends the write again."""
         reconciled = await reconcile(self._services, await self._get(id, tenant), deps)
         return present(reconciled.operation)
 
@@ -109,9 +126,32 @@ class Desk:
             raise TypeError(f"happened is {happened!r}; give True or False.")
         if result is not None and not happened:
             raise ValueError("An operation that did not happen has no result.")
-        tool = self._services.registry.get((await self._get(id, tenant)).tool)
-        output = _envelope.success(result, tool._max_output if tool else _envelope.MAX_OUTPUT) if happened else None
+        record = await self._get(id, tenant)
+        tool = self._services.registry.get(record.tool)
+        output = None
+        if happened:
+            output = _envelope.success(result, room_for_output(record, tool), hidden_paths(record, tool))
         return await self._decide(id, tenant, by, partial(_record.resolve, by=by, happened=happened, output=output))
+
+    async def complete(self, id: str, *, tenant: str, result: Any) -> Operation:
+        """Record the service's own word on a write, as from a webhook.
+
+        It may come twice, out of order, before the handler has returned, or after a success. A rejection is final.
+
+        Args:
+            result: The data of a success, or `Rejected`. After a success, `Rejected` records that it was undone.
+
+        Raises:
+            ValueError: The write was never sent, or `result` reports a failure in another way than `Rejected`.
+        """
+        record = await self._get(id, tenant)
+        if returned_error(result, of_write=True) is not None:
+            raise ValueError("result reports a failure; give Rejected(code, message) if that is the service's word.")
+        answer = service_answer(result, record, self._services.registry.get(record.tool))
+        hear = partial(_record.hear, answer=answer, action="completed")
+        before, after = await self._books.write(lambda tx: tx.operations.change(id, tenant, hear))
+        self._services.reporter.note_contradiction(before, after)
+        return present(after)
 
     async def release(self, id: str, *, tenant: str, by: str) -> Operation:
         """Free the key of a settled operation, so that the same write can be made again on purpose."""
@@ -216,6 +256,7 @@ class Desk:
     deny_sync = blocking(deny)
     reconcile_sync = blocking(reconcile)
     resolve_sync = blocking(resolve)
+    complete_sync = blocking(complete)
     release_sync = blocking(release)
     prune_sync = blocking(prune)
     erase_sync = blocking(erase)

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from callwarden.ledger._record import OperationRecord
 from callwarden.runtime._sync import background_loop
 from callwarden.runtime._telemetry import mark_failed, metering, record, span
 from callwarden.tools._calls import Status
@@ -90,6 +91,31 @@ class Reporter:
             fields = {**vars(event), "tool": name, "duration": round(event.duration, 6)}
             logger.log(level, "call %s", json.dumps(fields), extra={"callwarden": fields})
         return self._call_hook(event)
+
+    def note_contradiction(
+        self,
+        before: OperationRecord,
+        after: OperationRecord,
+        *,
+        call_id: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Raise an event if a write that counted as failed has turned out to have happened."""
+        if before.state != "failed" or (after.state != "succeeded" and after.state != "accepted"):
+            return
+        event = Event(
+            tool=after.tool,
+            version=after.version,
+            call_id=call_id or after.call_ids[0],
+            run_id=after.run_id,
+            operation_id=after.id,
+            arguments=arguments or {},
+            duration=after.updated - after.attempts[-1].started,
+            status=after.state,
+            code="CONTRADICTED",
+            attempts=len(after.attempts),
+        )
+        self.emit(event)
 
     def _call_hook(self, event: Event) -> asyncio.Task[None] | None:
         try:

@@ -177,7 +177,7 @@ class Pipeline:
             # A request that was made while the tool was still a write must not run as a read.
             return await read(services, call) if own is None else call.fail(_results.OUTDATED)
 
-        statuses = {earlier.result.status if earlier.result else "failed" for earlier in needed}
+        statuses = {_status_as_dependency(earlier, tool._after) for earlier in needed}
         if statuses <= {"succeeded"}:
             assert log is not None
             return await Admission(services, call, log).answer()
@@ -244,3 +244,12 @@ class Pipeline:
         hook = reporter.emit(event, span)
         if hook is not None:
             self._hooks.append(hook)
+
+
+def _status_as_dependency(earlier: ActiveCall, after: Sequence[str]) -> str:
+    """An accepted write lets the next one on its resource go ahead, but `after=` needs a real success."""
+    if earlier.result is None:
+        return "failed"
+    if earlier.result.status == "accepted" and earlier.result.tool not in after:
+        return "succeeded"
+    return earlier.result.status

@@ -4,10 +4,12 @@ import asyncio
 
 from callwarden.runtime._services import CROWDED, FORBIDDEN, INTERNAL, Services, error_of
 from callwarden.runtime._turn import ActiveCall
+from callwarden.runtime.writes._rules import ask_rule
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Retry
 from callwarden.tools._errors import ToolError, UnclearFailure, refusal
+from callwarden.tools._hide import hide_in_error
 
 _TIMEOUT = refusal("TIMEOUT", "The tool did not answer in time.")
 _UNREACHABLE = refusal("DEPENDENCY_FAILED", "A service that the tool needs could not be reached.")
@@ -27,6 +29,9 @@ async def read(services: Services, call: ActiveCall) -> Result:
         ctx = call.context(call.attempts + 1)
         if not await services.permits(tool, ctx, args):
             return call.fail(FORBIDDEN)
+        broken = None if call.attempts else await ask_rule(services, tool, ctx, args)
+        if broken is not None:
+            return call.fail(broken.error)
         if not await services.slots.enter(tool.timeout):
             return call.fail(CROWDED)
         call.attempts += 1
@@ -34,12 +39,12 @@ async def read(services: Services, call: ActiveCall) -> Result:
         raised = _TIMEOUT if exit is None else error_of(exit, of_write=False)
         if raised is None:
             assert exit is not None
-            return call.answer("succeeded", _envelope.success(exit.value, tool._max_output))
+            return call.answer("succeeded", _envelope.success(exit.value, tool._max_output, tool._hide))
         if not isinstance(raised, ToolError | UnclearFailure):
             services.reporter.crashed(tool.name, raised)
         error = _failure(raised, retry)
         if not error.retryable or call.attempts >= retry.attempts:
-            return call.fail(error)
+            return call.fail(hide_in_error(error, tool._hide))
         await asyncio.sleep(retry._delay(call.attempts, services.jitter()))
         args = tool._validate(call.proposed.arguments)  # untouched by what the last attempt did to its lists and models
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Api: TypeAlias = Literal["responses", "chat"]
-Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval"]
+Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval", "accepted"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,12 @@ gets `"truncated":true`.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from callwarden.schema._errors import quote
 from callwarden.tools._errors import ToolError
+from callwarden.tools._hide import hide
 from callwarden.tools._serialize import serialize
 from callwarden.tools._truncate import truncate
 
@@ -24,20 +25,22 @@ _REPLAYED_ENDING = ',"replayed":true}'
 _TRUNCATED_SUCCESS = '{"ok":true,"truncated":true,"data":%s}'
 
 
-def success(data: Any, limit: int = MAX_OUTPUT) -> str:
-    """The envelope for what a handler returned. Raises if the data has no JSON form."""
+def success(data: Any, limit: int = MAX_OUTPUT, hidden: Sequence[str] = ()) -> str:
+    """The envelope for what a handler returned, with the `hidden` paths masked. Raises if it has no JSON form."""
     room = limit - len(_REPLAYED_ENDING)  # It must still fit if it is stored and replayed later.
     text = serialize(data)
+    if hidden:
+        text = quote(hide(json.loads(text), hidden))
     envelope = f'{{"ok":true,"data":{text}}}'
     if len(envelope) <= room:
         return envelope
     return _TRUNCATED_SUCCESS % truncate(json.loads(text), room - len(_TRUNCATED_SUCCESS))
 
 
-def success_of_write(data: Any, limit: int = MAX_OUTPUT) -> str:
+def success_of_write(data: Any, limit: int = MAX_OUTPUT, hidden: Sequence[str] = ()) -> str:
     """Like `success`, but it never raises. The write has happened, so it is reported even if its data cannot be."""
     try:
-        return success(data, limit)
+        return success(data, limit, hidden)
     except Exception:
         return without_data("Done, but the result could not be serialized.")
 
@@ -45,6 +48,11 @@ def success_of_write(data: Any, limit: int = MAX_OUTPUT) -> str:
 def without_data(note: str) -> str:
     """A success whose data cannot be shown. The note tells the model why."""
     return quote({"ok": True, "data": None, "note": note})
+
+
+def with_fields(output: str, fields: Mapping[str, Any]) -> str:
+    """An envelope with more fields at its end."""
+    return f"{output[:-1]},{quote(fields)[1:]}" if fields else output
 
 
 def replayed(output: str) -> str:

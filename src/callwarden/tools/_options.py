@@ -68,7 +68,11 @@ def resource_of(resource: Any, has: Has) -> Callback | None:
     return lambda ctx, args: "".join(text + _text_at(args, path) if path else text for text, path in parts)
 
 
-def _text_at(value: Any, path: list[str]) -> str:
+def value_at(value: Any, path: list[str]) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-    return as_text(value)
+    return value
+
+
+def _text_at(value: Any, path: list[str]) -> str:
+    return as_text(value_at(value, path))

@@ -65,6 +65,10 @@ class Parameters:
         """Whether a path such as `["order", "id"]` can lead to a value in the validated arguments."""
         return self._reader.has(path)
 
+    def schema_by_python_names(self) -> Mapping[str, Any]:
+        """The declared schema, with each field under the name that it has in the validated arguments."""
+        return self.declared
+
     def validate(self, sent: str | Mapping[str, Any]) -> dict[str, Any]:
         """The arguments for the handler. Raises a `ToolError` that tells the model what to correct."""
         try:
@@ -138,6 +142,9 @@ class TypedParameters(Parameters):
         if path[0] not in self._fields.aliases:
             return False
         return len(path) == 1 or Reader(self._fields.schema_without_aliases(), typed=True).has(path)
+
+    def schema_by_python_names(self) -> Mapping[str, Any]:
+        return self._fields.schema_without_aliases()
 
     def _build_arguments(self, decoded: dict[str, Any]) -> dict[str, Any]:
         return self._fields.validate(decoded)

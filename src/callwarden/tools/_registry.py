@@ -10,6 +10,7 @@ from types import MappingProxyType
 
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import DefinitionError
+from callwarden.tools._limits import Limit
 from callwarden.tools._tool import Tool
 
 
@@ -25,6 +26,7 @@ class Registry:
         for tool in self._tools:
             self._add(tool)
         self._check_after_options()
+        self._check_limits()
         self.versions: Mapping[str, int] = MappingProxyType({tool.name: tool.version for tool in self._tools})
         """The version of each tool, by its declared name."""
         self.has_writes = any(isinstance(tool.effect, Write) for tool in self._tools)
@@ -52,6 +54,16 @@ class Registry:
         except CycleError as error:
             cycle = error.args[1]
             raise DefinitionError(f"Tool {cycle[0]}: after makes a cycle ({', '.join(cycle)}); break it.") from None
+
+    def _check_limits(self) -> None:
+        """A name stands for one total, so all the tools that use it must mean the same by it."""
+        by_name: dict[str, Limit] = {}
+        for tool in self._tools:
+            for limit in tool._limits:
+                if by_name.setdefault(limit.name, limit) != limit:
+                    raise DefinitionError(
+                        f"Tool {tool.name}: two different limits are named {limit.name!r}; share one, or rename one."
+                    )
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools)

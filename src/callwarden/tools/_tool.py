@@ -13,7 +13,7 @@ Those are for the rest of callwarden, and are hidden from users only.
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Concatenate, Generic, Self, TypedDict, Unpack, cast, overload
 
@@ -27,7 +27,8 @@ from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Read, Write, check_count, check_seconds
 from callwarden.tools._envelope import MAX_OUTPUT
 from callwarden.tools._errors import DefinitionError
-from callwarden.tools._options import callback, key_of, names, resource_of
+from callwarden.tools._limits import Limit, can_be_number, limits_of
+from callwarden.tools._options import callback, field_path, key_of, names, resource_of, value_at
 from callwarden.tools._parameters import Parameters, TypedParameters
 from callwarden.tools._signature import Signature, innermost, is_async
 from callwarden.tools._values import fingerprint
@@ -54,6 +55,10 @@ class Options(TypedDict, total=False):
     scopes: Collection[str]
     approval: bool | Callback
     preview: Callback | None
+    editable: Collection[str]
+    require: Callback | None
+    limits: Sequence[Limit]
+    hide: Collection[str]
     version: int
     max_output: int
     log: Collection[str]
@@ -184,6 +189,14 @@ class Tool(Generic[P, R]):
         self._resource = resource_of(options.get("resource"), self._parameters.has)
         self._key = key_of(effect.key, self._parameters.has) if isinstance(effect, Write) else None
         """For a write with a key, gives the text that identifies a call's operation across runs."""
+        self._require = options.get("require")
+        self._limits = limits_of(options.get("limits", ()))
+        self._hide = names("hide", options.get("hide", ()))
+        self._editable = names("editable", options.get("editable", ()))
+        self._may_pause = bool(self._approval) or any(limit.then == "approval" for limit in self._limits)
+        """Whether a call of it can have to wait for a person."""
+        self._check_limits()
+        self._check_editable()
         self._is_async = is_async(self._function)
         check_count("version", self._version)
         check_seconds("timeout", self._timeout)
@@ -193,6 +206,28 @@ class Tool(Generic[P, R]):
                 raise DefinitionError(f"log names {name!r}, which is not a parameter; correct it or drop it.")
         if self._name in self._after:
             raise DefinitionError("after names the tool itself, which is a cycle; drop that name.")
+
+    def _check_limits(self) -> None:
+        for limit in self._limits:
+            if isinstance(self._effect, Read):
+                raise DefinitionError("limits are for writes; declare Write(), or drop them.")
+            if limit.per == "resource" and self._resource is None:
+                raise DefinitionError(f"limit {limit.name!r} is counted per resource; give the tool a resource=.")
+            if isinstance(limit.of, str):
+                path = field_path(f"limit {limit.name!r}", limit.of, self._parameters.has)
+                if not can_be_number(self._parameters.schema_by_python_names(), path):
+                    raise DefinitionError(f"limit {limit.name!r} adds up {limit.of!r}, which is not a number.")
+
+    def _check_editable(self) -> None:
+        if self._editable and not self._may_pause:
+            raise DefinitionError("editable says what an approver may change; add approval=, or drop it.")
+        for name in self._editable:
+            if name not in self._declared.get("properties", ()):
+                raise DefinitionError(f"editable names {name!r}, which is not a parameter; correct it or drop it.")
+
+    def _argument_at(self, field: str, args: Mapping[str, Any]) -> Any:
+        """The validated value of a parameter, or of a dotted field such as "line.cents". None if it is absent."""
+        return value_at(args, [field] if field in args else field.split("."))
 
     @property
     def _declared(self) -> dict[str, Any]:
@@ -268,6 +303,11 @@ def tool(effect: Read | Write, **options: Unpack[Options]) -> Callable[[Callable
         scopes: What the caller must have.
         approval: Whether a write waits for a decision: a boolean or a callback.
         preview: A callback that says what the write would do, for whoever decides.
+        editable: The parameters that an approver may change. By default none can be.
+        require: A business rule, as a callback. It refuses by raising `ToolError`, which the model reads. Only None or
+            True passes. It is asked before approval is, and again just before the first attempt, never for a replay.
+        limits: The `Limit`s that a write counts towards.
+        hide: Dotted paths into the result, such as "customer.email", that are masked before anything sees or stores it.
         version: Raise it when the meaning of the arguments changes; 1 by default.
         max_output: Characters of a result that the model may see; 32,000 by default.
         log: Parameters whose values may appear in events.
@@ -381,6 +421,8 @@ def _check_options(effect: object, options: Options) -> None:
         callback("approval", approval)
     if preview is not None:
         callback("preview", preview)
+    if options.get("require") is not None:
+        callback("require", options["require"])
     if isinstance(effect, Read) and (approval or preview):
         raise DefinitionError("approval and preview are for writes; declare Write(), or limit a read with scopes.")
     if isinstance(effect, Write) and effect.reconcile:

@@ -21,6 +21,7 @@ from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._run_store import RunStore
 from callwarden.ledger.sql._statement import Contended, driver_of
 from callwarden.ledger.sql._tables import operations
+from callwarden.ledger.sql._total_store import TotalStore
 from callwarden.ledger.sql._turn_store import TurnStore
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Transaction:
         self.operations = OperationStore(connection)
         self.related = RelatedOperations(connection)
         self.turns = TurnStore(connection)
+        self.totals = TotalStore(connection)
         self.runs = RunStore(connection)
         self.retention = Retention(connection)
 

@@ -1,4 +1,4 @@
-"""The step from format 1 to format 2, which adds what each turn had seen.
+"""The step from format 1 to format 2, which adds what each turn had seen, limits, and the state "accepted".
 
 A worker of format 1 may still be running. It looks every write up in `callwarden_links` before it starts one, so
 renaming that table stops it from starting any. The table of operations only gains columns, so a write that it has
@@ -8,37 +8,53 @@ already started keeps its lease and is recorded. Otherwise a new worker would ta
 import json
 
 import sqlalchemy as sa
-from sqlalchemy.schema import CreateColumn
+from sqlalchemy.schema import CreateColumn, CreateTable
 
 from callwarden.ledger._digests import conversation_digest, is_from_mcp, tool_digest
 from callwarden.ledger.sql._rows import Damaged
-from callwarden.ledger.sql._tables import calls, operations, reports, turns
+from callwarden.ledger.sql._tables import calls, metadata, operations
 
 _NEW_COLUMNS = {
     operations: ("conversation", "tool", "created", "turn", "declarations", "first_report", "tracked", "was_unknown"),
     calls: ("run", "turn", "position"),
 }
-_NEW_INDEXES = (
-    "callwarden_in_flight_by_declarations",
-    "callwarden_by_first_report",
-    "callwarden_by_conversation",
-    "callwarden_by_owner_tool",
-)
+_CHANGED_CHECKS = ("callwarden_known_state", "callwarden_untold_success")  # Both now admit the state "accepted".
 _BATCH = 2000  # Rows that are in memory at once.
 
 
 def migrate(connection: sa.Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        _rebuild_tables(connection)
+    else:
+        _alter_tables(connection)
+    _fill_new_columns(connection)
+    for index in (*operations.indexes, *calls.indexes):
+        index.create(connection, checkfirst=True)
+    metadata.create_all(connection)  # The tables that are new.
+
+
+def _alter_tables(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE callwarden_links RENAME TO callwarden_calls")
     for table, names in _NEW_COLUMNS.items():
         for name in names:
             column = CreateColumn(table.c[name]).compile(dialect=connection.dialect)
             connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column}")
-    _fill_new_columns(connection)
-    for index in operations.indexes:
-        if index.name in _NEW_INDEXES:
-            index.create(connection)
-    turns.create(connection)
-    reports.create(connection)
+    for check in operations.constraints:
+        if isinstance(check, sa.CheckConstraint) and check.name in _CHANGED_CHECKS:
+            change = f"DROP CONSTRAINT {check.name}, ADD CONSTRAINT {check.name} CHECK ({check.sqltext})"
+            connection.exec_driver_sql(f"ALTER TABLE {operations.name} {change}")
+
+
+def _rebuild_tables(connection: sa.Connection) -> None:
+    """SQLite cannot change a check, so the rows are copied to new tables."""
+    old_operations = "callwarden_operations_of_format_1"
+    connection.exec_driver_sql(f"ALTER TABLE {operations.name} RENAME TO {old_operations}")
+    for table, old_table in ((operations, old_operations), (calls, "callwarden_links")):
+        connection.execute(CreateTable(table))
+        columns = ", ".join(column.name for column in table.c if column.key not in _NEW_COLUMNS[table])
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {old_table}")
+    connection.exec_driver_sql("DROP TABLE callwarden_links")
+    connection.exec_driver_sql(f"DROP TABLE {old_operations}")
 
 
 def _fill_new_columns(connection: sa.Connection) -> None:

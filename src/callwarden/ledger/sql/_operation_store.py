@@ -12,6 +12,7 @@ from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode, encode
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, Now, calls, clock, operations
+from callwarden.ledger.sql._total_store import TotalStore
 
 _column = operations.c
 _WITH_TIME = sa.select(*OPERATION_COLUMNS, Now().label("now"))
@@ -54,7 +55,11 @@ class OperationStore:
         if is_late_success and self._connection.execute(_KEY_TAKEN, {"identity": after.identity}).first():
             # Its key went to another operation while it counted as failed.
             after = after.replace(identity=None)
-        return before, self.save(after, now)
+        saved = self.save(after, now)
+        has_failed = before.state not in WITHOUT_EFFECT and after.state in WITHOUT_EFFECT
+        if after.has_shares and (has_failed or is_late_success):
+            TotalStore(self._connection).recount(after.id, counts=is_late_success)
+        return before, saved
 
     def add(self, record: OperationRecord, now: float, digests: OperationDigests | None = None) -> OperationRecord:
         record = record.replace(created=now, updated=now)
@@ -69,14 +74,14 @@ class OperationStore:
     def save_outcome(self, record: OperationRecord, now: float) -> OperationRecord:
         """Like `save`, for a running operation that was not read again. It also requires that it has not lapsed."""
         # SQLite rewrites the index of each column that is set, changed or not.
-        return self._update(_UPDATE_UNLESS_LAPSED, record, now, unchanged=("rank", "identity"))
+        return self._update(_UPDATE_UNLESS_LAPSED, record, now, unchanged=("rank", "identity", "declarations"))
 
     def _update(
         self, statement: Statement, record: OperationRecord, now: float, *, unchanged: tuple[str, ...]
     ) -> OperationRecord:
         saved = record.replace(revision=record.revision + 1, updated=now)
         row = {**encode(saved), "which": record.id, "read": record.revision}
-        for name in ("id", "keyed", "turn", "declarations", *unchanged):
+        for name in ("id", "keyed", "turn", *unchanged):
             del row[name]
         statement.send(self._connection, row, fenced=True)
         return saved

@@ -5,15 +5,16 @@ ordinary write every branch is empty. The query only narrows the search. Which o
 and what follows from that, is decided in `runtime/writes/_decision.py`.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._digests import OperationDigests
-from callwarden.ledger._record import OperationRecord, as_of
+from callwarden.ledger._record import EDITED, OperationRecord, as_of
 from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
-from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
+from callwarden.ledger._states import SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
@@ -27,6 +28,7 @@ from callwarden.ledger.sql._tables import (
     as_list,
     calls,
     constant,
+    erased_keys,
     operations,
     reports,
     unindexed,
@@ -36,7 +38,7 @@ from callwarden.ledger.sql._turn_store import may_be_same_reply
 _column = operations.c
 _ONE = sa.literal_column("1", sa.Integer)
 _GROUPS = ("resource_or_tool", "equal_calls", "tool_in_conversation")
-_HAS_SUCCEEDED = unindexed(_column.state) == constant("succeeded")
+_HAS_SUCCEEDED = unindexed(_column.state).in_([constant(state) for state in SUCCESSES])
 
 
 def _text(name: str) -> sa.BindParameter[str]:
@@ -104,6 +106,7 @@ def _latest_writes() -> sa.Subquery:
         of_last(_column.rank, _HAS_SUCCEEDED).label("last_success_rank"),
         of_last(_column.seq, _HAS_SUCCEEDED).label("last_success_seq"),
         last_of_setter.scalar_subquery().label("last_success_of_tool"),
+        sa.exists().where(InList(erased_keys.c.identity, _text("identities"))).label("key_was_erased"),
     ).subquery()
 
 
@@ -119,6 +122,7 @@ def _query() -> sa.Select[Any]:
         found,
         reported_here.scalar_subquery().label("reported_here"),
         answers.scalar_subquery().label("answers_position"),
+        sa.exists().where(calls.c.operation == found.c.seq, calls.c.run == _text("run")).label("answers_this_run"),
         latest,
     ).select_from(latest.outerjoin(found, sa.true()))
 
@@ -144,10 +148,10 @@ class RelatedOperations:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def lock(self, search: Search) -> None:
-        """Keep all calls that could be related to this one from being decided until this transaction ends."""
+    def lock(self, search: Search, totals: Sequence[str]) -> None:
+        """Keep the calls that could be related to this one, or share one of these totals, waiting until the commit."""
         groups = [getattr(search.digests, group) for group in _GROUPS]
-        lock(self._connection, [name for name in (*groups, *search.identities[:1]) if name is not None])
+        lock(self._connection, [name for name in (*groups, *search.identities[:1], *totals) if name is not None])
 
     def read(self, search: Search, seen: Seen) -> Related:
         digests = search.digests
@@ -167,6 +171,7 @@ class RelatedOperations:
         related = Related(
             now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
         )
+        related.key_was_erased = bool(latest.key_was_erased)
         if latest.last_success_seq is not None:
             related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
         records: dict[str, OperationRecord] = {}
@@ -188,9 +193,10 @@ class RelatedOperations:
                 related.remembered_by_run = record
             elif row.role == "held_in_format_1":
                 # Format 1 kept such a call refused for good. For this call alone, the success still counts as news.
-                candidates[row.id] = Candidate(record.replace(unreported=record.state == "succeeded"))
+                candidates[row.id] = Candidate(record.replace(unreported=record.state in SUCCESSES))
             elif row.role == "candidate":
-                candidates.setdefault(row.id, Candidate(record, row.reported_here, row.answers_position))
+                candidate = Candidate(record, row.reported_here, row.answers_position, bool(row.answers_this_run))
+                candidates.setdefault(row.id, candidate)
             elif record.state not in WITHOUT_EFFECT:
                 related.with_same_key.append(record)
         related.candidates = list(candidates.values())
@@ -220,7 +226,7 @@ class RelatedOperations:
 
 def _is_certainly_seen(row: Any, seen: Seen) -> bool:
     """A long conversation has many such successes. They cannot stop a call, so they are not worth decoding."""
-    if row.state != "succeeded":
+    if row.state not in SUCCESSES or row.declarations == EDITED:  # An edited one may be the call's own operation.
         return False
     was_reported = row.reported_here is not None and row.reported_here <= seen.reports_through
     return was_reported or row.id in seen.operations

@@ -127,7 +127,7 @@ class _KeptRuns:
     def __init__(self, now: float, cutoff: float, *, unfinished_runs_too: bool) -> None:
         operation, run, turn, call = (table.alias().c for table in (operations, runs, turns, calls))
         may_still_start = sa.and_(operation.state.in_(UNSTARTED), operation.until > now)
-        is_open = sa.or_(operation.state.in_(IN_FLIGHT), may_still_start)
+        is_open = sa.or_(operation.state.in_((*IN_FLIGHT, "accepted")), may_still_start)
         is_unfinished = sa.and_(run.holder.is_not(None), run.until > now)
         if unfinished_runs_too:
             is_unfinished = sa.or_(is_unfinished, sa.func.coalesce(run.status, "").not_in(_FINISHED))

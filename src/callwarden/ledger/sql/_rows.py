@@ -20,6 +20,8 @@ _FIELDS_IN_COLUMNS = (
     *("was_unknown", "unreported", "first_report", "tracked", "turn", "declarations"),
 )
 _FLAGS = ("keyed", "was_unknown", "unreported", "tracked")
+# A worker of format 1 cannot read a body with a field that it does not know, so these are stored only if set.
+_OPTIONAL_FIELDS = ("max_output", "hide", "has_shares", "proposed", "proposed_fingerprint")
 
 OPERATION_COLUMNS = tuple(operations.c[name].label(name) for name in (*_FIELDS_IN_COLUMNS, "body"))
 """What a query must select first for `decode` to read its rows."""
@@ -32,6 +34,7 @@ def decode(row: Sequence[Any]) -> OperationRecord:
         for name in _FLAGS:
             fields[name] = bool(fields[name])
         fields["scopes"] = tuple(fields["scopes"])
+        fields["hide"] = tuple(fields.get("hide", ()))
         fields["call_ids"] = tuple(fields["call_ids"])
         fields["attempts"] = tuple(AttemptRecord(**attempt) for attempt in fields["attempts"])
         fields["decisions"] = tuple(DecisionRecord(**decision) for decision in fields.pop("rulings"))
@@ -47,8 +50,18 @@ def encode(record: OperationRecord) -> dict[str, Any]:
     for name in _FLAGS:
         row[name] = int(row[name])
     body["attempts"] = [attempt._asdict() for attempt in record.attempts]
-    body["rulings"] = [decision._asdict() for decision in body.pop("decisions")]
+    body["rulings"] = [_decision_fields(decision) for decision in body.pop("decisions")]
+    for name in _OPTIONAL_FIELDS:
+        if not body[name]:
+            del body[name]
     row["body"] = compact_json(body)
     # The database assigns both of these numbers.
     del row["seq"], row["first_report"]
     return row
+
+
+def _decision_fields(decision: DecisionRecord) -> dict[str, Any]:
+    fields = decision._asdict()
+    if decision.changed is None:
+        del fields["changed"]
+    return fields

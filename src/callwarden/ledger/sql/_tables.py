@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, WITHOUT_EFFECT
+from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, WITHOUT_EFFECT
 
 
 class Now(FunctionElement[float]):
@@ -122,7 +122,7 @@ operations = sa.Table(
     sa.Column("was_unknown", sa.SmallInteger, nullable=False, server_default="0"),
     sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
     sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
-    sa.CheckConstraint("untold = 0 OR state = 'succeeded'", name="callwarden_untold_success"),
+    sa.CheckConstraint(f"untold = 0 OR {state_among(SUCCESSES)}", name="callwarden_untold_success"),
     _partial("one_per_identity", "identity", where=MAY_HAVE_EFFECT, unique=True),
     _partial("one_per_subject", "resource_or_tool", where=IS_IN_FLIGHT, unique=True),
     _partial("one_per_equal", "equal_calls", where=IS_IN_FLIGHT, unique=True),
@@ -183,6 +183,43 @@ reports = sa.Table(
     sa.Index("callwarden_one_per_report", "operation", "turn_name", "result", unique=True),
     sa.Index("callwarden_reports_by_scope", "scope", "seq"),
     sqlite_autoincrement=True,
+)
+
+# The totals of limits. Amounts are decimals as text, since SQLite has no exact numbers. `body` describes the total to
+# an operator.
+totals = sa.Table(
+    "callwarden_totals",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("used", sa.Text, nullable=False),
+    sa.Column("counts_after", sa.Double, nullable=False),
+    sa.Column("last_taken", sa.Double, nullable=False),
+    sa.Column("owner", sa.Text),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("callwarden_totals_by_tenant", "tenant"),
+)
+
+# What each write has added to a total. A share outlives its operation, so that pruning resets no total.
+shares = sa.Table(
+    "callwarden_shares",
+    metadata,
+    sa.Column("operation_id", sa.Text, primary_key=True),
+    sa.Column("total", sa.ForeignKey(totals.c.name, ondelete="CASCADE"), primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("amount", sa.Text, nullable=False),
+    sa.Column("taken", sa.Double, nullable=False),
+    sa.Column("counts", sa.SmallInteger, nullable=False),  # 0 once its operation has failed.
+    sa.Index("callwarden_shares_by_total", "total", "taken"),
+)
+
+# The keys of successes whose user has been erased. Each still refuses a second write.
+erased_keys = sa.Table(
+    "callwarden_erased_keys",
+    metadata,
+    sa.Column("identity", sa.Text, primary_key=True),
+    sa.Column("tenant", sa.Text, nullable=False),
 )
 
 runs = sa.Table(

@@ -60,12 +60,13 @@ These decide, and do no I/O:
     _verdicts.py    what that function can answer
     _identity.py    when two calls are one operation, and the names under which a turn is recalled
     _history.py     what a model's history shows that it has seen
-    _results.py     what the model is told
+    _results.py     what the model is told, and `_service_answer.py` what is stored of the service's word
 
 These obey them:
 
     _turn_log.py    records a turn's arrival and its reports
     _admission.py   claims until the verdict is final, and does what each verdict asks for in between
+    _rules.py       asks the tool's rule, approval condition and limits; `_edits.py` checks an approver's changes
     _claim.py       the one transaction that reads, decides and commits
     _execution.py   takes an admitted call through its attempts, and sends it again where that is safe
     _attempt.py     one attempt, under a lease

@@ -20,24 +20,28 @@ from callwarden.runtime._services import CROWDED, Services
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes import _results
 from callwarden.runtime.writes._claim import Claim, records_turn
-from callwarden.runtime.writes._decision import ApprovalAnswer, WriteCall
+from callwarden.runtime.writes._decision import WriteCall
 from callwarden.runtime.writes._execution import Execution
 from callwarden.runtime.writes._history import McpClient
 from callwarden.runtime.writes._identity import identities
 from callwarden.runtime.writes._reconcile import reconcile
-from callwarden.runtime.writes._stored_call import arguments_for_callback, as_declared_today
+from callwarden.runtime.writes._rules import answers_without_asking, ask_tool, shares_of
+from callwarden.runtime.writes._stored_call import arguments_for_callback, as_declared_today, exact_arguments
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.runtime.writes._verdicts import (
     AlreadyDone,
     AnswerWith,
-    AskIfApprovalIsNeeded,
+    AskTool,
     Held,
+    KeyErased,
     KeyTaken,
+    LimitExceeded,
     NotAskedToStart,
     Overwritten,
     Reconcile,
     RequestApproval,
     Reread,
+    RuleBroken,
     Start,
     Verdict,
     Wait,
@@ -45,6 +49,7 @@ from callwarden.runtime.writes._verdicts import (
 )
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
+from callwarden.tools._envelope import MAX_OUTPUT
 from callwarden.tools._errors import refusal
 
 _MOST_REREAD = 10_000  # Operations from before a deploy whose readings are kept.
@@ -98,10 +103,14 @@ class Admission:
         if forbidden is not None:
             return forbidden
         claim = await self._prepare_claim()
-        write = claim.call
+        write, times_asked = claim.call, 0
         while True:
             verdict = await self._commit(claim)
             match verdict:
+                case AnswerWith(operation) if operation.state == "approved":
+                    # An approver has changed its arguments, so those are what must pass every check, and run.
+                    call.args = exact_arguments(self._tool, operation)
+                    return call.fail(_results.OUTDATED) if call.args is None else await self._admit()
                 case Start() | RequestApproval() | AnswerWith():
                     return None
 
@@ -113,6 +122,13 @@ class Admission:
                     return _results.held(call, await self._describe(other))
                 case KeyTaken(other):
                     return _results.key_taken(call, await self._describe(other))
+                case KeyErased():
+                    return call.fail(_results.KEY_OF_ANOTHER_USER)
+                case RuleBroken(error, may_pass, limit):
+                    call.obstacle_may_pass = may_pass
+                    return call.fail(error, details=None if limit is None else {"limit": limit})
+                case LimitExceeded(share, total):
+                    return _results.limit_exceeded(call, share, total, claim.search.digests.owner)
                 case Overwritten(other):
                     return _results.overwritten(call, await self._describe(other))
                 case NotAskedToStart():
@@ -124,11 +140,13 @@ class Admission:
                 case Reread(operations):
                     await self._reread(write, operations)
                     continue
-                case AskIfApprovalIsNeeded(last_rank):
-                    # Being asked again means that other writes keep getting in first.
-                    if write.approval is not None and self._is_out_of_time():
+                case AskTool():
+                    # Being asked again and again means that other writes keep getting in first.
+                    if times_asked >= 2 and self._is_out_of_time():
+                        call.obstacle_may_pass = True
                         return call.fail(_results.RESOURCE_BUSY)
-                    write.approval = await self._ask_about_approval(last_rank)
+                    times_asked += 1
+                    write.answers = await ask_tool(self._services, call, verdict)
                     continue
                 case Wait(other):
                     if self._is_out_of_time():
@@ -144,10 +162,11 @@ class Admission:
                     assert_never(verdict)
 
             # Time has passed, and another write has ended, so the call is decided again from the top.
-            write.approval = self._approval_without_asking()
             forbidden = await self._authorize()
             if forbidden is not None:
                 return forbidden
+            write.answers = answers_without_asking(self._tool)
+            write.shares = await shares_of(self._services, call)
 
     async def _authorize(self) -> Result | None:
         call = self._call
@@ -180,7 +199,8 @@ class Admission:
             position=turn.first_position + call.place_in_order,
             may_start=not turn.prepare_only,
             mcp_client=mcp_client,
-            approval=self._approval_without_asking(),
+            answers=answers_without_asking(tool),
+            shares=await shares_of(self._services, call),
             reread=self._services.reread.get(digests.owner, {}),
         )
         if len(turn.calls) > 1:
@@ -217,6 +237,8 @@ class Admission:
             idempotent_for=self._effect.idempotent_for,
             approval_ttl=self._services.approval_ttl,
             call_ids=(call.proposed.id,),
+            max_output=None if tool._max_output == MAX_OUTPUT else tool._max_output,
+            hide=tool._hide,
             turn=self._log.seen.turn,
             declarations=self._services.declarations,
         )
@@ -236,27 +258,6 @@ class Admission:
         return self._clock() >= self._execution.waits_until
 
     # What verdicts ask for.
-
-    def _approval_without_asking(self) -> ApprovalAnswer | None:
-        """The callbacks of a tool with `approval` are asked only if the call turns out to be a new operation."""
-        return None if self._tool._approval else ApprovalAnswer(needed=False)
-
-    async def _ask_about_approval(self, last_rank: int) -> ApprovalAnswer:
-        tool, ctx, args = self._tool, self._call.context(), self._call.args
-        assert args is not None
-        if callable(tool._approval):
-            answer = await self._services.ask("approval", tool._approval, tool, ctx, args)
-            # A condition that raises, or that forgets to return, gives None, and that asks for approval.
-            if answer.value is not None and not answer.value:
-                return ApprovalAnswer(needed=False, at_rank=last_rank)
-        preview = None
-        if tool._preview is not None:
-            preview = (await self._services.ask("preview", tool._preview, tool, ctx, args)).value
-        if preview is None:
-            preview = f"{tool.name} {json.dumps(tool._plain(args), ensure_ascii=False)}"
-        if not isinstance(preview, str):
-            preview = json.dumps(preview, ensure_ascii=False, default=str)
-        return ApprovalAnswer(needed=True, preview=preview)
 
     async def _reread(self, write: WriteCall, operations: tuple[OperationRecord, ...]) -> None:
         """An old doubt is met by every write until it is settled, so each reading is kept for the user's next call."""
@@ -304,7 +305,7 @@ class Admission:
         caller = self._call.turn.caller
         is_callers = (other.tenant, other.user) == (caller.tenant, caller.user)
         visible = is_callers and await may_see(self._services, self._call, other)
-        return _results.Other(other, is_callers, visible)
+        return _results.Other(other, is_callers, visible, self._services.registry.get(other.tool))
 
     async def _describe_all(self, operations: tuple[OperationRecord, ...]) -> list[_results.Other]:
         described = [await self._describe(other) for other in operations[: _results.MOST_DESCRIBED]]

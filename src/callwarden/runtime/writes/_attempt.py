@@ -1,8 +1,9 @@
 """One attempt at a write whose intent is committed: run the handler, and commit what is known of its end.
 
-The handler's own word decides. If it returns, the write has succeeded. If it raises `ToolError`, this attempt did
-nothing. Any other ending, such as a timeout, a cancellation or another exception, means that it may have happened.
-A returned value that reports a failure counts as the exception that it stands for.
+The handler's own word decides. If it returns, the write has succeeded, unless it returns `Accepted` or `Rejected`. If
+it raises `ToolError`, this attempt did nothing. Any other ending, such as a timeout, a cancellation or another
+exception, means that it may have happened. A returned value that reports a failure counts as the exception that it
+stands for.
 
 The attempt holds a lease, which is renewed while the handler lives. That is how other workers tell a slow handler from
 a dead one. A handler on a thread cannot be stopped, so it may outlive its call. It then keeps its lease, and its end is
@@ -20,15 +21,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
+from callwarden.ledger._states import SUCCESSES
 from callwarden.ledger._threads import arrival, outlast
-from callwarden.runtime._events import Event, sanitized
+from callwarden.runtime._events import sanitized
 from callwarden.runtime._job import Exit, Job
 from callwarden.runtime._services import Services, error_of
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes._results import CANCELLED, UNKNOWN
+from callwarden.runtime.writes._service_answer import room_for_output, service_answer
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools import _envelope
 from callwarden.tools._errors import ToolError, UnclearFailure
+from callwarden.tools._hide import hide_in_error
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
@@ -127,21 +131,23 @@ class RunningAttempt:
                 await self._leave_running(job)
 
     def _end_of(self, exit: Exit, keep_for: float | None) -> AttemptEnd:
-        limit = self._tool._max_output
+        limit, hidden = room_for_output(self._record, self._tool), self._tool._hide
         if not exit.started:
             return AttemptEnd("refused", _envelope.failure(CANCELLED, limit))
         error = error_of(exit, of_write=True)
         if error is None:
-            return AttemptEnd("succeeded", _envelope.success_of_write(exit.value, limit))
+            return AttemptEnd(*service_answer(exit.value, self._record, self._tool))
         if isinstance(error, ToolError):
             self.refusal = error
             return AttemptEnd(
-                "refused", _envelope.failure(error, limit), keep_for=keep_for if error.retryable else None
+                "refused",
+                _envelope.failure(hide_in_error(error, hidden), limit),
+                keep_for=keep_for if error.retryable else None,
             )
         if not isinstance(error, asyncio.CancelledError):
             self._services.reporter.crashed(self._tool.name, error)
         if isinstance(error, UnclearFailure):
-            reason = ToolError(UNKNOWN.code, error.error.message)
+            reason = ToolError(UNKNOWN.code, hide_in_error(error.error, hidden).message)
             return AttemptEnd("unknown", _envelope.failure(reason, limit))
         return AttemptEnd("unknown")
 
@@ -163,7 +169,7 @@ class RunningAttempt:
 
         def work(tx: Transaction) -> _Change:
             before, after = self._store_end(end, tx)
-            if store_reports is not None and after.state == "succeeded" and not self.lost_its_lease:
+            if store_reports is not None and after.state in SUCCESSES and not self.lost_its_lease:
                 store_reports(tx, after)
             return before, after
 
@@ -175,7 +181,7 @@ class RunningAttempt:
             # Another worker may have told the user "unknown" by now, and our result may reach nobody.
             end = end._replace(late=True)
         end_attempt = partial(_record.end_attempt, number=self._number, end=end)
-        if end.outcome != "succeeded" or not self._record_is_current:
+        if end.outcome not in SUCCESSES or not self._record_is_current:
             return tx.operations.change(self._record.id, self._record.tenant, end_attempt)
         # The usual success needs no read. If the row has changed or lapsed, the update fails and this runs again.
         self._record_is_current = False
@@ -203,28 +209,16 @@ class RunningAttempt:
             if commit.exception() is None:
                 _, self._call.operation = commit.result()
             else:
-                known = end if end.outcome == "succeeded" else AttemptEnd("unknown")
+                known = end if end.outcome in SUCCESSES else AttemptEnd("unknown")
                 now = self._record.updated
                 self._call.operation = _record.end_attempt(self._record, now, number=self._number, end=known)
         error = commit.exception()
-        if isinstance(error, LedgerError) and end.outcome != "succeeded":
+        if isinstance(error, LedgerError) and end.outcome not in SUCCESSES:
             raise error
 
     def _report_contradiction(self, change: _Change) -> None:
         """Raise an event if this attempt succeeded after an operator had said that the write did not happen."""
-        before, after = change
-        if (before.state, after.state) != ("failed", "succeeded"):
+        if change[0].state != "failed":
             return
-        event = Event(
-            tool=after.tool,
-            version=after.version,
-            call_id=self._call.proposed.id,
-            run_id=after.run_id,
-            operation_id=after.id,
-            arguments=sanitized(self._tool, self._call.args),
-            duration=after.updated - after.attempts[self._number - 1].started,
-            status="succeeded",
-            code="CONTRADICTED",
-            attempts=self._number,
-        )
-        self._services.reporter.emit(event)
+        arguments = sanitized(self._tool, self._call.args)
+        self._services.reporter.note_contradiction(*change, call_id=self._call.proposed.id, arguments=arguments)

@@ -1,7 +1,7 @@
 """The one transaction in which a call is decided: lock, read the related operations, decide, and store the verdict.
 
-All calls that could be related share a lock, so they are decided one after another, and each sees what the one before
-it stored. The lock ends with the transaction, before any handler runs.
+Calls that could be related, or that count towards one total, share a lock. So they are decided one after another,
+and each sees what the one before it stored. The lock ends with the transaction, before any handler runs.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Related, Search
+from callwarden.ledger._totals import Share
 from callwarden.runtime.writes._decision import WriteCall, decide
 from callwarden.runtime.writes._results import WITHDRAWN
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.runtime.writes._verdicts import (
     AnswerWith,
-    AskIfApprovalIsNeeded,
+    AskTool,
+    LimitExceeded,
     RequestApproval,
     Reread,
     Start,
@@ -41,9 +43,11 @@ class Claim:
     timeout: float
 
     def __call__(self, tx: Transaction) -> Verdict:
-        tx.related.lock(self.search)
+        shares = [share for share in self.call.shares if isinstance(share, Share)]
+        tx.related.lock(self.search, [share.total for share in shares])
         while True:
             related = tx.related.read(self.search, self.log.seen)
+            related.totals = tx.totals.read(shares, related.now)
             verdict = decide(self.call, self.log.seen, related)
             if not isinstance(verdict, Withdraw):
                 break
@@ -55,7 +59,12 @@ class Claim:
         match verdict:
             case Start(operation):
                 started = _record.start(operation, related.now, lease=self.lease, timeout=self.timeout)
-                return Start(self._store(tx, related, started.replace(rank=related.last_rank + 1), changed=True))
+                started = started.replace(rank=related.last_rank + 1, has_shares=bool(shares))
+                for share in shares:
+                    tx.totals.take(share, related.totals[share.total], started.id, self.search.digests, related.now)
+                return Start(self._store(tx, related, started, changed=True))
+            case LimitExceeded(share, total):
+                tx.totals.keep_window(share, total)
             case RequestApproval(operation, preview):
                 request = _record.request_approval(operation, related.now, preview)
                 return RequestApproval(self._store(tx, related, request, changed=True), preview)
@@ -93,4 +102,4 @@ class Claim:
 
 def records_turn(verdict: Verdict) -> bool:
     """Whether the turn's record is stored with this verdict. These two are followed at once by another claim."""
-    return not isinstance(verdict, AskIfApprovalIsNeeded | Reread)
+    return not isinstance(verdict, AskTool | Reread)

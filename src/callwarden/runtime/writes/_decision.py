@@ -6,32 +6,36 @@
 2. Is a related operation running or unknown? Then nobody can have seen how it ended.
 3. Has a related operation succeeded without this turn having seen that?
 4. Is an equal call waiting for approval? Then this one joins it.
-5. Otherwise the call is new, and starts or asks for approval.
+5. Do the tool's rule and limits let it pass? Then it starts, or asks for approval.
 
 The package's docstring says why. Nothing overrides a verdict: a caller that learns more calls `decide` again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from callwarden.ledger._digests import is_from_mcp
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Candidate, Related
-from callwarden.ledger._states import IN_FLIGHT, UNSTARTED
+from callwarden.ledger._states import IN_FLIGHT, SUCCESSES, UNSTARTED, WITHOUT_EFFECT
+from callwarden.ledger._totals import Share
 from callwarden.ledger._turns import Seen
 from callwarden.runtime.writes._history import McpClient
 from callwarden.runtime.writes._verdicts import (
     AlreadyDone,
     AnswerWith,
-    AskIfApprovalIsNeeded,
+    AskTool,
     Held,
+    KeyErased,
     KeyTaken,
+    LimitExceeded,
     NotAskedToStart,
     Overwritten,
     Reconcile,
     RequestApproval,
     Reread,
+    RuleBroken,
     Start,
     Verdict,
     Wait,
@@ -39,13 +43,14 @@ from callwarden.runtime.writes._verdicts import (
 )
 
 
-class ApprovalAnswer(NamedTuple):
-    """What the tool's `approval` said about the call."""
+class ToolAnswers(NamedTuple):
+    """What the tool's `require`, `approval` and `preview` said about the call."""
 
-    needed: bool
-    preview: str = ""
+    broken_rule: RuleBroken | None = None
+    needs_approval: bool = False
+    preview: str | None = None
     at_rank: int | None = None
-    """For a condition that let the call pass: the last rank on the resource when it was asked."""
+    """For answers that may depend on the record: the last rank on the resource when they were given."""
 
 
 class AsDeclaredToday(NamedTuple):
@@ -69,8 +74,10 @@ class WriteCall:
     """Its place in the order in which the turn's calls are executed."""
     may_start: bool = True
     mcp_client: McpClient | None = None
-    approval: ApprovalAnswer | None = None
-    """None until the tool's condition has been asked."""
+    answers: ToolAnswers | None = None
+    """None until the tool has been asked."""
+    shares: Sequence[Share | RuleBroken] = ()
+    """For each of the tool's limits, what the call would add to it, or why that cannot be worked out."""
     reconciled: frozenset[str] = frozenset()
     """The ids of the unknown operations that the service has been asked about."""
     reread: Mapping[str, AsDeclaredToday] = field(default_factory=dict)
@@ -99,6 +106,8 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
         return AnswerWith(denied)
 
     same = _with_same_identity(call, ledger, related)
+    if same is None and ledger.key_was_erased:
+        return KeyErased()
     if same is None:
         return _decide_for_new(call, seen, ledger, related)
     if same.state in UNSTARTED and same.version != call.draft.version:
@@ -120,6 +129,8 @@ def _decide_for_own(
     unseen = _unseen_successes(call, seen, ledger, others, own)
 
     if own.state in UNSTARTED:
+        if own.proposed_fingerprint == call.draft.fingerprint:
+            return _answer_with(call, own)  # An approver changed its arguments. The call is decided again with those.
         if _is_outdated(call, own):
             return Withdraw(own, "outdated")
         refusal = _answer_from_unseen(call, ledger, unseen, own)
@@ -130,13 +141,13 @@ def _decide_for_own(
             return Withdraw(own, "already done") if is_recalled and not can_still_run else refusal
         if own.state == "awaiting_approval":
             return _answer_with(call, own)
-        return _in_flight_obstacle(call, others) or (Start(own) if call.may_start else NotAskedToStart())
+        return _in_flight_obstacle(call, others) or _decide_by_the_tools_rules(call, ledger, own)
 
     was_withdrawn = own.state == "expired" and own.output is not None
     if was_withdrawn:
         return _answer_from_unseen(call, ledger, unseen, None) or AnswerWith(own)
 
-    if own.state == "succeeded" and not own.keyed and not is_recalled:
+    if own.state in SUCCESSES and not own.keyed and not is_recalled:
         # A replay says "the record is as you asked". A later write, or one that may have happened, makes that untrue.
         obstacle = _in_flight_obstacle(call, others)
         if obstacle is not None:
@@ -157,13 +168,30 @@ def _decide_for_new(call: WriteCall, seen: Seen, ledger: Related, related: list[
     request = _request_to_join(call, ledger, related)
     if request is not None:
         return _decide_for_own(call, seen, ledger, related, request, is_recalled=False)
+    return _decide_by_the_tools_rules(call, ledger, None)
 
-    approval = call.approval
-    if approval is None or approval.at_rank not in (None, ledger.last_rank):
-        return AskIfApprovalIsNeeded(ledger.last_rank)
-    if approval.needed:
-        return RequestApproval(call.draft, approval.preview)
-    return Start(call.draft) if call.may_start else NotAskedToStart()
+
+def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: OperationRecord | None) -> Verdict:
+    """No other operation stands in the way. What is left is the application's own: its rule, limits and approval."""
+    shares = [share for share in call.shares if isinstance(share, Share)]
+    passed = [share for share in shares if ledger.totals[share.total].would_pass(share)]
+    limit_asks = approved is None and any(share.asks_for_approval for share in passed)
+
+    answers = call.answers
+    question = AskTool(ledger.last_rank, is_approved=approved is not None, wants_preview=limit_asks)
+    if answers is None or answers.at_rank not in (None, ledger.last_rank):
+        return question
+    if answers.broken_rule is not None:
+        return answers.broken_rule
+    for share in call.shares:
+        if isinstance(share, RuleBroken):
+            return share
+        if share in passed and not share.asks_for_approval:
+            return LimitExceeded(share, ledger.totals[share.total])
+
+    if approved is None and (answers.needs_approval or limit_asks):
+        return question if answers.preview is None else RequestApproval(call.draft, answers.preview)
+    return Start(approved or call.draft) if call.may_start else NotAskedToStart()
 
 
 def _decide_for_taken_key(call: WriteCall, holder: OperationRecord) -> Verdict:
@@ -219,7 +247,7 @@ def _unseen_successes(
     unseen = []
     for candidate in reversed(related):
         other = candidate.operation
-        if other.state != "succeeded" or not other.same_user(call.draft):
+        if other.state not in SUCCESSES or not other.same_user(call.draft):
             continue
         if call.mcp_client is not None:
             is_unseen = _is_unseen_by_mcp_client(call, call.mcp_client, seen, ledger, other, own)
@@ -292,10 +320,16 @@ def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidat
             return other
     if draft.keyed:
         return None
+    for candidate in related:
+        # An edited operation has the identity of its proposal, and stands for the arguments that ran as well.
+        other = candidate.operation
+        is_live = other.identity is not None and other.state not in WITHOUT_EFFECT
+        if other.proposed is not None and candidate.answers_this_run and is_live and _is_equal(call, other):
+            return other
     of_this_turn = [candidate.operation for candidate in related if candidate.answers_position is not None]
     for other in [*_remembered_by_run(ledger), *of_this_turn]:
         is_released = other.identity is None
-        if other.state == "succeeded" and _is_equal(call, other) and not is_released:
+        if other.state in SUCCESSES and _is_equal(call, other) and not is_released:
             return other
     return None
 
@@ -370,7 +404,7 @@ def _is_followed_by(call: WriteCall, earlier: OperationRecord, others: list[Cand
     """Whether one of these was proposed later, where `_has_later_success` cannot know of it."""
     for candidate in others:
         other = candidate.operation
-        is_ranked = other.state == "succeeded" and call.draft.resource is not None
+        is_ranked = other.state in SUCCESSES and call.draft.resource is not None
         if (other.seq or 0) > (earlier.seq or 0) and not is_ranked and not _is_equal(call, other):
             return True
     return False
@@ -415,7 +449,7 @@ def _repeated_by_mcp_client(
 def _is_equal(call: WriteCall, other: OperationRecord) -> bool:
     """Whether the same user called the same tool with equal arguments."""
     draft = call.draft
-    fingerprints = (other.fingerprint, _today(call, other).fingerprint)
+    fingerprints = (other.fingerprint, other.proposed_fingerprint, _today(call, other).fingerprint)
     return other.same_user(draft) and other.tool == draft.tool and draft.fingerprint in fingerprints
 
 

@@ -1,6 +1,7 @@
-"""Asking the service what became of an unknown operation, through the tool's `reconcile` callback.
+"""Asking the service what became of an unknown or accepted operation, through the tool's `reconcile` callback.
 
-A value means that it happened. None means "not there", which is weaker: the request may still be on its way. It is
+A value means that it happened, unless it is `Accepted` or `Rejected`.
+None means "not there", which is weaker: the request may still be on its way. It is
 believed only once the tool's `settle` time has passed since the last attempt stopped.
 """
 
@@ -12,8 +13,8 @@ from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._services import Services, error_of
+from callwarden.runtime.writes._service_answer import service_answer
 from callwarden.runtime.writes._stored_call import arguments_for_callback, context_of
-from callwarden.tools import _envelope
 from callwarden.tools._effects import Write
 
 
@@ -45,10 +46,11 @@ async def reconcile(
     assert ledger is not None
     # The time is taken before the question, because what counts is that the service was asked late enough.
     current, asked_at = await ledger.read(lambda tx: tx.operations.get(record.id, tenant=record.tenant))
-    if current.state != "unknown":
+    if current.state not in ("unknown", "accepted"):
         return Reconciled(current)
     rule_out = partial(_record.rule_out, asked_about=current, keep_for=keep_for)
-    if not current.doubtful_attempts:  # Its worker was lost between two attempts, so nothing is on its way.
+    if current.state == "unknown" and not current.doubtful_attempts:
+        # Its worker was lost between two attempts, so nothing is on its way.
         return Reconciled(await change(ledger, current, rule_out))
     tool = services.registry.get(current.tool)
     if tool is None or not isinstance(tool.effect, Write) or tool.effect.reconcile is None:
@@ -63,9 +65,10 @@ async def reconcile(
         return Reconciled(current)
 
     if _is_truthy(answer.value):
-        output = _envelope.success_of_write(answer.value, tool._max_output)
-        return Reconciled(await change(ledger, current, partial(_record.confirm, output=output)))
-    if answer.value is None and tool.effect.settle is not None and believe_none:
+        said = service_answer(answer.value, current, tool)
+        return Reconciled(await change(ledger, current, partial(_record.hear, answer=said, action="reconciled")))
+    # The service has said that it has an accepted write, so "not there" proves nothing about that.
+    if answer.value is None and current.state == "unknown" and tool.effect.settle is not None and believe_none:
         too_early_by = current.quiet_since + tool.effect.settle - asked_at
         if too_early_by > 0:
             return Reconciled(current, ask_again_in=too_early_by)

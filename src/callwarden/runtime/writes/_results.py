@@ -2,14 +2,21 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from callwarden.ledger._record import OperationRecord
+from callwarden.ledger._states import SUCCESSES
+from callwarden.ledger._totals import Share, Total
 from callwarden.runtime._services import FORBIDDEN
 from callwarden.runtime._turn import ActiveCall
+from callwarden.runtime.writes._service_answer import NOT_FINAL, edited_field
+from callwarden.schema._errors import quote
 from callwarden.tools import _envelope
 from callwarden.tools._calls import Result
 from callwarden.tools._errors import ToolError, refusal
+from callwarden.tools._hide import hide
+from callwarden.tools._tool import Tool
 
 CANCELLED = refusal("CANCELLED", "The call was cancelled, and did nothing.")
 PENDING = refusal("APPROVAL_REQUIRED", "Not done yet: a person must approve it first. Do not call it again.")
@@ -31,9 +38,12 @@ UNKNOWN = refusal("OUTCOME_UNKNOWN", f"It may or may not have happened, and must
 _STILL_RUNNING = refusal("IN_PROGRESS", f"This very operation is still running. {_NO_GUESS}")
 _EXPIRED = refusal("APPROVAL_EXPIRED", "Not done: the time for its approval ran out.")
 _NOT_APPLIED = ToolError("NOT_APPLIED", "It was checked, and did not happen. It may be sent again.", retryable=True)
-_OTHER_USERS = refusal("CONFLICT", "Not run: it conflicts with another operation.")
-_HIDDEN = _envelope.without_data("Done, but the caller may not see the result.")
-WITHHELD = _envelope.replayed(_HIDDEN)
+KEY_OF_ANOTHER_USER = refusal("CONFLICT", "Not run: it conflicts with another operation.")
+_WITHOUT_DATA = {
+    "succeeded": _envelope.without_data("Done, but the caller may not see the result."),
+    "accepted": _envelope.with_fields(_envelope.success(None), NOT_FINAL),
+}
+WITHHELD = _envelope.replayed(_WITHOUT_DATA["succeeded"])
 
 MOST_DESCRIBED = 50  # Operations that one refusal describes. Any others are only counted.
 _LONGEST_QUOTE = 2000  # Characters of another operation's arguments, and of its result.
@@ -42,12 +52,19 @@ _OWN_WORDS = 320  # Characters that a refusal needs for its envelope, the tool's
 
 def from_own_operation(call: ActiveCall, operation: OperationRecord, *, visible: bool = True) -> Result:
     """Without `visible`, the caller may no longer see the data. The status is told all the same."""
+    result = _from_state(call, operation, visible)
+    if visible and operation.proposed is not None:
+        return replace(result, output=_envelope.with_fields(result.output, edited_field(operation)))
+    return result
+
+
+def _from_state(call: ActiveCall, operation: OperationRecord, visible: bool) -> Result:
     match operation.state:
-        case "succeeded":
-            output = operation.output if visible and operation.output else _HIDDEN
+        case "succeeded" | "accepted":
+            output = _as_hidden_today(operation, call.tool) if visible else _WITHOUT_DATA[operation.state]
             if not call.attempts:
                 output = _envelope.replayed(output)
-            return call.answer("succeeded", output, shows=[operation])
+            return call.answer(operation.state, output, shows=[operation])
         case "running":
             return call.fail(_STILL_RUNNING, "unknown")
         case "unknown":
@@ -69,6 +86,15 @@ def _unknown_with_reason(operation: OperationRecord) -> ToolError:
         return UNKNOWN
     reason = json.loads(operation.output)["error"]["message"]
     return refusal(UNKNOWN.code, f"{UNKNOWN.message} The error that was reported: {reason}")
+
+
+def _as_hidden_today(operation: OperationRecord, tool: Tool | None) -> str:
+    """A success's envelope. If its tool hides more than it did when that was stored, that is masked as well."""
+    output = operation.output or _WITHOUT_DATA[operation.state]
+    if tool is None or set(tool._hide) <= set(operation.hide):
+        return output
+    envelope = json.loads(output)
+    return quote({**envelope, "data": hide(envelope.get("data"), tool._hide)})
 
 
 def _denial(operation: OperationRecord) -> ToolError:
@@ -93,6 +119,7 @@ class Other(NamedTuple):
     """The same user made it."""
     visible: bool
     """The caller may see its arguments and its result. Another user's operation is never visible."""
+    tool: Tool | None = None
 
 
 def held(call: ActiveCall, other: Other) -> Result:
@@ -106,15 +133,15 @@ def already_done(call: ActiveCall, others: Sequence[Other], *, equal_was_overwri
     room = _room(call, len(described))
     first, *rest = described
     sentences = [
-        f"Not run: {_describe(first, room)} has already been done.",
+        f"Not run: {_describe(first, room)} {_has_happened(first)}.",
         f"Since this same call was made, {_later_write(first)}." if equal_was_overwritten else "",
         "If the user still wants this call as well, it can be made again.",
         _its_result(first, room),
     ]
     for other in rest:
-        sentences += [f"Also done: {_describe(other, room)}.", _its_result(other, room)]
+        sentences += [f"Also, {_describe(other, room)} {_has_happened(other)}.", _its_result(other, room)]
     if len(others) > len(described):
-        sentences.append(f"So were {len(others) - len(described)} earlier calls.")
+        sentences.append(f"So have {len(others) - len(described)} earlier calls.")
     message = " ".join(sentence for sentence in sentences if sentence)
     shown = [other.operation for other in others]
     return call.fail(refusal("CONFLICT", message), shows=shown, details=_earlier(first, may_repeat=True))
@@ -122,11 +149,11 @@ def already_done(call: ActiveCall, others: Sequence[Other], *, equal_was_overwri
 
 def key_taken(call: ActiveCall, holder: Other) -> Result:
     operation, room = holder.operation, _room(call, 1)
-    if holder.is_callers and operation.state == "succeeded":
-        message = f"Not run: {_describe(holder, room)} has already been done. {_its_result(holder, room)}".strip()
+    if holder.is_callers and operation.state in SUCCESSES:
+        message = f"Not run: {_describe(holder, room)} {_has_happened(holder)}. {_its_result(holder, room)}".strip()
         return call.fail(refusal("CONFLICT", message), shows=[operation], details=_earlier(holder))
     if not holder.visible:
-        return call.fail(_OTHER_USERS)
+        return call.fail(KEY_OF_ANOTHER_USER)
     if operation.state == "unknown":
         standing = f"may or may not have happened. {_NO_GUESS}"
     else:
@@ -138,6 +165,22 @@ def key_taken(call: ActiveCall, holder: Other) -> Result:
 def overwritten(call: ActiveCall, earlier: Other) -> Result:
     message = f"Not run: {_describe(earlier, _room(call, 1))} was done earlier, and {_later_write(earlier)} since."
     return call.fail(refusal("CONFLICT", message), shows=[earlier.operation])
+
+
+def limit_exceeded(call: ActiveCall, share: Share, total: Total, owner: str) -> Result:
+    """Says how much room is left, unless that would show what another user has spent. `owner` names the caller."""
+    message = f"Not run: it would pass the limit {share.limit!r}."
+    details = {"limit": share.limit}
+    if total.owner in (None, owner):
+        details["room"] = format(total.room(share.at_most), "f")
+        message += f" There is room for {details['room']} more, of {share.at_most:f}."
+    return call.fail(refusal("LIMIT_EXCEEDED", message), details=details)
+
+
+def _has_happened(other: Other) -> str:
+    if other.operation.state == "accepted":
+        return "has already been accepted by the service, which has yet to finish it"
+    return "has already been done"
 
 
 def _later_write(earlier: Other) -> str:
@@ -173,5 +216,5 @@ def _describe(other: Other, room: int) -> str:
 def _its_result(other: Other, room: int) -> str:
     if not other.visible:
         return ""
-    data = json.loads(other.operation.output or "{}").get("data")
+    data = json.loads(_as_hidden_today(other.operation, other.tool)).get("data")
     return f"Its result: {json.dumps(data, ensure_ascii=False)[:room]}"

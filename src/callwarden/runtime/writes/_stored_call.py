@@ -29,7 +29,7 @@ def exact_arguments(tool: Tool, record: OperationRecord) -> dict[str, Any] | Non
         # A default that varies, such as a random id, is only in the stored JSON.
         lambda: tool._restore(record.arguments),
         # A secret is masked in that JSON, so a call that has both needs both.
-        lambda: tool._validate(_with_stored_defaults(json.loads(record.sent), record.arguments)),
+        lambda: tool._validate(sent_with(record, {})),
     )
     for read in readings:
         with contextlib.suppress(Exception):
@@ -37,6 +37,12 @@ def exact_arguments(tool: Tool, record: OperationRecord) -> dict[str, Any] | Non
             if tool._fingerprint(args) == record.fingerprint:
                 return args
     return None
+
+
+def sent_with(record: OperationRecord, changes: Mapping[str, Any]) -> str:
+    """JSON text for the arguments as the model sent them, with the stored defaults filled in, and these changes."""
+    sent = _with_stored_defaults(json.loads(record.sent.strip() or "{}"), record.arguments)
+    return json.dumps({**sent, **changes}, default=str)
 
 
 def _with_stored_defaults(sent: Any, stored: Any) -> Any:
@@ -100,7 +106,8 @@ def _arguments_today(tool: Tool, record: OperationRecord) -> dict[str, Any] | No
     if has_lost_some and len(kept) < len(parameters):
         return None  # One parameter went and another came, so it may have been renamed.
     # What the model sent has its secrets, and what was stored has the defaults of the time.
-    for arguments in [kept] if has_lost_some else [record.sent, kept]:
+    readings: list[str | dict[str, Any]] = [kept] if has_lost_some else [record.sent, kept]
+    for arguments in readings:
         with contextlib.suppress(Exception):
             validated = tool._validate(arguments)
             return validated if has_lost_some else exact_arguments(tool, record) or validated

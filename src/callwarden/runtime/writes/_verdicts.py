@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from callwarden.ledger._record import OperationRecord
+from callwarden.ledger._totals import Share, Total
+from callwarden.tools._errors import ToolError
 
 # The call has an operation.
 
@@ -66,6 +68,27 @@ class Overwritten:
 
 
 @dataclass(frozen=True)
+class KeyErased:
+    """The call's key belongs to a success whose user has been erased."""
+
+
+@dataclass(frozen=True)
+class RuleBroken:
+    """The tool's `require` refuses the call, or the call's share of a limit cannot be worked out."""
+
+    error: ToolError
+    may_pass: bool
+    """A callback crashed or hung, and may answer the next time."""
+    limit: str | None = None
+
+
+@dataclass(frozen=True)
+class LimitExceeded:
+    share: Share
+    total: Total
+
+
+@dataclass(frozen=True)
 class NotAskedToStart:
     """The call could start, but a framework only wanted to know whether it needs approval."""
 
@@ -98,10 +121,14 @@ class Withdraw:
 
 
 @dataclass(frozen=True)
-class AskIfApprovalIsNeeded:
-    """Ask the tool's `approval` condition. Its answer holds until another write starts on the resource."""
+class AskTool:
+    """Ask the tool's rule and its approval condition. Their answers hold until another write starts on the resource."""
 
     last_rank: int
+    is_approved: bool
+    """The call's operation has been approved, so only the rule is left to ask."""
+    wants_preview: bool
+    """A limit sends the call to a person, whatever the approval condition says."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +138,7 @@ class Reread:
     operations: tuple[OperationRecord, ...]
 
 
-Refusal: TypeAlias = AlreadyDone | Held | KeyTaken | Overwritten | NotAskedToStart
-Verdict: TypeAlias = (
-    Start | RequestApproval | AnswerWith | Refusal | Wait | Reconcile | Withdraw | AskIfApprovalIsNeeded | Reread
+Refusal: TypeAlias = (
+    AlreadyDone | Held | KeyTaken | KeyErased | Overwritten | RuleBroken | LimitExceeded | NotAskedToStart
 )
+Verdict: TypeAlias = Start | RequestApproval | AnswerWith | Refusal | Wait | Reconcile | Withdraw | AskTool | Reread
