@@ -19,6 +19,7 @@ PARTS = {
     "faults": "faults",
     "ledger": "large_ledger",
     "growth": "growth",
+    "conversation": "conversation",
     "load": "load",
 }
 

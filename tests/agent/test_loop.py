@@ -221,7 +221,11 @@ async def test_a_server_that_calls_another_tool_is_then_offered_the_forced_one_a
 async def test_a_model_that_will_not_call_leaves_the_run_incomplete(api, stream):
     with ScriptedModel("No.", "Still no.") as model:
         shown, run = await finish(model.agent(SHOP, api=api), "?", stream=stream, tool_choice="required")
-    assert (run.status, run.reason, run.text, shown) == ("incomplete", "tool_choice", "", "")
+    assert (run.status, run.reason, run.text, shown) == (
+        "incomplete",
+        "tool_choice",
+        *["No action was carried out."] * 2,
+    )
 
 
 async def test_none_allowed_and_one_at_a_time_hold_when_the_server_ignores_them(api):
@@ -264,7 +268,7 @@ async def test_time_cuts_a_request_short_but_never_a_tool():
         while len(model.requests) < 2:
             await asyncio.sleep(0.01)
         worked, waited = await hurried.run("?"), await waited
-    assert (waited.status, waited.reason, waited.text) == ("incomplete", "max_seconds", "")
+    assert (waited.status, waited.reason, waited.text) == ("incomplete", "max_seconds", "No action was carried out.")
     assert (worked.reason, codes(worked)) == ("max_seconds", [None])
 
 

@@ -98,3 +98,29 @@ def test_an_unknown_write_shows_in_its_span_and_in_the_metrics(exported):
 
 def test_no_prompt_value_answer_or_exception_text_is_exported(exported):
     assert "CANARY" not in json.dumps(exported)
+
+
+@pytest.mark.parametrize(
+    ("client", "provider"),
+    [
+        ("AsyncAzureOpenAI(azure_endpoint='http://127.0.0.1:9', api_version='v', **options)", "azure.ai.openai"),
+        ("AsyncOpenAI(base_url='http://127.0.0.1:9/v1', **options)", "openai"),
+    ],
+)
+def test_a_request_names_its_provider(client, provider):
+    program = f"""
+import httpx2, openai, callwarden
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+
+trace.set_tracer_provider(TracerProvider())
+exporter = export.ConsoleSpanExporter(formatter=lambda span: span.attributes.get("gen_ai.provider.name", ""))
+trace.get_tracer_provider().add_span_processor(export.SimpleSpanProcessor(exporter))
+reply = dict(choices=[dict(message=dict(content="Hi."), finish_reason="stop")])
+transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply))
+options = dict(api_key="none", http_client=httpx2.AsyncClient(transport=transport))
+callwarden.Agent(callwarden.Runtime([]), model="m", client=openai.{client}, api="chat").run_sync("Hi.")
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, check=True).stdout.decode() == provider
+    )

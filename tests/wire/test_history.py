@@ -17,7 +17,8 @@ def result(call_id, output="{}"):
 def test_every_result_is_found_in_order_even_when_an_id_is_reused(api):
     results = [result("a", "1"), result("b", "2"), result("a", "3")]
     history = [QUESTION, *(each.to_item(api) for each in results), QUESTION]
-    assert read_history(history) == read_history(tuple(history)) == [("a", "1"), ("b", "2"), ("a", "3")]
+    expected = [PastResult("a", "1"), PastResult("b", "2"), PastResult("a", "3")]
+    assert read_history(history) == read_history(tuple(history)) == expected
 
 
 def test_dicts_and_sdk_objects_can_be_mixed():
@@ -30,7 +31,7 @@ def test_dicts_and_sdk_objects_can_be_mixed():
         {"id": "msg_1"},
         result("b", "two").to_item("responses"),
     ]
-    assert read_history(history) == [PastResult(call_id="a", output="one"), PastResult(call_id="b", output="two")]
+    assert read_history(history) == [PastResult("a", "one", arguments="{}"), PastResult("b", "two")]
 
 
 def test_text_parts_are_joined_and_other_parts_are_skipped():
@@ -40,7 +41,7 @@ def test_text_parts_are_joined_and_other_parts_are_skipped():
         type="function_call_output", call_id="b", output=on_responses
     )
     history = [{"role": "tool", "tool_call_id": "a", "content": on_chat}, as_object]
-    assert read_history(history) == [("a", '{"ok":true}'), ("b", "{}")]
+    assert read_history(history) == [PastResult("a", '{"ok":true}'), PastResult("b", "{}")]
 
 
 @pytest.mark.parametrize("history", ["Refund it.", "", [], [QUESTION]])

@@ -47,7 +47,8 @@ A, B = ("f", '{"n":1}'), ("g", '{"n":2}')
         pytest.param([piece("f", '{"n"', id="a"), piece(None, ":1}"), piece(*B, id="b")], [A, B], id="no index"),
         pytest.param([piece(*A), piece(*B), piece(*B)], [A, B, B], id="no index and no id"),
         pytest.param([piece(*A, index=0, id="x"), piece(*B, index=1, id="x")], [A, B], id="one id for all"),
-        pytest.param([piece(*A, index=0, id="x"), piece(*A, index=0, id="x")], [A, A], id="one id and one index"),
+        pytest.param([piece(*A, index=0, id="x"), piece(*B, index=0, id="x")], [A, B], id="one id and one index"),
+        pytest.param([piece(*A, index=0, id="x"), piece(*A, index=0, id="x")], [A], id="one call sent twice"),
         pytest.param(
             [piece("f", '{"n"', index=0, id="a"), piece("f", ":1}", index=0, id="a"), piece("f", "", index=0, id="a")],
             [A],
@@ -65,6 +66,73 @@ A, B = ("f", '{"n":1}'), ("g", '{"n":2}')
 def test_pieces_of_calls_are_grouped_on_any_server(pieces, calls):
     _, reply = assemble("chat", sse(*pieces, "[DONE]"))
     assert [(call.name, call.arguments) for call in reply.calls] == calls
+
+
+def streamed_arguments(api, fragments, *, named=False, final=""):
+    if api == "chat":
+        head = {"name": "f", "id": "a"}
+        events = [
+            piece(index=0, **head),
+            *[piece(arguments=each, index=0, **(head if named else {})) for each in fragments],
+        ]
+    else:
+        call = {"type": "function_call", "id": "fc", "call_id": "a", "name": "f", "arguments": final}
+        events = [
+            {"type": "response.function_call_arguments.delta", "item_id": "fc", "delta": each} for each in fragments
+        ]
+        events += [{"type": "response.output_item.done", "item": call}] * 2
+        events.append({"type": "response.completed", "response": {"output": []}})
+    [call] = assemble(api, sse(*events, "[DONE]"))[1].calls
+    return call.arguments
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        ['{"n"', ": 12}", '{"n": 12}'],
+        ['{"n', '{"n": 1', '{"n": 12}'],
+        ['{"n', '{"n": 12}', '{"n": 12}'],
+        ['{"n"', ": 12}", '{"n', '": 12}'],
+        ['{"n":', "12}", '{ "n": 12 }'],
+    ],
+)
+def test_arguments_that_are_sent_over_again_are_read_once(api, fragments, named):
+    assert json.loads(streamed_arguments(api, fragments, named=named)) == {"n": 12}
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(
+    "fragments",
+    [
+        ['{"n": 12}', '{"n": 12500}'],
+        ['{"n": 12', '{"n": 9}'],
+        ['{"n": 1}', '{"n": true}'],
+        ['{"n":', '{"n":1}'],
+        ['{"a": [', '{"n": 1}'],
+        ['{"n": 12}', '{"n": 12'],
+    ],
+)
+def test_fragments_that_can_be_read_in_two_ways_give_no_value(api, fragments, named):
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(streamed_arguments(api, fragments, named=named))
+
+
+def test_final_arguments_that_contradict_the_fragments_give_no_value():
+    assert streamed_arguments("responses", ['{"n":', "12}"], final='{"n": 12}') == '{"n": 12}'
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(streamed_arguments("responses", ['{"n":', "12}"], final='{"n": 12500}'))
+
+
+@given(st.recursive(st.integers(0, 11), lambda inner: st.dictionaries(st.sampled_from("n{"), inner)), st.integers(1, 9))
+def test_fragments_that_only_look_like_repeats_are_joined_as_they_are(value, size):
+    text = json.dumps({"n": value})
+    assert streamed_arguments("chat", [text[at : at + size] for at in range(0, len(text), size)]) == text
+
+
+def test_an_early_end_is_not_undone_by_a_later_event():
+    endings = [{"choices": [{"delta": {}, "finish_reason": reason}]} for reason in ("length", "tool_calls")]
+    assert assemble("chat", sse(piece(*A, index=0, id="a"), *endings, "[DONE]"))[1].ending == "length"
 
 
 def test_a_stream_with_no_sign_of_its_end_is_no_reply():

@@ -7,6 +7,11 @@ stored entries.
     _agent.py       `Agent`, the public class; `_options.py` checks its arguments, and `_run.py` has what it returns
     _entries.py     the journal's format; `_timeline.py` turns a journal into something for people to read
     _state.py       a run's state, and which step comes next; `_loading.py` rebuilds it from the ledger
+    _transcript.py  the history in whole turns, and the window: what requests hold of it
+    _trimming.py    what to leave out of a request; `_request_history.py` writes what remains
+    _write_notes.py the writes of turns that are left out; `_summaries.py` has the application describe the rest
+    _checkpoints.py how a long conversation is loaded without those turns
+    _repeats.py     notices a model that repeats one failing call
     _steps.py       the four steps: ask, execute, review and stop
     _engine.py      the loop, which takes steps and saves their entries
     _endpoint.py    one request to the model, with its retries

@@ -22,6 +22,7 @@ from callwarden.agent._run import Output, Run, StreamEvent
 from callwarden.agent._search import ToolSearch
 from callwarden.agent._state import RunLimits
 from callwarden.agent._steps import Setup, Steps
+from callwarden.agent._summaries import Summarize
 from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._sync import iterate_sync, run_sync
 from callwarden.tools._calls import Api
@@ -69,6 +70,10 @@ class Agent(Generic[Output]):
         max_calls: The most calls that one run may make. By default there is no limit.
         max_total_tokens: Once a run has used this many, the model is not asked again.
         max_seconds: The time limit of one `run` or `resume`. It can cut a request short, but never a tool.
+        max_history_tokens: The estimated tokens of history that one request may hold. Past it, older turns are left
+            out. By default they are left out only once the server refuses a request as too long.
+        summarize: A function, sync or async, of the items that are being left out and the previous summary or None.
+            The text that it returns is sent in their place. If it raises, the previous summary stays.
         parallel_tool_calls: False lets only the first call of a reply run.
         previous_response_id: On Responses, send only what the server does not already hold.
         check_answer: False shows any text; "strict" also stops the claim of a write that was never called.
@@ -94,6 +99,8 @@ class Agent(Generic[Output]):
         max_calls: int | None = None,
         max_total_tokens: int | None = None,
         max_seconds: float | None = None,
+        max_history_tokens: int | None = None,
+        summarize: Summarize | None = None,
         parallel_tool_calls: bool = True,
         previous_response_id: bool = False,
         check_answer: bool | Literal["strict"] = True,
@@ -125,6 +132,8 @@ class Agent(Generic[Output]):
             instructions=instructions,
             limits=RunLimits(turns=max_turns, calls=max_calls, tokens=max_total_tokens),
             max_seconds=max_seconds,
+            max_history_tokens=max_history_tokens,
+            summarize=summarize,
             previous_id_field=translator.previous_id_field if previous_response_id else None,
             answer_check=AnswerCheck(
                 enabled=bool(check_answer), strict_writes=strict_writes, judge=_judge_endpoint(judge, endpoint)

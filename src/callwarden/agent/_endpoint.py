@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # If the server asks for a longer wait than this and than `Retry.max_wait`, failing at once serves the user better.
 _MAX_RETRY_AFTER_SECONDS = 120
 _DRAIN_SECONDS = 1
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _MAX_QUOTE_LENGTH = 600  # An error quotes this many characters of the server's message.
 _MIN_SECRET_LENGTH = 6  # A shorter key is a placeholder such as "none", and masking it would garble the message.
 
@@ -116,7 +117,7 @@ class Endpoint:
         client = await self.clients.get()
         fields = {"model": self.model, **self.settings, **fields}
         body = self.translator.request_body(fields, history, instructions=instructions, tools=tools, stream=stream)
-        with request_span(self.translator.provider, self.model, client.base_url, stream=stream) as observe:
+        with request_span(self._provider(client), self.model, client.base_url, stream=stream) as observe:
             attempts = 0
             while True:
                 attempts += 1
@@ -133,6 +134,14 @@ class Endpoint:
                 await asyncio.sleep(max(failure.retry_after or 0, backoff))
                 if emitter:
                     emitter.restart_reply()
+
+    def _provider(self, client: openai.AsyncOpenAI) -> str:
+        """The provider's name in OpenTelemetry's GenAI conventions. Azure is also reached with the plain client."""
+        import openai
+
+        if isinstance(client, openai.AsyncAzureOpenAI) or client.base_url.host.endswith(_AZURE_HOSTS):
+            return "azure.ai.openai"
+        return self.translator.provider
 
     def _should_retry(self, failure: Failure, attempts: int) -> bool:
         longest_wait = max(_MAX_RETRY_AFTER_SECONDS, self.retry.max_wait)
@@ -162,6 +171,9 @@ class Endpoint:
 
         if reply.ending == "failed":
             raise self._server_error(reply.error or "the reply failed or is empty", None, response)
+        if reply.ending == "malformed":
+            message = "the server could not read the call that the model made"
+            raise _AttemptFailed(Failure(message=message, code="malformed_call", transient=True))
         if reply.ending == "unfinished" or reply.translator is not self.translator:
             raise _AttemptFailed(Failure(message=f'its answer is not a finished reply of api="{self.translator.api}"'))
         return reply
@@ -256,5 +268,6 @@ def _model_error(client: openai.AsyncOpenAI, failure: Failure, attempts: int) ->
     message = f"The model at {address} failed{in_brackets}: {reason[:_MAX_QUOTE_LENGTH]}"
     error = ModelError(message, code=failure.code, status=failure.status, request_id=failure.request_id)
     error._transient = failure.transient
+    error._objection = failure.objection
     error._retry_after = failure.retry_after
     return error

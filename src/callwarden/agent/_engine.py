@@ -22,11 +22,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from callwarden.agent._emitter import StreamEmitter
-from callwarden.agent._entries import Entry
-from callwarden.agent._loading import load
+from callwarden.agent._entries import Entry, make_entry
+from callwarden.agent._loading import Loaded, load_journal
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
 from callwarden.agent._state import RunState, StepName, next_step
-from callwarden.agent._steps import Steps
+from callwarden.agent._steps import Steps, refuses_prompt, with_something_to_show
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
 from callwarden.tools._calls import Result
@@ -35,6 +35,7 @@ from callwarden.tools._errors import ToolError
 
 if TYPE_CHECKING:
     from callwarden import Operation
+    from callwarden.ledger._checkpoint import Checkpoint
     from callwarden.ledger.sql._database import Transaction
     from callwarden.runtime._journal import Journal
     from callwarden.runtime._turn import Turn
@@ -50,7 +51,7 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
     runtime = steps.setup.runtime
     with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
         if runtime._ledger is None:
-            return await _Loop(steps, RunState(), None, observe).run(start)
+            return await _Loop(steps, Loaded(RunState(run_id=steps.run_id)), None, observe).run(start)
         opening = runtime._journal(
             steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start
         )
@@ -67,20 +68,22 @@ async def drive_journal(
     uses this to put model requests and tool calls in separate activities.
     """
     steps.conversation_id = journal.conversation_id
-    state = await load(steps, journal.earlier, journal.entries, start)
+    loaded = await load_journal(steps, journal, start)
     if journal.entries:
         start = None  # The journal already begins with it.
-    return await _Loop(steps, state, journal, observe).run(start, only)
+    return await _Loop(steps, loaded, journal, observe).run(start, only)
 
 
 class _Loop:
     """Drives one run, once. `journal` is None when the runtime has no ledger, and then nothing is saved."""
 
-    def __init__(self, steps: Steps, state: RunState, journal: Journal | None, observe: Observer) -> None:
+    def __init__(self, steps: Steps, loaded: Loaded, journal: Journal | None, observe: Observer) -> None:
         self._steps = steps
         self._setup = steps.setup
         self._emitter = steps.emitter
-        self._state = state
+        self._state = loaded.state
+        self._new_checkpoint = loaded.new_checkpoint
+        self._read_covered_history = loaded.read_covered_history
         self._journal = journal
         self._observe = observe
         self._unsaved: list[Entry] = []
@@ -116,8 +119,7 @@ class _Loop:
                 return
             match step:
                 case "ask":
-                    self._record(await steps.ask(state))
-                    self._has_asked_model = True
+                    await self._ask()
                 case "execute":
                     await self._execute()
                     if state.paused_results:
@@ -127,6 +129,15 @@ class _Loop:
                     self._ended_by_review = state.end is not None
                 case "stop":
                     self._record(steps.stop(state, out_of_time=out_of_time))
+
+    async def _ask(self) -> None:
+        try:
+            self._record(await self._steps.ask(self._state))
+        except ModelError as error:
+            if refuses_prompt(self._state, error) and not self._state.prompt_was_refused:
+                self._record(make_entry("refusal"))
+            raise
+        self._has_asked_model = True
 
     async def _execute(self) -> None:
         """Take the "execute" step, with the saving and the stream events that surround it."""
@@ -161,7 +172,7 @@ class _Loop:
 
     def _with_news(self, entry: Entry) -> Entry:
         """If this entry completes the run, add the successes of earlier runs that the model has now been told of."""
-        news = sorted(self._state.news - self._state.seen_operations)
+        news = sorted(self._state.news - self._state.seen_operations - self._state.forgotten_operations())
         if not (news and self._has_asked_model and entry.get("status") == "completed"):
             return entry
         log = self._setup.runtime._log_of(self._steps.turn(self._state))
@@ -187,6 +198,7 @@ class _Loop:
 
     def _record(self, entry: Entry) -> None:
         """Apply an entry to the state, and keep it for the next save."""
+        entry = with_something_to_show(self._state, entry)
         self._state.apply(entry)
         if self._journal:
             self._unsaved.append(entry)
@@ -205,9 +217,16 @@ class _Loop:
             turn = turn or self._steps.turn(self._state)
             if self._has_write(turn):
                 also.append(self._setup.runtime._log_of(turn).arrive_and_record_in)
+        if self._new_checkpoint is not None:
+            also.append(partial(self._store_checkpoint, self._new_checkpoint))
+            self._new_checkpoint = None
         if last:
             self._journal = None  # Nothing may be saved after this, even if this save fails.
         await journal.append(*entries, status=status, last=last, also=also)
+
+    def _store_checkpoint(self, checkpoint: Checkpoint, tx: Transaction) -> None:
+        caller = self._steps.caller
+        tx.runs.store_checkpoint(caller.tenant, caller.user, self._steps.conversation_id, checkpoint)
 
     # Leaving the loop
 
@@ -229,6 +248,8 @@ class _Loop:
         if self._emitter:
             if end and (self._ended_by_review or "text" in end):
                 self._emit_text(end.get("text"))
+            if end and "fallback" in end:
+                self._emit_text(end["fallback"])
             if not self._emitter.has_sent_text:
                 self._emit_text(run.text)  # A resumed run may have taken no step, and its reader still needs the text.
         return run
@@ -269,7 +290,7 @@ class _Loop:
         own_ids = {id(result) for result in results}
         unsettled = [result for result in state.unsettled() if id(result) in own_ids]
 
-        return Run(
+        run = Run(
             id=self._steps.run_id,
             status=status,
             text=text,
@@ -281,7 +302,11 @@ class _Loop:
             unsettled=unsettled,
             usage=state.usage,
             history=state.history_with_paused_turn(),
+            left_out=state.transcript.omissions(),
         )
+        if self._read_covered_history is not None:
+            run._defer_start_of_history(self._read_covered_history)
+        return run
 
 
 def _is_unchanged(results: list[Result], entry: Entry) -> bool:

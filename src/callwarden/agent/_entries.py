@@ -17,6 +17,8 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
                   versions?   the version of each tool that the model was shown, if that changed since the last reply
                   limit?      how many of its calls may run, if not all
                   server?     the server that issued its call ids, if they are too long for other servers
+                  window?     what its request left out of the history, if that changed: the fields of `Window`. It
+                              holds for later requests too, in later runs as well, until another reply has one
 
     results     The results of the last reply's calls. While a call awaits approval the turn stays open, and a later
                 `results` entry supersedes this one.
@@ -30,10 +32,14 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
                               "choice" (it lacks the call that `tool_choice` requires)
                   text        what the model was told
 
+    refusal     The server refused the run's first request because of its prompt. Later runs leave that prompt out,
+                unless a `reply` follows.
+
     end         The run is over.
                   status
                   reason?     why it is incomplete
                   text?       shown to the user instead of the last reply's own text
+                  fallback?   shown to the user because there is no other text; it is not part of the history
                   news?       the ids of operations of earlier runs that have succeeded since their results were
                               stored, and that this run's model was told of before the run completed
 

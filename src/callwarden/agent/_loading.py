@@ -8,13 +8,34 @@ brought up to date as they are loaded. No tool runs here, and the stored journal
 - In the run that is being resumed, the caller may have lost the right to see a write's data.
 """
 
-from dataclasses import replace
+from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from callwarden.agent._checkpoints import EarlierRun, is_current, latest_window, make_checkpoint
 from callwarden.agent._entries import Entry, read_results, stored_results
 from callwarden.agent._state import RunState, next_step
 from callwarden.agent._steps import Steps
+from callwarden.ledger._checkpoint import Checkpoint
+from callwarden.ledger._errors import LedgerError
 from callwarden.runtime.writes._results import WITHHELD
 from callwarden.tools._calls import Result
+from callwarden.wire._types import Item
+
+if TYPE_CHECKING:
+    from callwarden.ledger.sql._database import Transaction
+    from callwarden.runtime._journal import Journal
+
+
+class Loaded(NamedTuple):
+    state: RunState
+    new_checkpoint: Checkpoint | None = None
+    """To be stored, so that the next run has less to read."""
+    read_covered_history: Callable[[], list[Item]] | None = None
+    """If a checkpoint was used, reads the items that come before `state.history`. It blocks while it does."""
 
 
 async def load(
@@ -31,22 +52,78 @@ async def load(
         LookupError: There is neither a journal nor a prompt.
         ValueError: The stored run has another prompt, or the conversation used another API.
     """
+    loaded = await _load(steps, earlier_runs, entries, start, None)
+    return loaded.state
+
+
+async def load_journal(steps: Steps, journal: Journal, start: Entry | None) -> Loaded:
+    """Like `load`, for a journal whose earlier runs may begin at a checkpoint."""
+    return await _load(steps, journal.earlier, journal.entries, start, journal.checkpoint)
+
+
+async def _load(
+    steps: Steps,
+    earlier_runs: list[tuple[str, list[Entry]]],
+    entries: list[Entry],
+    start: Entry | None,
+    checkpoint: Checkpoint | None,
+) -> Loaded:
     if not entries and not start:
         raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
     if entries and start and entries[0]["prompt"] != start["prompt"]:
         raise ValueError(f"Run {steps.run_id!r} exists, with another prompt; give each user message a new run_id.")
     _check_same_api(steps.setup.endpoint.translator.api, [*earlier_runs, (steps.run_id, entries)])
+    if not earlier_runs and checkpoint is None:
+        return Loaded(await _own_state(steps, entries, None))
+
+    runs = [await _up_to_date(steps, run_id, earlier_entries) for run_id, earlier_entries in earlier_runs]
+    covered = [run for run in runs if checkpoint and run.run_id in checkpoint.open_runs]
+    uncovered = runs[len(covered) :]
+    window = latest_window([*(run.entries for run in uncovered), entries])
+    run_ids = [*(run.run_id for run in uncovered), steps.run_id]
+    # The position in `run_ids` of the oldest run of which requests hold anything, if they leave out any.
+    first_sent = run_ids.index(window.start.run_id) if window.start and window.start.run_id in run_ids else None
 
     previous = None
-    for run_id, earlier_entries in earlier_runs:
-        previous = await _load_earlier_run(replace(steps, run_id=run_id), earlier_entries, previous)
+    read_covered_history = None
+    if checkpoint is not None:
+        if first_sent is None or not is_current(checkpoint, covered):
+            all_runs = await steps.setup.runtime._books.read(partial(_read_earlier_runs, steps))
+            return await _load(steps, all_runs, entries, start, None)
+        previous = RunState.from_checkpoint(checkpoint.state)
+        read_covered_history = partial(_read_covered_history, steps, checkpoint.run_id, covered)
 
+    new_checkpoint = None
+    for count, run in enumerate(uncovered, start=1):
+        previous = run.replay(previous)
+        if count == first_sent:
+            new_checkpoint = make_checkpoint(previous, covered + uncovered[:count], window)
+    return Loaded(await _own_state(steps, entries, previous), new_checkpoint, read_covered_history)
+
+
+async def _own_state(steps: Steps, entries: list[Entry], previous: RunState | None) -> RunState:
     if not entries or entries[-1]["type"] == "end":
-        return RunState(entries, after=previous)  # A finished run is returned as it ended.
-    state = RunState(after=previous)
+        return RunState(entries, after=previous, run_id=steps.run_id)  # A finished run is returned as it ended.
+    state = RunState(after=previous, run_id=steps.run_id)
     for entry in entries:
         state.apply(await _without_forbidden_data(steps, state, entry))
     return state
+
+
+def _read_earlier_runs(steps: Steps, tx: Transaction) -> list[tuple[str, list[Entry]]]:
+    return tx.runs.all_earlier(steps.caller.tenant, steps.caller.user, steps.run_id)
+
+
+def _read_covered_history(steps: Steps, last_run_id: str, open_runs: list[EarlierRun]) -> list[Item]:
+    """The history up to the end of this run. The runs that were not open cannot have changed since it was loaded."""
+    stored = steps.setup.runtime._books.submit(partial(_read_earlier_runs, steps), write=False).result()
+    open_by_id = {run.run_id: run for run in open_runs}
+    state = None
+    for run_id, entries in stored:
+        state = open_by_id.get(run_id, EarlierRun(run_id, entries)).replay(state)
+        if run_id == last_run_id:
+            return state.history
+    raise LedgerError("The start of this conversation is no longer in the ledger, so run.history cannot be read.")
 
 
 def _check_same_api(api: str, runs: list[tuple[str, list[Entry]]]) -> None:
@@ -69,20 +146,39 @@ async def _without_forbidden_data(steps: Steps, state: RunState, entry: Entry) -
     return entry | {"results": stored_results(results)}
 
 
-async def _load_earlier_run(steps: Steps, entries: list[Entry], previous: RunState | None) -> RunState:
-    """The state of an earlier run of the conversation, with up-to-date results and no open turn."""
-    state = RunState(after=previous)
+async def _up_to_date(steps: Steps, run_id: str, entries: list[Entry]) -> EarlierRun:
+    """An earlier run of the conversation, with the results that the ledger gives now for those that were not final."""
+    has_unknown = any("unknown" in _statuses(entry) for entry in entries if entry["type"] == "results")
+    if entries[-1]["type"] == "end" and not has_unknown:
+        return EarlierRun(run_id, entries)
+
+    steps = replace(steps, run_id=run_id)
+    state = RunState(run_id=run_id)
+    updated = []
     for entry in entries:
-        statuses = {result["status"] for result in entry.get("results", ())}
+        statuses = _statuses(entry)
         # A paused turn is skipped here. Either a later entry supersedes it, or it is closed below.
         if "unknown" in statuses and "awaiting_approval" not in statuses:
             results = await _up_to_date_results(steps, state, read_results(entry, state.last_reply.calls))
             entry = entry | {"results": stored_results(results)}
         state.apply(entry)
+        updated.append(entry)
+    closing_results = None
     if next_step(state, steps.setup.limits) == "execute":
         # The run paused or crashed in a turn. Its calls need results before the history can be sent again.
-        state.close_turn(await _up_to_date_results(steps, state, state.paused_results))
-    return state
+        closing_results = stored_results(await _up_to_date_results(steps, state, state.paused_results))
+    return EarlierRun(
+        run_id,
+        updated,
+        is_open=True,
+        closing_results=closing_results,
+        news=sorted(state.news),
+        failed_later=sorted(state.failed_later, key=str),
+    )
+
+
+def _statuses(entry: Entry) -> set[str]:
+    return {result["status"] for result in entry.get("results", ())}
 
 
 async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result] | None) -> list[Result]:

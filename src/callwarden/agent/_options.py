@@ -90,8 +90,11 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
         require("judge", isinstance(judge, (str, agent_class)) and judge != "", "a model's name or an Agent")
         require("check_answer", options["check_answer"], "True for the judge to be asked, or drop judge")
 
+    summarize = options["summarize"]
+    require("summarize", summarize is None or callable(summarize), "a function of (items, previous_summary)")
+
     check_count("Agent: max_turns", options["max_turns"])
-    for name in ("max_calls", "max_total_tokens"):
+    for name in ("max_calls", "max_total_tokens", "max_history_tokens"):
         if options[name] is not None:
             check_count(f"Agent: {name}", options[name])
     if options["max_seconds"] is not None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias
 
 from typing_extensions import TypeVar
 
+from callwarden.agent._transcript import Omission
 from callwarden.tools._calls import Call, Result
-from callwarden.wire._types import Usage
+from callwarden.wire._types import Item, Objection, Usage
 
 if TYPE_CHECKING:
     from callwarden import Operation
@@ -24,7 +27,10 @@ class Run(Generic[Output]):
     id: str
     status: RunStatus
     text: str
-    """What to show the user: the answer, the refusal, or what was said last. It may be empty."""
+    """What to show the user: the answer, the refusal, what was said last, or else a statement of the results.
+
+    It can be empty only while the run is interrupted or awaits approval.
+    """
     output: Output | None = None
     """The validated answer of a completed run, when the agent has `output=`."""
     reason: str | None = None
@@ -39,7 +45,31 @@ class Run(Generic[Output]):
     """The results that did not succeed, and that no later success made up for."""
     usage: Usage
     history: list[dict[str, Any]] = field(repr=False)
-    """The conversation as the user saw it, in the API's shape, with a result for every call. Valid to send again."""
+    """The conversation as the user saw it, in the API's shape, with a result for every call. Valid to send again.
+
+    It is always complete. Runs that requests leave out are read from the ledger when this is first used, which raises
+    `LedgerError` if they are no longer there.
+    """
+    left_out: list[Omission] = field(default_factory=list)
+    """The kinds of thing in `history` that the model is no longer sent. More kinds may come."""
+
+    def _defer_start_of_history(self, read_start: Callable[[], list[Item]]) -> None:
+        """Put the items that `read_start` gives before `history`, but only once somebody asks for it."""
+        fields = vars(self)
+        fields["_history_parts"] = (read_start, fields.pop("history"))
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that any attribute exists.
+
+        def __getattr__(self, name):
+            fields = vars(self)
+            if name != "history" or "_history_parts" not in fields:
+                raise AttributeError(f"'Run' object has no attribute {name!r}", name=name, obj=self)
+            read_start, end = fields["_history_parts"]
+            return fields.setdefault("history", read_start() + end)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the history itself, and no way to the ledger."""
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
 
 class ModelError(Exception):
@@ -55,6 +85,7 @@ class ModelError(Exception):
     run: Run[Any]
     _transient = False  # Whether the same request may succeed later.
     _retry_after: float | None = None  # The seconds that the server asked us to wait before that.
+    _objection: Objection | None = None  # What the server objects to in the request, if it refused it.
 
     def __init__(
         self, message: str, *, code: str | None = None, status: int | None = None, request_id: str | None = None

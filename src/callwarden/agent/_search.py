@@ -74,7 +74,9 @@ class ToolSearch:
         names = {SEARCH_TOOL_NAME}
         if state.forced_tool is not None:
             names.add(state.forced_tool)
-        for item in reversed(state.history):
+        transcript = state.transcript
+        sent = [item for index in transcript.kept(transcript.window) for item in transcript.parts[index].items]
+        for item in reversed(sent):
             for name in self._tools_pointed_to(item, state):
                 names.add(name)
                 if len(names) == MAX_TOOLS_SHOWN:

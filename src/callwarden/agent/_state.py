@@ -2,7 +2,7 @@
 
 Nothing here does I/O or reads a clock. The same entries always give the same state, so any process can resume a run.
 
-`history` is what the model is sent. It only grows, and only by whole turns, so it is valid to send at any moment:
+The history is kept in `transcript`. It only grows, and only by whole turns, so it is valid to send at any moment:
 
 - A new reply is *open*. It stays out of the history until all its calls have a final result or, if it has no calls,
   until its text has been reviewed.
@@ -12,14 +12,17 @@ Nothing here does I/O or reads a clock. The same entries always give the same st
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from callwarden.agent._entries import Entry, read_results, read_stored_reply
+from callwarden.agent._entries import Entry, read_results, read_stored_reply, stored_results
 from callwarden.agent._outcomes import outcome_of, update_unknown_outcomes
+from callwarden.agent._repeats import is_stuck
+from callwarden.agent._transcript import Position, Transcript, Window
+from callwarden.agent._write_notes import WriteNote, only_counted
 from callwarden.claims._outcomes import Outcome
 from callwarden.claims._unsettled import unsettled
 from callwarden.ledger._errors import LedgerError
-from callwarden.tools._calls import Result
+from callwarden.tools._calls import Call, Result
 from callwarden.wire._apis import DEFAULT_TRANSLATOR, translator_for
 from callwarden.wire._types import Item, Reply, Usage
 
@@ -40,27 +43,29 @@ class ServerHistory(NamedTuple):
 
     reply_id: str
     """The id of the reply that it ends with."""
-    length: int
-    """How many items of our history it covers."""
+    items_after: int
+    """How many items of our history come after that reply."""
 
 
 class RunState:
     """What a run's entries add up to. Applying one takes time in proportion to its own size, not the history's."""
 
-    def __init__(self, entries: Iterable[Entry] = (), *, after: "RunState | None" = None) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), *, after: "RunState | None" = None, run_id: str = "") -> None:
         """`after` is the previous run of the conversation, which must have no open turn.
 
-        Its history is taken over rather than copied, so do not use it afterwards.
+        Its transcript is taken over rather than copied, so do not use it afterwards.
         """
+        self.run_id = run_id
+
         # Shared by all the runs of a conversation.
-        self.history: list[Item] = after.history if after else []
+        self.transcript: Transcript = after.transcript if after else Transcript()
         self.long_id_issuers: dict[str, str | None] = after.long_id_issuers if after else {}
         """Each call id that is too long for most servers, and the server that issued it, if that is known."""
         self.succeeded_tools: set[str] = after.succeeded_tools if after else set()
         self.failed_later: set[str | None] = after.failed_later if after else set()
         """The ids of operations that the user last heard of as pending or unknown, and that have failed since."""
         self.seen_operations: set[str] = after.seen_operations if after else set()
-        """The ids of the successes that the model has seen. The runtime lets a related write start only after that."""
+        """The ids of the successes that the model has been shown. See `shown_operations` for those it still knows."""
         self.news: set[str] = after.news if after else set()
         """The ids of operations that the user last heard of as pending or unknown, and that have succeeded since.
 
@@ -86,6 +91,7 @@ class RunState:
         self.correction_items: list[Item] = []
         self.corrected_for: set[str] = set()
         """The faults that the model has been corrected for. It gets one correction for each kind."""
+        self.results_by_turn: list[list[Result]] = []
         self.end: Entry | None = None
 
         # The latest turn.
@@ -117,6 +123,35 @@ class RunState:
             if result.status != "failed" or result.operation_id in self.failed_later
         ]
 
+    # Checkpoints
+
+    def to_checkpoint(self, window: Window) -> dict[str, Any]:
+        """All that later runs need of the conversation so far, if their requests leave all of it out. It is JSON."""
+        left_open = self._left_open()
+        return {
+            "writes": self.transcript.writes_before(len(self.transcript.parts), window),
+            "succeeded_tools": list(self.succeeded_tools),
+            "failed_later": list(self.failed_later),
+            "seen_operations": list(self.seen_operations),
+            "news": list(self.news),
+            "calls": [[result.call_id, result._sent] for result in left_open],
+            "results": stored_results(left_open),
+        }
+
+    @classmethod
+    def from_checkpoint(cls, stored: dict[str, Any]) -> "RunState":
+        """A state to give as `after` to the first run that the checkpoint does not cover."""
+        state = cls()
+        state.transcript.covered_writes = list(map(WriteNote._make, stored["writes"]))
+        state.succeeded_tools = set(stored["succeeded_tools"])
+        state.failed_later = set(stored["failed_later"])
+        state.seen_operations = set(stored["seen_operations"])
+        state.news = set(stored["news"])
+        calls = [Call(id=call_id, name="", arguments=arguments) for call_id, arguments in stored["calls"]]
+        state._results = read_results(stored, calls)
+        state._all_succeeded = not state._results
+        return state
+
     # Applying entries
 
     def apply(self, entry: Entry) -> None:
@@ -130,6 +165,8 @@ class RunState:
                 self._apply_results(entry)
             case "correction":
                 self._apply_correction(entry)
+            case "refusal":
+                self.transcript.refused_prompts.add(Position(self.run_id, 0))
             case "end":
                 self._apply_end(entry)
             case _:
@@ -143,7 +180,7 @@ class RunState:
         self.tool_choice = entry.get("choice", "auto")
         self.one_call_per_turn = entry.get("serial", False)
         self.allowed = frozenset(entry["allowed"]) if "allowed" in entry else None
-        self.history += self.prompt
+        self.transcript.add_prompt(self.run_id, self.prompt)
         # A prompt may hold earlier turns, and we cannot know which server issued their call ids.
         for call_id in self.translator.long_ids(self.translator.calls_in(self.prompt)):
             self.long_id_issuers[call_id] = None
@@ -156,6 +193,10 @@ class RunState:
         self.versions = entry.get("versions", self.versions)
         self.call_limit = entry.get("limit")
         self.replacement_text = None
+        self.transcript.accepted = len(self.transcript.parts)
+        self.transcript.refused_prompts.discard(Position(self.run_id, 0))
+        if "window" in entry:
+            self.transcript.window = Window.from_json(entry["window"])
         if "server" in entry:
             for call_id in self.translator.long_ids(self.last_reply.calls):
                 self.long_id_issuers[call_id] = entry["server"]
@@ -171,16 +212,17 @@ class RunState:
     def close_turn(self, results: list[Result]) -> None:
         """Move the open reply into the history, with these as its final results."""
         reply = self.last_reply
-        self.history += self.translator.turn_items(reply, results, text=self.replacement_text)
+        self.transcript.add_turn(self.translator.turn_items(reply, results, text=self.replacement_text), results)
 
         # The server's copy differs from our history if we replaced the text, or if it holds a rejected reply.
         server_agrees = self.replacement_text is None and not self.correction_items
         if server_agrees and reply.id:
-            self.server_history = ServerHistory(reply.id, len(self.history) - len(results))
+            self.server_history = ServerHistory(reply.id, len(results))
         else:
             self.server_history = None
 
         self._results += results
+        self.results_by_turn.append(results)
         for result in results:
             self.seen_operations.update(result._shows)
             if result.status == "succeeded":
@@ -206,15 +248,38 @@ class RunState:
         if "text" in entry:
             self.replacement_text = entry["text"]
             if entry["text"]:
-                self.history.append(self.translator.assistant_message(entry["text"]))
+                self.transcript.add_turn([self.translator.assistant_message(entry["text"])])
         elif self.reply_is_open:
-            self.history += self.translator.turn_items(self.last_reply)
+            self.transcript.add_turn(self.translator.turn_items(self.last_reply))
         self.reply_is_open = False
         self.correction_items = []
         self.seen_operations.update(entry.get("news", ()))
         self.end = entry
 
     # Reading the state
+
+    @property
+    def history(self) -> list[Item]:
+        """The items of the conversation in a new list, from the first run that no checkpoint covers."""
+        return [item for part in self.transcript.parts for item in part.items]
+
+    @property
+    def prompt_was_refused(self) -> bool:
+        return Position(self.run_id, 0) in self.transcript.refused_prompts
+
+    def forgotten_operations(self) -> set[str]:
+        """The ids of the successes that requests no longer describe, because there were too many to list."""
+        transcript = self.transcript
+        window = transcript.window
+        if window.detail != "counts":
+            return set()
+        left_out = transcript.writes_before(transcript.index_of(window.start), window)
+        sent = [note for index in transcript.kept(window) for note in transcript.writes_of(index, window)]
+        return only_counted(left_out, window.detail).difference(*(note.shows for note in sent))
+
+    def shown_operations(self) -> frozenset[str]:
+        """The successes that the last request showed. The runtime lets a related write start only after that."""
+        return frozenset(self.seen_operations - self.forgotten_operations())
 
     @property
     def must_call(self) -> bool:
@@ -234,6 +299,8 @@ class RunState:
     @property
     def text(self) -> str:
         """The text to show the user."""
+        if self.end and "fallback" in self.end:
+            return str(self.end["fallback"])
         return self.last_reply.text if self.replacement_text is None else self.replacement_text
 
     @property
@@ -276,7 +343,7 @@ class RunState:
     def history_with_paused_turn(self) -> list[Item]:
         """A copy of the history, followed by the open turn if it is paused. Every call in it has a result."""
         if not self.paused_results:
-            return list(self.history)
+            return self.history
         paused_turn = self.translator.turn_items(self.last_reply, self.paused_results, text=self.replacement_text)
         return self.history + paused_turn
 
@@ -316,4 +383,6 @@ def reason_to_stop(state: RunState, limits: RunLimits, *, out_of_time: bool = Fa
         return "max_turns"
     if limits.tokens is not None and state.usage.total_tokens >= limits.tokens:
         return "max_total_tokens"
+    if is_stuck(state.results_by_turn):
+        return "repeated_failure"
     return "max_seconds" if out_of_time else None

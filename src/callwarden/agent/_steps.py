@@ -19,7 +19,7 @@ The review can reject a reply for three faults, and gives the model one correcti
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from callwarden.agent._answer import AnswerCheck, Finding, plain_statement, prose_of
@@ -27,14 +27,17 @@ from callwarden.agent._catalogue import Catalogue, ToolSelection
 from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._entries import Entry, make_entry, stored_results
+from callwarden.agent._request_history import RequestHistory
 from callwarden.agent._run import ModelError
 from callwarden.agent._state import RunLimits, RunState, reason_to_stop
-from callwarden.runtime._turn import CUT, Turn
+from callwarden.agent._summaries import Summarize, call_summarize
+from callwarden.agent._transcript import Window
+from callwarden.agent._trimming import after_refusal, within_budget
+from callwarden.runtime._turn import Turn, refused_by_ending
 from callwarden.runtime.writes._history import ShownOperations
 from callwarden.tools._calls import Result
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError, refusal
-from callwarden.wire._json import encode
 from callwarden.wire._translator import Fields
 from callwarden.wire._types import Reply, Usage
 
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from callwarden import Runtime
     from callwarden.agent._search import ToolSearch
     from callwarden.tools._parameters import Shape
+    from callwarden.tools._registry import Registry
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
 _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the calls that it may.")
@@ -59,6 +63,8 @@ class Setup:
     instructions: str | None
     limits: RunLimits
     max_seconds: float | None
+    max_history_tokens: int | None
+    summarize: Summarize | None
     previous_id_field: str | None
     """The request field that names an earlier reply, if the agent should use it instead of resending the history."""
     answer_check: AnswerCheck
@@ -81,7 +87,7 @@ class Steps:
     """Set when the run is streamed."""
     deadline: float | None = None
     """The time, on the event loop's clock, at which a request to a model is abandoned."""
-    _encoded_history: list[bytes] = field(default_factory=list)
+    _history: RequestHistory | None = None
     _previous_id_refused: bool = False
 
     # Ask
@@ -97,14 +103,17 @@ class Steps:
         fields = self.setup.output_fields | self._tool_choice_fields(state, tools)
         try:
             async with asyncio.timeout_at(self.deadline):
-                reply = await self._request(state, fields, tools.encoded)
+                reply, window = await self._request_what_fits(state, fields, tools.encoded)
         except TimeoutError:
             return self.stop(state, out_of_time=True)
         except ModelError:
             if state.made_false_claim:
                 return self._end_with_statement(state)
             raise
-        return await self._reply_entry(state, reply, tools)
+        entry = await self._reply_entry(state, reply, tools)
+        if window != state.transcript.window:
+            entry["window"] = window.to_json()
+        return entry
 
     def _tools_to_offer(self, state: RunState) -> frozenset[str]:
         """The names of the tools that the model sees on its next turn."""
@@ -134,33 +143,67 @@ class Steps:
             return translator.tool_choice_fields("required", parallel=parallel)
         return translator.tool_choice_fields(tool, parallel=parallel)
 
-    async def _request(self, state: RunState, fields: Fields, tools: bytes | None) -> Reply:
+    async def _request_what_fits(self, state: RunState, fields: Fields, tools: bytes | None) -> tuple[Reply, Window]:
+        """Ask the model, and leave out more of the history each time that the server refuses it."""
+        history = await self._request_history(state)
+        window = state.transcript.window
+        if self.setup.max_history_tokens is not None:
+            smaller = within_budget(history, window, self.setup.max_history_tokens)
+            window = await self._with_summary(state, window, smaller)
+        while True:
+            try:
+                return await self._request(state, history.encode(window), window, fields, tools), window
+            except ModelError as error:
+                proposal = after_refusal(history, window, error._objection) if error._objection else None
+                if proposal is None:
+                    if refuses_prompt(state, error):
+                        _explain_refused_prompt(error)
+                    raise
+            window = await self._with_summary(state, window, proposal)
+
+    async def _request_history(self, state: RunState) -> RequestHistory:
+        if self._history is None or self._history.transcript is not state.transcript:
+            foreign_ids = set()
+            if state.long_id_issuers:
+                server = await self.setup.endpoint.server()
+                foreign_ids = {call_id for call_id, issuer in state.long_id_issuers.items() if issuer != server}
+            self._history = RequestHistory(state, foreign_ids)
+        return self._history
+
+    async def _with_summary(self, state: RunState, window: Window, smaller: Window) -> Window:
+        """The smaller window, with a summary that also covers the parts that it newly leaves out."""
+        summarize = self.setup.summarize
+        if summarize is None or smaller.start == window.start:
+            return smaller
+        transcript = state.transcript
+        dropped = sorted(set(transcript.kept(window)) - set(transcript.kept(smaller)))
+        history = await self._request_history(state)
+        items = [item for index in dropped for item in history.part(index, window).items]
+        try:
+            return replace(smaller, summary=await call_summarize(summarize, items, window.summary))
+        except Exception as error:
+            # The conversation can go on without a new summary, and could not if this ended the run each time.
+            self.setup.runtime._services.reporter.crashed("summarize", error)
+            return smaller
+
+    async def _request(
+        self, state: RunState, history: list[bytes], window: Window, fields: Fields, tools: bytes | None
+    ) -> Reply:
         """Send only the items that the server does not hold yet, if that is possible, or else the whole history."""
-        history = await self._encode_history(state)
         id_field = self.setup.previous_id_field
         on_server = state.server_history
-        if id_field and on_server and not self._previous_id_refused:
+        server_has_same_start = window == state.transcript.window
+        if id_field and on_server and server_has_same_start and not self._previous_id_refused:
             try:
-                new_items = history[on_server.length :]
-                return await self._send(state, new_items, fields | {id_field: on_server.reply_id}, tools)
+                first_new = len(history) - on_server.items_after - len(state.correction_items)
+                return await self._send(state, history[first_new:], fields | {id_field: on_server.reply_id}, tools)
             except ModelError as error:
                 # The server may have dropped that reply, or may not keep replies at all.
                 may_be_the_id = error.status in (400, 404, 422, 501) or error.code == "previous_response_not_found"
-                if not may_be_the_id:
+                if not may_be_the_id or error._objection == "too_long":
                     raise
                 self._previous_id_refused = True
         return await self._send(state, history, fields, tools)
-
-    async def _encode_history(self, state: RunState) -> list[bytes]:
-        """The items to send, encoded. The history only grows, so each of its items is encoded just once."""
-        new_items = state.history[len(self._encoded_history) :]
-        if state.long_id_issuers:
-            # Only the server that issued a long call id accepts it, and that server may need it back unchanged.
-            server = await self.setup.endpoint.server()
-            foreign_ids = {call_id for call_id, issuer in state.long_id_issuers.items() if issuer != server}
-            new_items = [state.translator.with_short_ids(item, foreign_ids) for item in new_items]
-        self._encoded_history += map(encode, new_items)
-        return self._encoded_history + [encode(item) for item in state.correction_items]
 
     async def _send(self, state: RunState, history: list[bytes], fields: Fields, tools: bytes | None) -> Reply:
         setup = self.setup
@@ -188,7 +231,7 @@ class Steps:
         return make_entry(
             "reply",
             items=items,
-            ending=None if reply.whole else reply.ending,
+            ending=None if reply.ending == "stop" else reply.ending,
             id=reply.id if server_copy_is_usable else None,
             versions=tools.versions if versions_changed else None,
             limit=self._call_limit(state, reply),
@@ -221,11 +264,11 @@ class Steps:
             deps=self.deps,
             run_id=self.run_id,
             conversation_id=self.conversation_id,
-            knowledge=ShownOperations(frozenset(state.seen_operations)),
+            knowledge=ShownOperations(state.shown_operations()),
             reports_later=True,
             allowed=self._callable_tools(state),
             versions=state.versions,
-            refused=_refused_calls(state),
+            refused=_refused_calls(state, self.setup.runtime._registry),
         )
 
     def _callable_tools(self, state: RunState) -> frozenset[str] | None:
@@ -261,7 +304,7 @@ class Steps:
         """Decide whether the open reply is the run's answer. The entry is an `end` or a `correction`."""
         reply = state.last_reply
         setup = self.setup
-        is_plain_answer = reply.whole and reply.text and not reply.calls and not reply.refused
+        is_plain_answer = reply.whole and reply.text.strip() and not reply.calls and not reply.refused
         if state.made_false_claim and not is_plain_answer:
             return self._end_with_statement(state)
 
@@ -285,6 +328,8 @@ class Steps:
                 setup.shape.validate(reply.text)
             except ToolError as error:
                 return _reject_invalid_output(state, error, can_ask_again, usage)
+        if not reply.text.strip() and not _writes_say_it_all(state):
+            return make_entry("end", status="incomplete", reason="empty_reply", usage=usage)
         return make_entry("end", status="completed", usage=usage)
 
     async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Finding:
@@ -318,15 +363,41 @@ class Steps:
         return make_entry("end", status=status, reason=reason, text=plain_statement(state), usage=usage)
 
 
-def _refused_calls(state: RunState) -> dict[int, ToolError]:
+def refuses_prompt(state: RunState, error: ModelError) -> bool:
+    """Whether this error, with which the "ask" step failed, means that the server will never take the run's prompt."""
+    return state.turn_count == 0 and error._objection in ("too_long", "prompt")
+
+
+def _explain_refused_prompt(error: ModelError) -> None:
+    reason = "The server refused the prompt."
+    if error._objection == "too_long":
+        reason = "The prompt is too long for the model by itself, with only the instructions and the tools beside it."
+    error.args = (f"{reason} Later runs of its conversation leave it out. {error}",)
+
+
+def with_something_to_show(state: RunState, entry: Entry) -> Entry:
+    """If this entry ends the run without any text, add a statement of the results for the user."""
+    if entry["type"] != "end" or entry.get("text", state.text).strip():
+        return entry
+    return entry | {"fallback": plain_statement(state)}
+
+
+def _writes_say_it_all(state: RunState) -> bool:
+    """Whether the run has made a write and left nothing unsettled, so that a statement of its results answers it."""
+    results = state.results
+    unsettled_ids = {id(result) for result in state.unsettled()}
+    has_unsettled = any(id(result) in unsettled_ids for result in results)
+    return any(result._write for result in results) and not has_unsettled
+
+
+def _refused_calls(state: RunState, registry: Registry) -> dict[int, ToolError]:
     """The calls of the open reply that must not run, by position, each with the failure that answers it."""
-    count = len(state.last_reply.calls)
-    if not state.last_reply.whole:
-        return dict.fromkeys(range(count), CUT)
+    reply = state.last_reply
+    refused = refused_by_ending(reply.ending, reply.calls, registry)
     if state.call_limit is None:
-        return {}
+        return refused
     error = _ONE_AT_A_TIME if state.one_call_per_turn and state.call_limit > 0 else _NO_CALLS_LEFT
-    return dict.fromkeys(range(state.call_limit, count), error)
+    return dict.fromkeys(range(state.call_limit, len(reply.calls)), error) | refused
 
 
 def _reject_missing_call(state: RunState, can_ask_again: bool) -> Entry:

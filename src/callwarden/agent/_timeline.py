@@ -47,8 +47,9 @@ def timeline(entries: Sequence[Entry]) -> list[TimelineItem]:
             case "correction":
                 items.append(TimelineItem(kind="correction", text=entry["text"]))
             case "end":
-                if entry.get("text"):
-                    items.append(TimelineItem(kind="answer", text=entry["text"]))
+                answer = entry.get("text") or entry.get("fallback")
+                if answer:
+                    items.append(TimelineItem(kind="answer", text=answer))
                 items.append(TimelineItem(kind="end", text=entry.get("reason", ""), status=entry["status"]))
     return items
 

@@ -23,6 +23,7 @@ PATIENCE = 10  # seconds that a second worker waits beyond one lease, by when a 
 class Journal:
     def __init__(self, ledger: Ledger, stored: StoredRun, holder: str) -> None:
         self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
+        self.checkpoint = stored.checkpoint
         self._ledger, self._seq, self._holder = ledger, stored.seq, holder
         self._held = True
         ledger.keep(holder, lambda tx: tx.runs.renew(stored.seq, holder=holder, lease=ledger.lease))

@@ -18,7 +18,7 @@ from callwarden.runtime._journal import Journal, open_journal
 from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._services import Services
 from callwarden.runtime._side_by_side import shared_turn_id
-from callwarden.runtime._turn import CUT, Turn
+from callwarden.runtime._turn import Turn, refused_by_ending
 from callwarden.runtime.writes._history import History
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools._calls import Api, Call, Result
@@ -29,6 +29,7 @@ from callwarden.tools._options import callback
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
 from callwarden.wire._apis import translator_for
+from callwarden.wire._endings import Ending
 from callwarden.wire._history import read_history
 from callwarden.wire._reply import read_reply
 
@@ -159,7 +160,7 @@ class Runtime(Desk):
             knowledge=History(past_results or ()) if has_history else None,
             allowed=None if allowed is None else self._registry.names(allowed),
             versions=versions,
-            refused={} if reply.whole else dict.fromkeys(range(len(proposed)), CUT),
+            refused=refused_by_ending(reply.ending, proposed, self._registry),
         )
         if has_history or not isinstance(calls, list | tuple) or self._ledger is None:
             return await self._execute(turn)
@@ -253,14 +254,14 @@ class _Proposed(NamedTuple):
 
     calls: Sequence[Call]
     id: str | None = None
-    whole: bool = True
+    ending: Ending = "stop"
     history_on_server: bool = False
 
 
 def _read(calls: Any) -> _Proposed:
     if not isinstance(calls, list | tuple):
         reply = read_reply(calls)
-        return _Proposed(reply.calls, reply.id, reply.whole, reply.history_on_server)
+        return _Proposed(reply.calls, reply.id, reply.ending, reply.history_on_server)
     for call in calls:
         if not (isinstance(call, Call) and isinstance(call.id, str) and isinstance(call.name, str)):
             raise TypeError("Give execute a model's whole reply, or a list of Call whose ids and names are text.")

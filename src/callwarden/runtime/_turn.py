@@ -19,10 +19,25 @@ from callwarden.tools._tool import Tool
 if TYPE_CHECKING:
     from callwarden.runtime.writes._history import Knowledge
     from callwarden.runtime.writes._turn_log import TurnLog
+    from callwarden.tools._registry import Registry
+    from callwarden.wire._endings import Ending
 
 MAX_CALLS = 128  # Chat Completions refuses to take back a message with more calls.
 
 CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arguments cannot be trusted.")
+_ENDING_UNSTATED = refusal("INVALID_ARGUMENTS", "Not run: the server did not say whether the reply was complete.")
+
+
+def refused_by_ending(ending: Ending, calls: Sequence[Call], registry: Registry) -> dict[int, ToolError]:
+    """By position, the calls that may not run because of the way in which their reply ended."""
+    if ending == "stop":
+        return {}
+    if ending != "unstated":
+        return dict.fromkeys(range(len(calls)), CUT)
+    # Some servers never name an ending. A read from such a reply can do no harm, but a write could.
+    tools = [registry.get(call.name) for call in calls]
+    writes = [position for position, tool in enumerate(tools) if tool and isinstance(tool.effect, Write)]
+    return dict.fromkeys(writes, _ENDING_UNSTATED)
 
 
 @dataclass(kw_only=True)

@@ -10,6 +10,7 @@ translator from `translator_for(api)` and never asks which API it is.
     _reply.py           `read_reply`: a reply of any API, recognized by its shape
     _history.py         `read_history`: the tool results in a history of any API
     _stream.py          server-sent events, which every API uses for streaming
+    _arguments.py       joins the fragments of a streamed call's arguments
     _openai*.py         what Chat Completions and Responses have in common
     _chat*.py           Chat Completions
     _responses*.py      Responses

@@ -9,9 +9,9 @@ from typing import Any
 
 from callwarden.tools._calls import Call, Result
 from callwarden.wire._chat_stream import ChatStreamReader
+from callwarden.wire._endings import Ending, read_ending
 from callwarden.wire._json import as_dict, as_dicts, as_text, encode, without_nulls
 from callwarden.wire._openai import (
-    ABNORMAL_ENDINGS,
     OpenAITranslator,
     normalize_function,
     read_call,
@@ -21,10 +21,14 @@ from callwarden.wire._openai import (
 )
 from callwarden.wire._stream import StreamReader
 from callwarden.wire._translator import FieldReader, Fields, field_reader
-from callwarden.wire._types import Ending, Item, Reply
+from callwarden.wire._types import Item, Reply
 
 _MAX_CALLS_IN_A_MESSAGE = 128  # A model can make more, but the server refuses to take more back in one message.
 _ONLY_IN_REPLIES = frozenset({"annotations", "channel", "index"})  # Fields of a message that requests do not have.
+_REASONING_FIELDS = frozenset(
+    {"reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"}
+)
+_NO_REPLY = "(No reply.)"
 
 
 class ChatTranslator(OpenAITranslator):
@@ -101,6 +105,19 @@ class ChatTranslator(OpenAITranslator):
     def result_item(self, result: Result) -> Item:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result.output}
 
+    def items_between(self, before: Item, after: Item) -> list[Item]:
+        # Mistral refuses anything but a reply after results, and many chat templates refuse two user messages in a row.
+        follows_results = before.get("role") == "tool" and after.get("role") not in ("tool", "assistant")
+        follows_user = before.get("role") == after.get("role") == "user"
+        return [self.assistant_message(_NO_REPLY)] if follows_results or follows_user else []
+
+    def without_reasoning(self, items: list[Item]) -> list[Item]:
+        messages = [_without_reasoning_fields(message) for message in items]
+        for message in messages:
+            if message.get("tool_calls"):
+                message["tool_calls"] = [_without_reasoning_fields(call) for call in as_dicts(message["tool_calls"])]
+        return messages
+
     def _reply_with_results(self, reply: Reply, result_items: list[Item], text: str | None) -> list[Item]:
         [received] = reply.items
         message = {name: value for name, value in received.items() if name not in _ONLY_IN_REPLIES}
@@ -129,10 +146,19 @@ class ChatTranslator(OpenAITranslator):
 
 
 def _ending(choice: Item) -> Ending:
-    finish_reason = str(choice.get("finish_reason")).lower()
-    if finish_reason in ABNORMAL_ENDINGS:
-        return ABNORMAL_ENDINGS[finish_reason]
-    return "stop" if "message" in choice else "failed"
+    ending = read_ending(choice.get("finish_reason"))
+    if ending not in ("stop", "unstated"):
+        return ending
+    # OpenRouter also passes on the provider's own word, and may report a normal end where that word does not. As it
+    # speaks for many providers, a word that we do not know leaves its own report standing.
+    native_ending = read_ending(choice.get("native_finish_reason"))
+    if native_ending not in ("stop", "unstated", "cut"):
+        return native_ending
+    return ending if "message" in choice else "failed"
+
+
+def _without_reasoning_fields(fields: Item) -> Item:
+    return {name: value for name, value in fields.items() if name not in _REASONING_FIELDS}
 
 
 def _normalize_message(received: Item, body: Mapping[str, Any]) -> Item:

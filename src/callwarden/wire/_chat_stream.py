@@ -14,6 +14,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from callwarden.wire._arguments import join_arguments
+from callwarden.wire._endings import read_ending
 from callwarden.wire._json import as_dict, as_dicts, as_text
 from callwarden.wire._openai import read_text
 from callwarden.wire._stream import StreamReader, join_fragments
@@ -28,7 +30,8 @@ class ChatStreamReader(StreamReader):
         super().__init__()
         self._metadata: dict[str, Any] = {}
         self._message: dict[str, Any] = {}
-        self._finish_reason: object = None
+        self._finish_reasons: dict[str, object] = {}
+        """By the name of the field."""
         self._ends_with_usage = False
         """Whether the latest event was the first to report usage. A total comes only in a stream's last event, so
         this marks the end. A server that keeps a running count reports it from the first event on."""
@@ -47,7 +50,10 @@ class ChatStreamReader(StreamReader):
             return ""
         choice = choices[0]
         self.error = choice.get("error") or self.error
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        for name in ("finish_reason", "native_finish_reason"):
+            # Once a server has reported an early end, a normal one in a later event does not undo that.
+            if choice.get(name) and read_ending(self._finish_reasons.get(name)) in ("stop", "unstated"):
+                self._finish_reasons[name] = choice[name]
 
         delta = as_dict(choice.get("delta"))
         for fragment in as_dicts(delta.pop("tool_calls", None)):
@@ -91,11 +97,11 @@ class ChatStreamReader(StreamReader):
 
     def _body(self) -> dict[str, Any] | None:
         closed_with_content = self.closed and (self._message or self._calls)
-        if not (self._finish_reason or self._ends_with_usage or closed_with_content):
+        if not (self._finish_reasons or self._ends_with_usage or closed_with_content):
             return None
         message = _join_all(self._message)
         message["tool_calls"] = [call.to_dict() for call in self._calls]
-        return self._metadata | {"choices": [{"message": message, "finish_reason": self._finish_reason}]}
+        return self._metadata | {"choices": [{"message": message, **self._finish_reasons}]}
 
 
 @dataclass
@@ -123,6 +129,8 @@ class _PartialCall:
             has_other_id = call_id and self.id and call_id != self.id
             if name != self.name or has_other_id:
                 return True
+        if call_id and call_id == self.id:
+            return False  # If a second object follows, the server is sending this call over again.
         # The same name proves nothing, as some servers repeat it in every fragment. A second JSON object does.
         is_named = bool(name) or self.name_came_last
         return is_named and arguments.lstrip().startswith("{") and self._has_complete_arguments()
@@ -138,7 +146,7 @@ class _PartialCall:
         return True
 
     def to_dict(self) -> dict[str, Any]:
-        function = {"name": self.name, "arguments": join_fragments(self.argument_fragments)}
+        function = {"name": self.name, "arguments": join_arguments(self.argument_fragments)}
         return {**_join_all(self.other_fields), "id": self.id, "function": function}
 
 

@@ -16,15 +16,7 @@ from callwarden.tools._tool import Tool
 from callwarden.wire._json import as_count, as_dict, as_dicts, as_text, encode, without_nulls
 from callwarden.wire._openai_errors import read_failure
 from callwarden.wire._translator import Fields, Translator
-from callwarden.wire._types import Ending, Failure, Item, Message, Reply, Usage
-
-ABNORMAL_ENDINGS: dict[str, Ending] = {
-    **dict.fromkeys(["length", "model_length", "max_tokens", "max_output_tokens"], "length"),
-    **dict.fromkeys(["content_filter", "sensitive"], "content_filter"),
-    **dict.fromkeys(["error", "failed", "cancelled", "abort", "insufficient_system_resource"], "failed"),
-    **dict.fromkeys(["queued", "in_progress"], "unfinished"),
-}
-"""By finish reason or status. Any other, or none, counts as a normal end, because servers disagree on its name."""
+from callwarden.wire._types import Failure, Item, Message, Reply, Usage
 
 _TEXT_PARTS = ("text", "output_text", "input_text")
 _ID_FIELDS = ("id", "call_id", "tool_call_id")
@@ -83,6 +75,17 @@ class OpenAITranslator(Translator):
         if nested_calls:
             shortened["tool_calls"] = [_shorten_own_ids(call, long_ids) for call in nested_calls]
         return shortened
+
+    def count_attachments(self, item: Item) -> int:
+        if item.get("role") != "user":
+            return 0
+        return sum(part.get("type") not in _TEXT_PARTS for part in as_dicts(item.get("content")))
+
+    def without_attachments(self, item: Item, notice: str) -> Item:
+        if not self.count_attachments(item):
+            return item
+        text, _ = read_text(item)
+        return item | {"content": f"{text}\n{notice}".strip()}
 
     def _join_request(self, fields: Fields, history: Sequence[bytes], tools: bytes | None, stream: bool) -> bytes:
         """Encode the fields, and splice in the tools and the history, which are already encoded."""

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from callwarden.tools._calls import Call, Result
+from callwarden.wire._endings import Ending, read_ending
 from callwarden.wire._json import as_dict, as_dicts, as_text
 from callwarden.wire._openai import (
-    ABNORMAL_ENDINGS,
     OpenAITranslator,
     is_message,
     normalize_function,
@@ -22,7 +22,7 @@ from callwarden.wire._openai import (
 from callwarden.wire._responses_stream import ResponsesStreamReader
 from callwarden.wire._stream import StreamReader
 from callwarden.wire._translator import FieldReader, Fields
-from callwarden.wire._types import Ending, Item, Reply
+from callwarden.wire._types import Item, Reply
 
 
 class ResponsesTranslator(OpenAITranslator):
@@ -100,6 +100,16 @@ class ResponsesTranslator(OpenAITranslator):
     def result_item(self, result: Result) -> Item:
         return {"type": "function_call_output", "call_id": result.call_id, "output": result.output}
 
+    def items_between(self, before: Item, after: Item) -> list[Item]:
+        return []
+
+    def without_reasoning(self, items: list[Item]) -> list[Item]:
+        kept = [item for item in items if item.get("type") != "reasoning"]
+        if len(kept) == len(items):
+            return items
+        # The server knows by an item's id which reasoning led to it, and refuses the item without that reasoning.
+        return [_without_id(item) if _is_call(item) or is_message(item) else item for item in kept]
+
     def _reply_with_results(self, reply: Reply, result_items: list[Item], text: str | None) -> list[Item]:
         items = [sanitize_function(item) if _is_call(item) else item for item in reply.items]
         # A reply that was cut can end in reasoning. The server refuses reasoning without the item that it led to.
@@ -121,17 +131,16 @@ def _is_call(item: Item) -> bool:
     return item.get("type") == "function_call"
 
 
+def _without_id(item: Item) -> Item:
+    return {name: value for name, value in item.items() if name != "id"}
+
+
 def _ending(body: Mapping[str, Any], items: list[Item]) -> Ending:
     if body.get("error"):
         return "failed"
-    status = str(body.get("status"))
-    if status in ABNORMAL_ENDINGS:
-        return ABNORMAL_ENDINGS[status]
     has_incomplete_call = any(_is_call(item) and item.get("status") == "incomplete" for item in items)
-    if status == "incomplete" or has_incomplete_call:
-        reason = as_dict(body.get("incomplete_details")).get("reason")
-        return ABNORMAL_ENDINGS.get(str(reason), "cut")
-    return "stop"
+    reason = as_dict(body.get("incomplete_details")).get("reason")
+    return read_ending(body.get("status"), reason, "incomplete" if has_incomplete_call else None)
 
 
 def _replace_text(items: list[Item], text: str) -> None:

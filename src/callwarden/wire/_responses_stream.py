@@ -7,8 +7,9 @@ finished items and those deltas are kept to fill such gaps.
 
 from typing import Any
 
+from callwarden.wire._arguments import reconcile_arguments
 from callwarden.wire._json import as_dict, as_dicts, as_text
-from callwarden.wire._stream import StreamReader, join_fragments
+from callwarden.wire._stream import StreamReader
 from callwarden.wire._types import PARAGRAPH_BREAK, Item
 
 
@@ -31,11 +32,14 @@ class ResponsesStreamReader(StreamReader):
             fragments = self._argument_fragments.setdefault(as_text(event.get("item_id")), [])
             fragments.append(as_text(event.get("delta")))
         elif kind == "response.output_item.done":
-            self._finished_items.append(as_dict(event.get("item")))
+            item = as_dict(event.get("item"))
+            is_repeat = bool(item.get("id")) and item in self._finished_items
+            if not is_repeat:
+                self._finished_items.append(item)
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self.closed = True
             self._response = as_dict(event.get("response"))
-            if kind != "response.completed":
+            if kind != "response.completed" or not self._response.get("status"):
                 # The event's type says how the reply ended, even if the reply inside has no status.
                 self._response["status"] = kind.removeprefix("response.")
         return ""
@@ -57,7 +61,8 @@ class ResponsesStreamReader(StreamReader):
         if len(output) < len(self._finished_items):
             output = self._finished_items
         for item in output:
-            lacks_arguments = item.get("type") == "function_call" and not item.get("arguments")
-            if lacks_arguments and as_text(item.get("id")):
-                item["arguments"] = join_fragments(self._argument_fragments.get(item["id"], []))
+            fragments = self._argument_fragments.get(as_text(item.get("id")))
+            arguments = item.get("arguments") or ""
+            if item.get("type") == "function_call" and item.get("id") and fragments and isinstance(arguments, str):
+                item["arguments"] = reconcile_arguments(arguments, fragments)
         return self._response | {"output": output}

@@ -140,6 +140,22 @@ class Translator(ABC):
     def with_short_ids(self, item: Item, long_ids: Container[str]) -> Item:
         """The item with each of these call ids shortened. A call and its result get the same short id."""
 
+    @abstractmethod
+    def items_between(self, before: Item, after: Item) -> list[Item]:
+        """What a strict server needs between two items that did not follow each other in one exchange. Often none."""
+
+    @abstractmethod
+    def without_reasoning(self, items: list[Item]) -> list[Item]:
+        """Whole turns without their reasoning, and without anything that would make a server ask for it."""
+
+    @abstractmethod
+    def count_attachments(self, item: Item) -> int:
+        """How many images, files and recordings a user has put in this item."""
+
+    @abstractmethod
+    def without_attachments(self, item: Item, notice: str) -> Item:
+        """If the item has attachments, a copy with its text alone, followed by `notice`."""
+
     def long_ids(self, calls: Sequence[Call]) -> list[str]:
         """The ids of these calls that the API's own server would refuse as too long.
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from callwarden.tools._calls import Call
+from callwarden.wire._endings import Ending
 
 if TYPE_CHECKING:
     from callwarden.wire._translator import Translator
@@ -13,9 +14,15 @@ if TYPE_CHECKING:
 Item: TypeAlias = dict[str, Any]
 """One member of a history, in its API's own format: a message, a call, a result or a block of reasoning."""
 
-Ending: TypeAlias = Literal["stop", "length", "content_filter", "cut", "failed", "unfinished"]
-"""How a reply ended. Only "stop" is a normal end. "length" is the limit on output tokens, "cut" is any other early
-end, and "unfinished" is a reply that the server is still working on."""
+Objection: TypeAlias = Literal["too_long", "reasoning", "prompt", "history", "other"]
+"""What a server objects to when it refuses a request for what the request holds.
+
+    too_long    It does not fit the context window.
+    reasoning   The server cannot read reasoning that is sent back to it.
+    prompt      A message breaks a content policy, or has an image or a file that the server cannot use.
+    history     Some item of the history is invalid.
+    other       The server does not say, or names something else.
+"""
 
 PARAGRAPH_BREAK = "\n\n"
 """What separates the text of one message from the text of the next."""
@@ -92,8 +99,11 @@ class Reply:
 
     @property
     def whole(self) -> bool:
-        """Whether it ended normally. If it was cut, filtered, failed or is unfinished, none of its calls may run."""
-        return self.ending == "stop"
+        """Whether nothing says that it ended early. If something does, none of its calls may run.
+
+        A write needs more: the `ending` must be "stop".
+        """
+        return self.ending in ("stop", "unstated")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,3 +120,5 @@ class Failure:
     retry_after: float | None = None
     """Seconds that the server asks us to wait."""
     request_id: str | None = None
+    objection: Objection | None = None
+    """Set if the same request will always be refused, although one that holds less might not be."""

@@ -49,6 +49,7 @@ class _Copy(Journal):
 
     def __init__(self, stored: StoredRun) -> None:
         self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
+        self.checkpoint = stored.checkpoint
 
     async def append(self, *entries: dict[str, Any], **options: Any) -> None:
         pass

@@ -12,11 +12,12 @@ from sqlalchemy.schema import CreateColumn, CreateTable
 
 from callwarden.ledger._digests import conversation_digest, is_from_mcp, tool_digest
 from callwarden.ledger.sql._rows import Damaged
-from callwarden.ledger.sql._tables import calls, metadata, operations
+from callwarden.ledger.sql._tables import calls, metadata, operations, runs
 
 _NEW_COLUMNS = {
     operations: ("conversation", "tool", "created", "turn", "declarations", "first_report", "tracked", "was_unknown"),
     calls: ("run", "turn", "position"),
+    runs: ("checkpoint",),
 }
 _CHANGED_CHECKS = ("callwarden_known_state", "callwarden_untold_success")  # Both now admit the state "accepted".
 _BATCH = 2000  # Rows that are in memory at once.
@@ -27,18 +28,23 @@ def migrate(connection: sa.Connection) -> None:
         _rebuild_tables(connection)
     else:
         _alter_tables(connection)
+    _add_columns(connection, runs)
     _fill_new_columns(connection)
     for index in (*operations.indexes, *calls.indexes):
         index.create(connection, checkfirst=True)
     metadata.create_all(connection)  # The tables that are new.
 
 
+def _add_columns(connection: sa.Connection, table: sa.Table) -> None:
+    for name in _NEW_COLUMNS[table]:
+        column = CreateColumn(table.c[name]).compile(dialect=connection.dialect)
+        connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column}")
+
+
 def _alter_tables(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE callwarden_links RENAME TO callwarden_calls")
-    for table, names in _NEW_COLUMNS.items():
-        for name in names:
-            column = CreateColumn(table.c[name]).compile(dialect=connection.dialect)
-            connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {column}")
+    _add_columns(connection, operations)
+    _add_columns(connection, calls)
     for check in operations.constraints:
         if isinstance(check, sa.CheckConstraint) and check.name in _CHANGED_CHECKS:
             change = f"DROP CONSTRAINT {check.name}, ADD CONSTRAINT {check.name} CHECK ({check.sqltext})"

@@ -235,6 +235,7 @@ runs = sa.Table(
     sa.Column("until", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("checkpoint", sa.Text),  # Stands for its conversation up to this run, so that less has to be read.
     _partial("one_per_conversation", "conversation", where=HELD, unique=True),
     sa.Index("callwarden_runs_by_conversation", "conversation", "seq"),
 )
