@@ -17,16 +17,18 @@ from harness import Cost, Failed, Remote, interleaved, timed
 from report import against, cpu, failures, number, paragraphs, ratio, table, wall
 from workload import Task, shop
 
-from callwarden import Call, Caller, Runtime, Write, tool
+from callwarden import Call, Caller, Limit, Runtime, Write, tool
+from callwarden._internals import ToolView
 
 OPERATIONS, OPEN = 1_000_000, 30
 ROUNDS, WRITES = 9, 150  # enough writes for several of SQLite's checkpoints in each round
 CALLER = Caller(tenant="shop", user="customer")
+DAILY = Limit("writes a day", at_most=10**9, per="tenant", within=86_400)
 RANDOM = "lower(hex(randomblob(16)))"
 
 
 @contextlib.asynccontextmanager
-async def writer(path):
+async def writer(path, limited=False):
     async def write():
         customer = secrets.token_hex(6)
         call = Call(id="call_1", name="handle_order_0", arguments=Task().arguments(customer, 0))
@@ -34,7 +36,10 @@ async def writer(path):
         if result.status != "succeeded":
             raise AssertionError(result.output)
 
-    async with Runtime(declare(shop(1), writes=True), ledger=path) as runtime:
+    tools = declare(shop(1), writes=True)
+    if limited:
+        tools = [ToolView(each).copy_with(limits=[DAILY]) for each in tools]
+    async with Runtime(tools, ledger=path) as runtime:
         yield partial(timed, write)
 
 
@@ -51,7 +56,7 @@ async def _seed(path):
         for n in range(OPEN):
             calls = [Call(id=each.name, name=each.name, arguments={"order_id": f"ORD-{n}"}) for each in tools]
             await runtime.execute(calls, caller=CALLER, run_id=f"open-{n}")
-    async with writer(path) as write:
+    async with writer(path, limited=True) as write:
         await write(1)
 
 
@@ -64,13 +69,21 @@ async def filler(path):
             db.executescript("pragma journal_mode = off; pragma synchronous = off; pragma cache_size = -1000000")
             [(last, id)] = db.execute("select seq, id from callwarden_operations order by seq desc limit 1")
             names = [row[1] for row in db.execute("pragma table_info(callwarden_operations)")]
-            fresh = dict.fromkeys(["owner", "run", "subject", "equal", "identity"], RANDOM)
+            fresh = dict.fromkeys(["owner", "run", "subject", "equal", "identity", "turn"], RANDOM)
             fresh |= {"seq": "n", "id": f"'op_' || {RANDOM}"}
             db.executescript(f"""
                 with recursive numbers(n) as (select {last + 1} union all select n + 1 from numbers where n < {count})
                 insert into callwarden_operations select {", ".join(fresh.get(name, name) for name in names)}
                 from numbers cross join (select * from callwarden_operations where seq = {last} limit 1);
-                insert into callwarden_links select {RANDOM}, '', seq from callwarden_operations where seq > {last};
+                insert into callwarden_calls
+                select {RANDOM}, '', seq, run, turn, 0 from callwarden_operations where seq > {last};
+                insert into callwarden_turns (name, reply, tenant, owner, run, updated, body)
+                select turn, '', tenant, owner, run, updated, '{{}}' from callwarden_operations where seq > {last};
+                insert into callwarden_reports (operation, result, turn_name, turn_reply, run, scope)
+                select seq, {RANDOM}, turn, '', run, run from callwarden_operations where seq > {last};
+                insert into callwarden_shares select id, name, o.owner, '1', last_taken, 1
+                from callwarden_operations o cross join callwarden_totals where seq > {last};
+                update callwarden_totals set used = (select count(*) from callwarden_shares);
             """)
         with path.open("rb") as file:
             os.fsync(file)  # or the first write that is timed would flush it all
@@ -120,11 +133,12 @@ def _compare(title, costs, read, limit=None):
 def _sizes(small, large, *, quick):
     """A write, then `ops list`, on each of the two ledgers."""
     rounds, paths = 1 if quick else ROUNDS, {"small": small, "large": large}
-    with Remote(writer, small) as on_small, Remote(writer, large) as on_large:
-        repeat = 1 if quick else WRITES
-        writes = interleaved({"small": partial(on_small, repeat), "large": partial(on_large, repeat)}, rounds)
-    rows = [_compare("A write, CPU", writes, cpu, 1.5), _compare("A write, elapsed", writes, wall, 1.5)]
-    results = {f"A write ({name})": cost for name, cost in writes.items()}
+    rows, results, repeat = [], {}, 1 if quick else WRITES
+    for title, limited in (("A write", False), ("A write under a limit that all past writes count towards", True)):
+        with Remote(writer, small, limited) as on_small, Remote(writer, large, limited) as on_large:
+            writes = interleaved({"small": partial(on_small, repeat), "large": partial(on_large, repeat)}, rounds)
+        rows += [_compare(f"{title}, CPU", writes, cpu, 1.5), _compare(f"{title}, elapsed", writes, wall, 1.5)]
+        results |= {f"{title} ({name})": cost for name, cost in writes.items()}
     for options in ([], ["--state", "unknown"]):
         title = f"`{' '.join(['ops list', *options])}`"
         lists = interleaved({name: partial(_list, path, *options) for name, path in paths.items()}, min(rounds, 5))

@@ -1,4 +1,6 @@
-"""A lookup and a refund on Responses. The refund waits for approval and is paid once. The ledger is ./orders.db.
+"""A lookup and partial refunds. Each waits for approval, and together they never pass the order's total.
+
+The ledger is ./orders.db.
 
 python examples/orders.py
 callwarden run examples/orders.py:agent "Où se trouve la commande ORD-1042 ?" \
@@ -10,7 +12,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from callwarden import Agent, Caller, Context, Read, Runtime, ToolError, Write, tool
+from callwarden import Agent, Caller, Context, Limit, Read, Runtime, ToolError, Write, tool
 
 OrderId = Annotated[str, Field(pattern=r"^ORD-[0-9]{4}$")]
 
@@ -46,11 +48,18 @@ async def find_refund(ctx: Context[Shop], args) -> dict | None:
     return ctx.deps.refunds.get(ctx.operation_id)
 
 
+async def order_total(ctx: Context[Shop], args) -> int:
+    return ctx.deps.order(ctx.caller.tenant, args["order_id"])["total_cents"]
+
+
+# It has no key, since an order may be refunded in several parts. The limit keeps their sum within its total.
 @tool(
-    Write(key=["order_id"], reconcile=find_refund, settle=30),
+    Write(reconcile=find_refund, settle=30),
     resource="order:{order_id}",
     scopes=["refunds"],
+    limits=[Limit("order total", at_most=order_total, of="amount_cents", per="resource")],
     approval=True,
+    editable=["amount_cents"],
     preview=lambda ctx, args: f"Refund {args['amount_cents'] / 100:.2f} EUR on order {args['order_id']}",
 )
 async def create_refund(
@@ -62,8 +71,8 @@ async def create_refund(
         order_id: The order's id, such as ORD-1042.
         amount_cents: The amount to pay back, in euro cents.
     """
-    if amount_cents > ctx.deps.order(ctx.caller.tenant, order_id)["total_cents"]:
-        raise ToolError("AMOUNT_TOO_HIGH", "A refund cannot exceed the order's total.")
+    if amount_cents < 50:
+        raise ToolError("AMOUNT_TOO_LOW", "The bank does not refund less than 50 cents.")
     ctx.deps.refunds[ctx.operation_id] = {"order_id": order_id, "refunded_cents": amount_cents}
     return ctx.deps.refunds[ctx.operation_id]
 

@@ -9,4 +9,4 @@ tools:
   create_refund:
     arguments: {order_id: ORD-1042, amount_cents: 900}
     foreign: {order_id: ORD-2001}
-    declined: {amount_cents: 5000}
+    declined: {amount_cents: 10}

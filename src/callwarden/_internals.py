@@ -10,6 +10,7 @@ A view is a thin wrapper that holds no state of its own. Make one where it is ne
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from callwarden.agent._options import Prompt
     from callwarden.agent._steps import Steps
     from callwarden.ledger._operation import Operation
+    from callwarden.ledger._totals import LimitUsage
     from callwarden.ledger.sql._address import Address
     from callwarden.ledger.sql._database import Transaction
     from callwarden.ledger.sql._run_store import StoredRun
@@ -73,6 +75,10 @@ class ToolView:
         self.after = tool._after
         self.approval = tool._approval
         self.may_pause = tool._may_pause
+        self.has_rule = tool._require is not None
+        self.limits = tool._limits
+        self.hide = tool._hide
+        self.editable = tool._editable
         self.max_output = tool._max_output
         self.declared_resource = tool._options.get("resource")
         self.resource_of = tool._resource
@@ -161,6 +167,15 @@ class RuntimeView:
     async def read_ledger(self, query: Callable[[Transaction], T]) -> T:
         """Run a query in one read-only transaction."""
         return await self._runtime._books.read(query)
+
+    async def limit_usage(self, tenant: str, is_wanted: Callable[[LimitUsage], bool], most: int) -> list[LimitUsage]:
+        """What is used of the tenant's limits, the total with the latest write first."""
+        from callwarden.ledger.sql._total_upkeep import limit_usage
+
+        def query(tx: Transaction) -> list[LimitUsage]:
+            return list(itertools.islice(filter(is_wanted, limit_usage(tx.connection, tenant)), most))
+
+        return await self.read_ledger(query)
 
     async def read_run(self, tenant: str, user: str | None, run_id: str) -> tuple[StoredRun | None, list[Operation]]:
         """A run and the operations that it made, without waiting for a worker that holds it.

@@ -8,6 +8,7 @@ import typer
 from callwarden.cli._errors import InputError
 from callwarden.cli._output import counted, print_note, reserve_stdout
 from callwarden.cli._target_options import TargetArgument
+from callwarden.contracts._contract import Contract
 
 app = typer.Typer()
 
@@ -21,6 +22,7 @@ def lock(
 ) -> None:
     """Write a snapshot of the tools' contracts, to commit and to compare with diff."""
     from callwarden.cli._contracts import load_contracts
+    from callwarden.contracts._diff import loosened_limits
     from callwarden.contracts._lock import lock_bytes, save_lock
 
     stdout = reserve_stdout() if output == "-" else None
@@ -32,8 +34,23 @@ def lock(
         stdout.buffer.write(content)
         stdout.flush()
         return
+    previous = _previous_contracts(output)
     try:
         save_lock(Path(output).resolve(), content)
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror or error}") from None
     print_note(f"Locked {counted(len(contracts), 'tool')} in {output}.")
+    for change in loosened_limits(previous, contracts):
+        print_note(f"{change.tool}: {change.message}")
+
+
+def _previous_contracts(output: str) -> list[Contract]:
+    """What the lock that is about to be replaced holds. One that is missing or cannot be read holds nothing."""
+    from callwarden.cli._contracts import load_contracts
+
+    if not Path(output).is_file() or Path(output).suffix == ".py":
+        return []
+    try:
+        return load_contracts(output)
+    except InputError:
+        return []

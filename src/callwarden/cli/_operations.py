@@ -67,7 +67,7 @@ def _row(operation: Operation, *, with_tenant: bool) -> list[str]:
     stored_texts = [operation.caller.user or "-", operation.tool, _json_text(operation.arguments)]
     if with_tenant:
         stored_texts.insert(0, operation.caller.tenant)
-    return [operation.id, _format_time(operation.created_at), operation.state, *map(_cell, stored_texts)]
+    return [operation.id, _format_time(operation.created_at), operation.state, *map(table_cell, stored_texts)]
 
 
 def print_operation(operation: Operation) -> None:
@@ -79,6 +79,7 @@ def print_operation(operation: Operation) -> None:
         "tool": f"{operation.tool} (version {operation.version})",
         "preview": operation.preview,
         "arguments": _json_text(operation.arguments),
+        "proposed": None if operation.proposed == operation.arguments else _json_text(operation.proposed),
         "result": None if operation.result is None else _json_text(operation.result),
         "error": f"{error['code']}: {error['message']}" if error else None,
         "tenant": operation.caller.tenant,
@@ -114,7 +115,7 @@ def _on_one_line(text: str) -> str:
     return text.replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _cell(text: str) -> str:
+def table_cell(text: str) -> str:
     if len(text) > _MAX_CELL_CHARACTERS:
         text = f"{text[: _MAX_CELL_CHARACTERS - 3]}..."
     return _on_one_line(text)

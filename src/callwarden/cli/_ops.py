@@ -1,7 +1,7 @@
 """`callwarden ops`: reads a ledger, records an operator's decisions, and deletes old data.
 
-Each command calls the `Runtime` method of the same name, so the rules are those of the library. Only `reconcile`
-needs the application's tools; the others work on the ledger alone.
+Each command calls the `Runtime` method of the same name, so the rules are those of the library. Only `reconcile` and
+`approve --set` need the application's tools; the others work on the ledger alone.
 """
 
 from __future__ import annotations
@@ -28,9 +28,11 @@ from callwarden.cli._ledger_options import (
 )
 from callwarden.cli._operations import as_json, print_operation, print_operations
 from callwarden.cli._ops_copy import copy
+from callwarden.cli._ops_limits import limits
 from callwarden.cli._output import print_json, print_note, print_text, reserve_stdout
 from callwarden.cli._target_options import DepsOption
 from callwarden.cli._targets import load_deps, load_runtime
+from callwarden.cli._typed_values import parse_changes, parse_time
 from callwarden.console._decisions import parse_typed_result
 
 app = typer.Typer(name="ops", help="List, approve and settle operations, and delete old data.", no_args_is_help=True)
@@ -48,6 +50,14 @@ def list_(
     tenant: OptionalTenantOption = None,
     all_tenants: AllTenantsOption = False,
     state: Annotated[str | None, nonblank_option("S", "Only this state, such as awaiting_approval or unknown.")] = None,
+    user: Annotated[str | None, nonblank_option("U", "Only this user's.")] = None,
+    tool: Annotated[str | None, nonblank_option("NAME", "Only this tool's.")] = None,
+    resource: Annotated[str | None, nonblank_option("R", "Only those on this resource, such as order:1042.")] = None,
+    run_id: Annotated[str | None, nonblank_option("ID", "Only those of this run.")] = None,
+    since: Annotated[
+        str | None, nonblank_option("WHEN", "Created since this UTC date or time, or this long ago.")
+    ] = None,
+    until: Annotated[str | None, nonblank_option("WHEN", "Created before this.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**9, help="The most to list.")] = 100,
     after: Annotated[
         str | None, nonblank_option("ID", "Start after this operation: the last of the page before.")
@@ -64,6 +74,12 @@ def list_(
             tenant=tenant,
             all_tenants=all_tenants,
             state=state_name,
+            user=user,
+            tool=tool,
+            resource=resource,
+            run_id=run_id,
+            since=parse_time(since, "--since"),
+            until=parse_time(until, "--until"),
             limit=limit + 1,  # Reading one too many tells whether there is a next page, with no count.
             after=after,
             newest_first=not oldest_first,
@@ -88,11 +104,29 @@ def show(id: IdArgument, tenant: TenantOption, ledger: LedgerOption = None, json
 
 @app.command()
 def approve(
-    id: IdArgument, tenant: TenantOption, ledger: LedgerOption = None, by: ByOption = None, json: JsonOption = False
+    id: IdArgument,
+    tenant: TenantOption,
+    ledger: LedgerOption = None,
+    by: ByOption = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change an editable argument. Repeatable.")
+    ] = None,
+    target: Annotated[str | None, typer.Option("--target", metavar="TARGET", help="The tools, for --set.")] = None,
+    deps: DepsOption = None,
+    json: JsonOption = False,
 ) -> None:
-    """Approve an operation. It runs when the application resumes its run."""
-    with _open_ledger(ledger) as runtime:
-        _print_operation(runtime.approve_sync(id, tenant=tenant, by=by or login_name()), json)
+    """Approve an operation, perhaps with changed arguments. It runs when the application resumes its run."""
+    if settings and target is None:
+        raise InputError("--set needs --target, since only the tool can check the new values")
+    json_output = reserve_stdout() if json and target else None
+    with _open_ledger(ledger, None if target is None else load_runtime(target)) as runtime:
+        changes = parse_changes(settings, runtime.operation_sync(id, tenant=tenant).arguments) if settings else None
+        decider = by or login_name()
+        operation = runtime.approve_sync(id, tenant=tenant, by=decider, arguments=changes, deps=load_deps(deps))
+    if json:
+        print_json(as_json(operation), file=json_output)
+    else:
+        print_operation(operation)
 
 
 @app.command()
@@ -214,12 +248,15 @@ def erase(
     ledger: LedgerOption = None,
     user: Annotated[str | None, nonblank_option("U", "The user to erase.")] = None,
     all_users: Annotated[bool, typer.Option("--all-users", help="The whole tenant, in the place of --user.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Even running and unknown operations.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even running, unknown and accepted operations.")] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep-keys-and-totals", help="Keep these as digests, so that no write can be repeated.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     dry_run: DryRunOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Delete all that is stored about one user or one tenant. Their keys are freed."""
+    """Delete all that is stored about one user or one tenant. Their keys and limits are freed, unless kept."""
     _require_one_or_all("user", user, all_users)
     selection: dict[str, Any] = {"tenant": tenant, "user": user, "all_users": all_users, "force": force}
     with _open_ledger(ledger) as runtime:
@@ -227,10 +264,11 @@ def erase(
             who = f"tenant {tenant}" if all_users else f"user {user} of tenant {tenant}"
             would_delete = runtime.erase_sync(**selection, dry_run=True)
             _confirm_erasure(f"{_describe_deleted(would_delete)} of {who}")
-        deleted = runtime.erase_sync(**selection, dry_run=dry_run)
+        deleted = runtime.erase_sync(**selection, keep_keys_and_totals=keep, dry_run=dry_run)
     _print_deleted(deleted, dry_run, json)
 
 
+app.command()(limits)
 app.command()(copy)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from callwarden.contracts._compare import compare
+from callwarden.contracts._compare_limits import compare_limits
 from callwarden.contracts._contract import Contract
 from callwarden.contracts._difference import Difference, compare_descriptions
 from callwarden.schema._errors import SchemaError, quote
@@ -92,7 +93,9 @@ def _compare_tools(old: Contract, new: Contract) -> Iterator[Difference]:
     if old.strict is not None and new.strict is not None and old.strict != new.strict:
         yield Difference("now strict" if new.strict else "no longer strict", breaking=False)
     if old.policy is not None and new.policy is not None:
-        yield from _compare_settings(old.policy, new.policy)
+        without_limits = {"limits": None}
+        yield from _compare_settings(old.policy | without_limits, new.policy | without_limits)
+        yield from compare_limits(old.policy.get("limits"), new.policy.get("limits"))
     if old.mcp and new.mcp:
         already_reported = {"readOnlyHint": None}  # It is the effect.
         yield from _compare_settings(old.annotations | already_reported, new.annotations | already_reported)
@@ -144,3 +147,13 @@ def _is_strict(tool: Contract) -> bool:
         return tool.strict
     # When a definition does not say, the Responses API uses strict mode if the schema allows it. MCP has no such mode.
     return not tool.mcp and not strict_faults(tool.parameters)
+
+
+def loosened_limits(old: Sequence[Contract], new: Sequence[Contract]) -> list[Change]:
+    """The limits that a tool of both sets has lost, or that may now let more through."""
+    changes = []
+    for old_tool, new_tool in _pair_tools(old, new):
+        if old_tool and new_tool and old_tool.policy is not None and new_tool.policy is not None:
+            differences = compare_limits(old_tool.policy.get("limits"), new_tool.policy.get("limits"))
+            changes += [_change(new_tool, each, versioned=False) for each in differences if each.breaking]
+    return changes

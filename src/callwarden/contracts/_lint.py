@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from callwarden.contracts._contract import Contract
 from callwarden.contracts._lint_fields import Field, FieldRule, fields
-from callwarden.contracts._lint_tools import TOOL_RULES
+from callwarden.contracts._lint_tools import TOOL_RULES, unlimited_amount
 from callwarden.contracts._lint_unsafe import UNSAFE_FIELD_RULES
 from callwarden.contracts._lint_vague import VAGUE_FIELD_RULES
 from callwarden.schema._errors import SchemaError
@@ -25,6 +25,7 @@ RULES = (
     *VAGUE_FIELD_RULES,
     "unrecoverable-write",
     "unapproved-destructive",
+    "unlimited-amount",
     "too-many-tools",
 )
 _ERROR_RULES = ("strict", "bypass-flag")  # The other rules give warnings.
@@ -79,6 +80,10 @@ def _lint_tool(tool: Contract) -> Iterator[Finding]:
         message = check(tool)
         if message:
             yield _finding(rule, tool.name, None, message)
+    amount = unlimited_amount(tool, all_fields)
+    if amount is not None:
+        message = "The model alone decides this amount. Give the tool limits=, require= or approval=."
+        yield _finding("unlimited-amount", tool.name, amount.path, message)
     # The branches of a union often repeat a field, and so its findings.
     yield from dict.fromkeys(finding for field in all_fields for finding in _lint_field(field))
 

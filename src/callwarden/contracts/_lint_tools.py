@@ -1,9 +1,10 @@
 """The lint rules about a tool as a whole. Each returns the reason and the fix, or None if it finds nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from callwarden.contracts import _lint_vocabulary as vocabulary
 from callwarden.contracts._contract import Contract
+from callwarden.contracts._lint_fields import Field
 from callwarden.contracts._lint_text import only_repeats, words
 from callwarden.schema._names import wire_name
 
@@ -55,9 +56,26 @@ def unapproved_destructive(tool: Contract) -> str | None:
     return f"It {harm} on the model's word alone. Add approval=True, or a callback for the cases that need it."
 
 
+def unlimited_amount(tool: Contract, fields: Sequence[Field]) -> Field | None:
+    """The first amount of money that a write takes, if it has no limit, rule or approval."""
+    if tool.policy is None or tool.effect != "write":
+        return None
+    if any(tool.policy.get(guard) for guard in ("limits", "require", "approval")):
+        return None
+    money = vocabulary.MONEY | vocabulary.CURRENCY_UNITS
+    for field in fields:
+        if field.is_number and not money.isdisjoint(field.words) and field.words[-1] not in vocabulary.NOT_AMOUNTS:
+            return field
+    return None
+
+
 def _is_known_to_skip_approval(tool: Contract) -> bool:
     if tool.policy is not None:
-        return not tool.policy.get("approval")
+        limits = tool.policy.get("limits")
+        a_limit_asks = isinstance(limits, dict) and any(
+            isinstance(terms, dict) and terms.get("then") == "approval" for terms in limits.values()
+        )
+        return not (tool.policy.get("approval") or a_limit_asks)
     # A plain definition says nothing of approval, except through the MCP hint that tells clients not to ask.
     return tool.annotations.get("destructiveHint") is False
 

@@ -255,6 +255,7 @@ SAYS_DATE = re.compile(
 
 MONEY = _nouns("""amount price cost fee budget salary income balance payment principal investment revenue payout
     deposit montant prix cout frais tarif salaire revenu solde somme acompte rent tip loyer pourboire""")
+CURRENCY_UNITS = _nouns("cent centime euro dollar pence eur usd gbp chf cad")
 MEASURES = _nouns("""duration timeout delay interval ttl timespan weight mass height width length depth distance
     radius speed velocity acceleration temperature pressure area altitude duree delai intervalle poids masse hauteur
     largeur longueur profondeur rayon vitesse pression superficie surface""")

@@ -9,6 +9,7 @@ from callwarden.contracts._contract import Contract
 from callwarden.contracts._lock_format import LOCK_MARK, write_lock
 from callwarden.schema._normal import copied
 from callwarden.tools._effects import Write
+from callwarden.tools._limits import Limit, exact_number
 from callwarden.tools._tool import Tool
 
 _CALLBACK = "callback"  # A lock cannot hold a function, so it records only that the option is one.
@@ -40,6 +41,10 @@ def _policy(tool: Tool[..., Any]) -> dict[str, Any]:
         "after": sorted(view.after),
         "resource": _CALLBACK if callable(view.declared_resource) else view.declared_resource,
         "timeout": tool.timeout,
+        "require": view.has_rule,
+        "hide": sorted(view.hide),
+        "editable": sorted(view.editable),
+        "limits": {limit.name: _limit_terms(limit) for limit in sorted(view.limits, key=lambda limit: limit.name)},
     }
     if isinstance(effect, Write):
         options["key"] = _CALLBACK if callable(effect.key) else list(effect.key or ())
@@ -52,9 +57,21 @@ def _policy(tool: Tool[..., Any]) -> dict[str, Any]:
     return policy
 
 
+def _limit_terms(limit: Limit) -> dict[str, Any]:
+    at_most = exact_number(limit.at_most)
+    terms = {
+        "at_most": _CALLBACK if at_most is None else format(at_most.normalize(), "f"),  # As text, it stays exact.
+        "of": _CALLBACK if callable(limit.of) else limit.of,
+        "per": _CALLBACK if callable(limit.per) else limit.per,
+        "within": limit.within,
+        "then": limit.then,
+    }
+    return {name: value for name, value in terms.items() if value is not None}
+
+
 def _is_set(value: object) -> bool:
     """Zero counts as set: `settle=0` is a promise, and no `settle` is none."""
-    return value is not None and value is not False and value != []
+    return value is not None and value is not False and value not in ([], {})
 
 
 def lock_bytes(contracts: list[Contract]) -> bytes:

@@ -48,6 +48,10 @@ def tool_digest(tool: str) -> str:
     return digest("tool", tool)
 
 
+def resource_digest(tenant: str, resource: str) -> str:
+    return digest("resource", tenant, resource)
+
+
 def is_from_mcp(run_id: str, conversation_id: str | None) -> bool:
     return conversation_id == MCP_CONVERSATION and run_id.startswith(MCP_RUN_PREFIX)
 
@@ -76,7 +80,7 @@ def digests_of(record: OperationRecord) -> OperationDigests:
     run = run_digest(record.tenant, record.user, record.run_id)
     resource_or_tool = tool_in_conversation = conversation = None
     if record.resource is not None:
-        resource_or_tool = digest("resource", record.tenant, record.resource)
+        resource_or_tool = resource_digest(record.tenant, record.resource)
     elif not record.keyed:
         resource_or_tool = digest("tool in run", run, record.tool)
         if record.conversation_id is not None:

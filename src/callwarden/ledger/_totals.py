@@ -60,6 +60,20 @@ class Total:
         return replace(self, used=used, owner=self.owner if used else None)
 
 
+@dataclass(frozen=True, kw_only=True)
+class LimitUsage:
+    """One total, as an operator sees it."""
+
+    limit: str
+    per: str
+    label: str | None
+    """The user, resource or other text that it is for. None if a user who had a share in it has been erased."""
+    used: Decimal
+    at_most: Decimal
+    """As it was at the last write."""
+    within: float | None
+
+
 def window_start(now: float, within: float | None) -> float:
     return 0.0 if within is None else max(now - within, 0.0)
 

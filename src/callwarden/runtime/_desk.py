@@ -6,10 +6,12 @@ import copy
 import functools
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from callwarden.ledger import _record
+from callwarden.ledger._listing import Listing
 from callwarden.ledger._operation import Operation, present
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import MOVES, State
@@ -21,6 +23,7 @@ from callwarden.runtime.writes._reconcile import reconcile
 from callwarden.runtime.writes._service_answer import hidden_paths, room_for_output, service_answer
 from callwarden.tools import _envelope
 from callwarden.tools._returned import returned_error
+from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
@@ -70,23 +73,50 @@ class Desk:
         *,
         tenant: str | None = None,
         state: State | None = None,
+        user: str | None = None,
+        tool: Tool | str | None = None,
+        resource: str | None = None,
+        run_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         limit: int | None = None,
         after: str | None = None,
         newest_first: bool = False,
         all_tenants: bool = False,
     ) -> list[Operation]:
-        """A tenant's operations, oldest first. For the next page, pass the id of the last one as `after`."""
+        """A tenant's operations, oldest first. For the next page, pass the id of the last one as `after`.
+
+        Args:
+            user: Only this user's. Like `resource` and `run_id`, it needs `tenant`.
+            run_id: Only those that this run proposed. Without `user`, this reads all the tenant's operations.
+            since: Only those created at or after this time, which must have a time zone.
+            until: Only those created before this time.
+        """
         _check_reach("tenant", tenant, all_tenants)
         if state is not None and state not in MOVES:
             raise ValueError(f"state is {state!r}; give one of {', '.join(MOVES)}.")
         if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**31):
             raise ValueError(f"limit is {limit!r}; give a whole number from 1, or None for all.")
 
-        def work(tx: Transaction) -> list[Operation]:
-            page = tx.operations.page(tenant=tenant, state=state, after=after, limit=limit, newest_first=newest_first)
-            return [present(record) for record in page]
-
-        return await self._books.read(work)
+        for what, name in (("user", user), ("resource", resource), ("run_id", run_id)):
+            if name is not None:
+                _check_name(what, name)
+            if name is not None and tenant is None:
+                raise ValueError(f"A {what} belongs to one tenant, so this filter needs that tenant.")
+        listing = Listing(
+            tenant=tenant,
+            state=state,
+            user=user,
+            tool=tool.name if isinstance(tool, Tool) else tool,
+            resource=resource,
+            run_id=run_id,
+            since=_as_seconds("since", since),
+            until=_as_seconds("until", until),
+            after=after,
+            limit=limit,
+            newest_first=newest_first,
+        )
+        return await self._books.read(lambda tx: [present(record) for record in tx.operations.page(listing)])
 
     async def operation(self, id: str, *, tenant: str) -> Operation:
         return present(await self._get(id, tenant))
@@ -183,7 +213,22 @@ class Desk:
         def select(tx: Transaction) -> Selections:
             return tx.retention.prunable(tenant, older_than, live_keys=live_keys, unfinished_runs=unfinished_runs)
 
-        return await self._delete(select, dry_run)
+        deleted = await self._delete(select, dry_run)
+        if not dry_run:
+            await self._prune_totals(tenant, older_than)
+        return deleted
+
+    async def _prune_totals(self, tenant: str | None, older_than: float) -> None:
+        """Delete what has left the window of its limit. That changes no total."""
+        from callwarden.ledger.sql import _total_upkeep as upkeep
+        from callwarden.ledger.sql._retention import BATCH
+
+        expired = await self._books.read(lambda tx: upkeep.expired_totals(tx.connection, tenant, older_than))
+        while expired:
+            await self._books.write(lambda tx: upkeep.delete_totals(tx.connection, expired[:BATCH]))
+            del expired[:BATCH]
+        while await self._books.write(lambda tx: upkeep.delete_old_shares(tx.connection, tenant, older_than, BATCH)):
+            pass
 
     async def erase(
         self,
@@ -192,11 +237,17 @@ class Desk:
         user: str | None = None,
         all_users: bool = False,
         force: bool = False,
+        keep_keys_and_totals: bool = False,
         dry_run: bool = False,
     ) -> Deleted:
-        """Delete all that is stored about one user, or with `all_users` about a tenant. Their keys are freed.
+        """Delete all that is stored about one user, or with `all_users` about a tenant.
 
-        Raises `ValueError` while one of their operations is running or unknown, unless `force` is given.
+        Args:
+            keep_keys_and_totals: Keep their keys, and their shares of limits, as digests and amounts. Otherwise both
+                are freed, so an order of theirs could be refunded again. A key that is kept cannot be released.
+
+        Raises:
+            ValueError: One of their operations is running, unknown or accepted, and `force` is not given.
         """
         _check_name("tenant", tenant)
         _check_reach("user", user, all_users)
@@ -205,9 +256,19 @@ class Desk:
             selections = tx.retention.belonging_to(tenant, user)
             count = 0 if force else tx.retention.count_in_flight(selections.operations)
             if count:
-                raise ValueError(f"{count} of these operations are running or unknown; settle them first, or force it.")
+                raise ValueError(
+                    f"{count} of these operations are unknown, running or accepted; settle them or force it."
+                )
             return selections
 
+        def erase_from_totals(tx: Transaction) -> None:
+            from callwarden.ledger.sql import _total_upkeep as upkeep
+
+            select(tx)  # It raises if the erasure is refused.
+            upkeep.erase_from_totals(tx.connection, tenant, user, keep=keep_keys_and_totals)
+
+        if not dry_run:
+            await self._books.write(erase_from_totals)  # First, so that a key that is kept is never free.
         return await self._delete(select, dry_run)
 
     async def _delete(self, select: Callable[[Transaction], Selections], dry_run: bool) -> Deleted:
@@ -267,6 +328,15 @@ def _check_name(what: str, value: object) -> None:
         raise TypeError(f"{what} is {value!r}; give a name, as text.")
     if not value.strip():
         raise ValueError(f"{what} is empty; give a name.")
+
+
+def _as_seconds(what: str, moment: datetime | None) -> float | None:
+    if moment is None:
+        return None
+    if not isinstance(moment, datetime) or moment.utcoffset() is None:
+        raise TypeError(f"{what} is {moment!r}; give a datetime with a time zone, such as datetime.now(UTC).")
+    # A stored time is shown rounded to the microsecond, and must compare as it is shown.
+    return moment.timestamp() - 0.5e-6
 
 
 def _check_reach(what: str, one: str | None, every: bool) -> None:

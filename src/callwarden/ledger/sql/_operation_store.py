@@ -6,12 +6,21 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
-from callwarden.ledger._digests import OperationDigests, digests_of, run_digest, tenant_digest
+from callwarden.ledger._digests import (
+    OperationDigests,
+    digests_of,
+    owner_digest,
+    resource_digest,
+    run_digest,
+    tenant_digest,
+    tool_digest,
+)
+from callwarden.ledger._listing import Listing
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
-from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode, encode
+from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode, encode
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, Now, calls, clock, operations
+from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, Now, Position, calls, clock, constant, operations
 from callwarden.ledger.sql._total_store import TotalStore
 
 _column = operations.c
@@ -86,21 +95,19 @@ class OperationStore:
         statement.send(self._connection, row, fenced=True)
         return saved
 
-    def page(
-        self, *, tenant: str | None, state: State | None, after: str | None, limit: int | None, newest_first: bool
-    ) -> list[OperationRecord]:
-        """Operations in the order of their creation. `tenant=None` means all tenants."""
-        now = clock(self._connection)
+    def page(self, listing: Listing) -> list[OperationRecord]:
+        """The operations that the listing asks for, in the order of their creation."""
+        now, newest_first = clock(self._connection), listing.newest_first
         order = _column.seq.desc() if newest_first else _column.seq
-        query = sa.select(*OPERATION_COLUMNS).order_by(order).limit(limit)
-        if tenant is not None:
-            query = query.where(_column.tenant == tenant_digest(tenant))
-        if after is not None:
-            cursor = self._cursor(after, tenant)
+        query = sa.select(*OPERATION_COLUMNS).where(*_filters(listing)).order_by(order).limit(listing.limit)
+        if listing.after is not None:
+            cursor = self._cursor(listing.after, listing.tenant)
             query = query.where(_column.seq < cursor if newest_first else _column.seq > cursor)
-        queries = [query] if state is None else [query.where(*condition) for condition in _reading_as(state, now)]
+        queries = [query]
+        if listing.state is not None:
+            queries = [query.where(*condition) for condition in _reading_as(listing.state, now)]
         rows = sorted((row for each in queries for row in self._connection.execute(each)), reverse=newest_first)
-        return [as_of(decode(row), now) for row in rows[:limit]]
+        return [as_of(decode(row), now) for row in rows[: listing.limit]]
 
     def _cursor(self, id: str, tenant: str | None) -> int | None:
         row = self._row(_BY_ID, id) if tenant is None else None
@@ -122,6 +129,33 @@ class OperationStore:
         )
         records = [as_of(decode(row), row.now) for row in self._connection.execute(query)]
         return [record for record in records if record.state in UNSTARTED]
+
+
+def _filters(listing: Listing) -> list[sa.ColumnElement[bool]]:
+    """The conditions for all but the state and the page."""
+    tenant, user, run_id = listing.tenant, listing.user, listing.run_id
+    # Each of these digests includes the tenant, and has an index that leads to few rows.
+    narrow = []
+    if tenant is not None and listing.resource is not None:
+        narrow.append(_column.resource_or_tool == resource_digest(tenant, listing.resource))
+    if tenant is not None and user is not None and run_id is not None:
+        narrow.append(_column.run == run_digest(tenant, user, run_id))
+    elif tenant is not None and user is not None:
+        narrow.append(_column.owner == owner_digest(tenant, user))
+    conditions = narrow if narrow or tenant is None else [_column.tenant == tenant_digest(tenant)]
+
+    if run_id is not None and user is None:
+        # A run's digest needs its user, so the id is looked for in the body, where it stands between these two keys.
+        text = f'"run_id":{compact_json(run_id)},"conversation_id":'
+        before_arguments = sa.func.substr(_column.body, 1, Position(_column.body, constant(',"arguments":')))
+        conditions.append(Position(before_arguments, sa.literal(text, sa.Text)) > 0)
+    if listing.tool is not None:
+        conditions.append(_column.tool == tool_digest(listing.tool))
+    if listing.since is not None:
+        conditions.append(_column.created >= listing.since)
+    if listing.until is not None:
+        conditions.append(_column.created < listing.until)
+    return conditions
 
 
 def _reading_as(state: State, now: float) -> list[tuple[sa.ColumnElement[bool], ...]]:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from callwarden.ledger._digests import owner_digest, tenant_digest
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
-from callwarden.ledger.sql._tables import IS_IN_FLIGHT, calls, clock, operations, reports, runs, turns
+from callwarden.ledger.sql._tables import calls, clock, operations, reports, runs, turns
 
 BATCH = 500
 _FINISHED = ("completed", "refused", "incomplete")
@@ -105,7 +105,7 @@ class Retention:
         return Selections(selection(runs), selection(operations), selection(turns))
 
     def count_in_flight(self, selection: Selection) -> int:
-        query = sa.select(sa.func.count()).where(*selection.where, IS_IN_FLIGHT)
+        query = sa.select(sa.func.count()).where(*selection.where, operations.c.state.in_((*IN_FLIGHT, "accepted")))
         return self._connection.execute(query).scalar_one()
 
     def find(self, selection: Selection) -> list[Batch]:

@@ -51,6 +51,19 @@ def _postgres_in_list(element: InList, compiler: Any, **options: Any) -> str:
     return f"{column} = ANY (string_to_array({values}, ','))"
 
 
+class Position(FunctionElement[int]):
+    """`Position(text, part)` is where the part first stands in the text, from 1, or 0. Unlike LIKE, it is exact."""
+
+    type = sa.Integer()
+    inherit_cache = True
+
+
+@compiles(Position)
+def _position(element: Position, compiler: Any, **options: Any) -> str:
+    function = "instr" if compiler.dialect.name == "sqlite" else "strpos"
+    return f"{function}({compiler.process(element.clauses, **options)})"
+
+
 def as_list(digests: Iterable[str]) -> str:
     """The parameter of an `InList`. Digests hold no comma or quote."""
     return ",".join(digests)
@@ -197,6 +210,7 @@ totals = sa.Table(
     sa.Column("counts_after", sa.Double, nullable=False),
     sa.Column("last_taken", sa.Double, nullable=False),
     sa.Column("owner", sa.Text),
+    sa.Column("last_owner", sa.Text),  # Whose write last described it, so that erasing them finds it.
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("callwarden_totals_by_tenant", "tenant"),
 )

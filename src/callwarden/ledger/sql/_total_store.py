@@ -70,7 +70,7 @@ class TotalStore:
         for share in wanted:
             own = [row for row in rows if row.name == share.total]
             between = [(Decimal(row.amount), row.share_owner) for row in own if row.counts]
-            stored = _decode(own[0]) if own else Total()
+            stored = decode_total(own[0]) if own else Total()
             found[share.total] = moved_to(stored, window_start(now, share.within), between)
         return found
 
@@ -80,35 +80,36 @@ class TotalStore:
         description = {"limit": share.limit, "per": share.per, "label": share.label, "within": share.within}
         body = compact_json({**description, "at_most": str(share.at_most)})
         if total.revision is None:
-            row = {"name": share.total, "tenant": of.tenant, "revision": 0, "body": body}
+            row = {"name": share.total, "tenant": of.tenant, "revision": 0, "body": body, "last_owner": of.owner}
             _INSERT_TOTAL.send(self._connection, {**row, **_encode(total)})
         else:
-            self._update(share.total, total, body=body)
+            self.update(share.total, total, body=body, last_owner=of.owner)
         row = {"operation_id": operation_id, "total": share.total, "owner": of.owner, "taken": now}
         _INSERT_SHARE.send(self._connection, {**row, "amount": str(share.amount), "counts": 1})
 
     def keep_window(self, share: Share, total: Total) -> None:
         """Store how far a total's window has moved, so that the next refused call does not read those shares again."""
         if total.revision is not None and share.within is not None:
-            self._update(share.total, total)
+            self.update(share.total, total)
 
     def recount(self, operation_id: str, *, counts: bool) -> None:
         """Give back the shares of an operation that has failed, or take them again for one that succeeded after all."""
         for row in _SHARES_OF_OPERATION.rows(self._connection, {"operation_id": operation_id}):
-            total, amount = _decode(row), Decimal(row.amount)
+            total, amount = decode_total(row), Decimal(row.amount)
             if bool(row.counts) != counts and row.taken > total.counts_after:
                 total = total.plus(amount, row.share_owner) if counts else total.minus(amount)
             # Even an unchanged total gets a new revision, in case a claim is moving its window over this share.
-            self._update(row.name, total)
+            self.update(row.name, total)
         _SET_COUNTS.send(self._connection, {"which": operation_id, "counts": int(counts)})
 
-    def _update(self, name: str, total: Total, **more: object) -> None:
+    def update(self, name: str, total: Total, **more: object) -> None:
+        """Store a total that was read in this transaction. `more` are the values of other columns."""
         assert total.revision is not None
         row = {**_encode(total), **more, "revision": total.revision + 1, "which": name, "read": total.revision}
         _UPDATE_TOTAL.send(self._connection, row, fenced=True)
 
 
-def _decode(row: Any) -> Total:
+def decode_total(row: Any) -> Total:
     return Total(
         used=Decimal(row.used),
         counts_after=row.counts_after,
