@@ -33,6 +33,7 @@ from callwarden.contracts._compare_values import (
 from callwarden.contracts._difference import Difference, compare_descriptions, describe_change
 from callwarden.schema._errors import quote
 from callwarden.schema._normal import Schema
+from callwarden.schema._unordered import in_sorted_order
 
 _Pair: TypeAlias = tuple[int, int]
 """The `id()` of an old alternative and of a new one."""
@@ -232,7 +233,7 @@ class _Comparison:
             old_value, new_value = old.get(keyword), new.get(keyword)
             if keyword == "uniqueItems":  # False is the same as leaving it out.
                 old_value, new_value = old_value or None, new_value or None
-            if old_value != new_value:
+            if old_value != new_value and not _differ_only_in_order(keyword, old_value, new_value):
                 yield Difference(describe_change(keyword, old_value, new_value), breaking=new_value is not None)
             elif old_value is not None and self._definitions_changed(keyword, old_value, new_value):
                 yield Difference(f"a definition that {keyword} refers to changed", breaking=True)
@@ -310,6 +311,10 @@ class _Comparison:
             yield from self._nested(f"[{index}]", _item_schema(old, index), _item_schema(new, index))
         if old_max_items > prefix_length:
             yield from self._nested("[]", old.get("items", ANY), new.get("items", ANY))
+
+
+def _differ_only_in_order(keyword: str, old_value: Any, new_value: Any) -> bool:
+    return bool(in_sorted_order({keyword: old_value}) == in_sorted_order({keyword: new_value}))
 
 
 def _item_schema(array: Schema, index: int) -> object:

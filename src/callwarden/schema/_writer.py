@@ -1,38 +1,68 @@
 """Writes a graph of nodes as the JSON Schema that the model is sent.
 
-A node is normally written in place, where the model reads it most easily. One that is large and used more than once
-goes into `$defs`, and each use becomes a `$ref`. That saves tokens, and is the only way to write a recursive schema.
+A node is written in place at each of its uses, because some servers do not follow `$ref`, and pass such a parameter on
+as a string. It goes into `$defs`, and each use becomes a `$ref`, in two cases only:
+
+- It holds itself. There is no other way to write a recursive schema.
+- Its copies would take the schema past the API's limits, which count a definition once however often it is used.
 """
 
 from collections import Counter
+from contextlib import suppress
 
 from callwarden.schema._builders import described
 from callwarden.schema._leaves import Scalar
 from callwarden.schema._node import Child, Node
 from callwarden.schema._normal import Schema
+from callwarden.schema._rules import MAX_PROPERTIES, strict_faults
 
-_MAX_REPEATED_ENUM = 8  # An enum of up to this many values is written out at each use.
+# The most subschemas to write in place. Each shared definition can double their number, so a short schema could
+# otherwise take for ever to write. An optional property takes up to three.
+MAX_COPIES = 3 * MAX_PROPERTIES
+_MAX_REPEATED_ENUM = 8  # An enum of up to this many values is always written out at each use.
+
+
+class TooManyCopies(Exception):
+    """Writing each definition in place would make the schema too large."""
 
 
 def write_wire_schema(root: Node) -> Schema:
-    writer = _Writer(_count_uses(root))
-    schema = writer.write_node(root)
-    return {**schema, "$defs": writer.definitions} if writer.definitions else schema
+    """The schema with the fewest references that keeps within the API's limits, or else the smallest one."""
+    shared = {node for node, uses in _count_uses(root).items() if uses > 1 and _is_large(node)}
+    if shared:
+        recursive = _recursive_nodes(root)
+        enums: set[Node] = {node for node in shared if isinstance(node, Scalar)}
+        for referenced in (recursive, recursive | enums):
+            with suppress(TooManyCopies, RecursionError):
+                schema = _Writer(referenced, max_copies=MAX_COPIES).write_root(root)
+                if not strict_faults(schema):
+                    return schema
+    return _Writer(shared, max_copies=None).write_root(root)
 
 
 class _Writer:
-    def __init__(self, uses: Counter[Node]) -> None:
+    """Writes one schema. The nodes in `referenced` go into `$defs`."""
+
+    def __init__(self, referenced: set[Node], *, max_copies: int | None) -> None:
         self.definitions: Schema = {}
-        self._uses = uses
+        self._referenced = referenced
+        self._max_copies = max_copies
+        self._written = 0
         self._definition_names: dict[Node, str] = {}
 
+    def write_root(self, root: Node) -> Schema:
+        schema = self.write_node(root)
+        return {**schema, "$defs": self.definitions} if self.definitions else schema
+
     def write_node(self, node: Node) -> Schema:
+        self._written += 1
+        if self._max_copies is not None and self._written > self._max_copies:
+            raise TooManyCopies
         return described(node.wire_schema(self._write_child), before=node.description)
 
     def _write_child(self, child: Child) -> Schema:
         node = child.node
-        is_shared = self._uses[node] > 1 and _is_large(node)
-        schema = self._reference_to(node) if is_shared else self.write_node(node)
+        schema = self._reference_to(node) if node in self._referenced else self.write_node(node)
         return described(schema, before=child.description)
 
     def _reference_to(self, node: Node) -> Schema:
@@ -63,6 +93,26 @@ def _count_uses(root: Node) -> Counter[Node]:
             if uses[child.node] == 1:
                 unvisited.append(child.node)
     return uses
+
+
+def _recursive_nodes(root: Node) -> set[Node]:
+    """The nodes that a depth-first walk meets again inside themselves. Every cycle passes through one of them."""
+    recursive = set()
+    visited, ancestors = {root}, {root}
+    stack = [(root, iter(root.children()))]
+    while stack:
+        parent, remaining_children = stack[-1]
+        child = next(remaining_children, None)
+        if child is None:
+            stack.pop()
+            ancestors.remove(parent)
+        elif child.node in ancestors:
+            recursive.add(child.node)
+        elif child.node not in visited:
+            visited.add(child.node)
+            ancestors.add(child.node)
+            stack.append((child.node, iter(child.node.children())))
+    return recursive
 
 
 def _is_large(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Writes the envelope: the JSON text that a model reads as the result of a call.
 
     {"ok":true,"data":{"status":"paid"}}
+    {"ok":true,"data":{"units":417},"note":"Counted a week ago."}
     {"ok":false,"error":{"code":"DECLINED","message":"Card refused.","retryable":false}}
 
 An envelope is never longer than its `limit`, in characters. If it would be, its data or its message is shortened and it
@@ -8,13 +9,14 @@ gets `"truncated":true`.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from callwarden.schema._errors import quote
 from callwarden.tools._errors import ToolError
 from callwarden.tools._hide import hide
-from callwarden.tools._serialize import serialize
+from callwarden.tools._serialize import expired_fields, serialize
 from callwarden.tools._truncate import truncate
 
 MAX_OUTPUT = 32_000
@@ -22,19 +24,52 @@ MAX_OUTPUT = 32_000
 
 _MAX_CODE_LENGTH = 100
 _REPLAYED_ENDING = ',"replayed":true}'
-_TRUNCATED_SUCCESS = '{"ok":true,"truncated":true,"data":%s}'
+_TRUNCATED_SUCCESS = '{"ok":true,"truncated":true,"data":%s%s}'
+_NOTE_FIELD = ',"note":'
+
+
+@dataclass(frozen=True)
+class WithNote:
+    """A handler's data, and words that the model must read with it. The data keeps its usual shape."""
+
+    data: Any
+    note: str
+
+
+def _with_note(value: Any) -> WithNote:
+    """A returned value's data, and all that must be said beside it. The note is empty if there is nothing to say."""
+    data, note = (value.data, value.note) if isinstance(value, WithNote) else (value, "")
+    if isinstance(data, Iterator):  # It can be read only once.
+        data = list(data)
+    expired = expired_fields(data)
+    if not expired:
+        return WithNote(data, note)
+    is_empty_row = hasattr(type(data), "__table__") and serialize(data) == "{}"
+    missing = f"These values are missing, because their database row was not loaded again: {', '.join(expired)}."
+    return WithNote(None if is_empty_row else data, f"{missing}\n{note}".strip())
 
 
 def success(data: Any, limit: int = MAX_OUTPUT, hidden: Sequence[str] = ()) -> str:
     """The envelope for what a handler returned, with the `hidden` paths masked. Raises if it has no JSON form."""
     room = limit - len(_REPLAYED_ENDING)  # It must still fit if it is stored and replayed later.
-    text = serialize(data)
+    returned = _with_note(data)
+    text = serialize(returned.data)
     if hidden:
         text = quote(hide(json.loads(text), hidden))
-    envelope = f'{{"ok":true,"data":{text}}}'
+    note_text = hide(returned.note, hidden)
+    note = _NOTE_FIELD + quote(note_text) if note_text else ""
+    envelope = f'{{"ok":true,"data":{text}{note}}}'
     if len(envelope) <= room:
         return envelope
-    return _TRUNCATED_SUCCESS % truncate(json.loads(text), room - len(_TRUNCATED_SUCCESS))
+
+    room -= len(_TRUNCATED_SUCCESS) - len("%s")
+    if note:
+        room_for_note = max(room // 2, room - len(text))
+        note = _NOTE_FIELD + truncate(note_text, room_for_note - len(_NOTE_FIELD))
+    room -= len(note)
+    if len(text) > room:
+        text = truncate(json.loads(text), room)
+    return _TRUNCATED_SUCCESS % (text, note)
 
 
 def success_of_write(data: Any, limit: int = MAX_OUTPUT, hidden: Sequence[str] = ()) -> str:
@@ -51,7 +86,11 @@ def without_data(note: str) -> str:
 
 
 def with_fields(output: str, fields: Mapping[str, Any]) -> str:
-    """An envelope with more fields at its end."""
+    """An envelope with more fields at its end. A note is put before the one that it may have already."""
+    if "note" in fields and _NOTE_FIELD in output:
+        envelope = json.loads(output)
+        notes = [fields["note"], envelope.pop("note", "")]
+        return quote({**envelope, **fields, "note": " ".join(filter(None, notes))})
     return f"{output[:-1]},{quote(fields)[1:]}" if fields else output
 
 

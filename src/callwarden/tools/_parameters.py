@@ -19,6 +19,7 @@ from inspect import Parameter
 from typing import Any
 
 from callwarden.schema._errors import Invalid, SchemaError, TooLarge
+from callwarden.schema._inline import inline_definitions
 from callwarden.schema._json import TOO_DEEP, parse
 from callwarden.schema._normal import Schema, copied, target
 from callwarden.schema._strict import Reader, Strict
@@ -54,12 +55,13 @@ class Parameters:
         """The conversion between the declared schema and the wire schema. None if the tool is not strict."""
         return self._reader if isinstance(self._reader, Strict) else None
 
-    @property
+    @cached_property
     def wire(self) -> Schema:
         """The schema that the model is sent."""
         if self.conversion:
             return self.conversion.schema
-        return {"type": "object", "properties": {}} | self.declared  # The API needs these two keys.
+        schema = inline_definitions(self.declared) if self._typed else self.declared
+        return {"type": "object", "properties": {}} | schema  # The API needs these two keys.
 
     def has(self, path: list[str]) -> bool:
         """Whether a path such as `["order", "id"]` can lead to a value in the validated arguments."""

@@ -13,35 +13,19 @@ from typing import Any
 from pydantic_core import SchemaValidator, core_schema
 
 from callwarden.schema._unions import LabelledObject
+from callwarden.tools._core_schema import rewrite, validator_of
 
-# These keys of a core schema hold the user's own data, which must not be taken for more schemas.
-_DATA_KEYS = ("default", "metadata", "serialization", "config", "expected", "members")
 _NO_LABEL = ""
 
 
 def validator_following_labels(schema: Any) -> SchemaValidator:
     """A validator for a core schema, in which a labelled object is only tried against the class that it names."""
     definitions = {definition["ref"]: definition for definition in schema.get("definitions", ())}
-    # By default pydantic would reuse each model's own validator, whose unions are the original ones.
-    return SchemaValidator(_replace_unions(schema, definitions), _use_prebuilt=False)
 
+    def replace_union(part: dict[str, Any]) -> Any:
+        return _tagged_by_label(part, definitions) if part["type"] == "union" else part
 
-def _replace_unions(value: Any, definitions: dict[str, Any]) -> Any:
-    """A copy of a core schema, or of any piece of one, with its unions replaced."""
-    if type(value) in (list, tuple):
-        return type(value)(_replace_unions(member, definitions) for member in value)
-    if type(value) is not dict:
-        return value
-
-    # A dict may also map the names of fields to their schemas, and one of those fields may be called "type".
-    is_schema = isinstance(value.get("type"), str)
-    copy = {}
-    for key, member in value.items():
-        is_data = is_schema and key in _DATA_KEYS
-        copy[key] = member if is_data else _replace_unions(member, definitions)
-    if is_schema and value["type"] == "union":
-        return _tagged_by_label(copy, definitions)
-    return copy
+    return validator_of(rewrite(schema, replace_union))
 
 
 def _tagged_by_label(union: dict[str, Any], definitions: dict[str, Any]) -> Any:

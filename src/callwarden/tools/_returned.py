@@ -80,6 +80,10 @@ def _error_among_members(value: Any) -> BaseException | None:
     One step that failed says nothing of the others, so it is never known that the write did nothing. For a read, such
     a list is data: it may well be a list of failed checks.
     """
+    if _has_fields(value) and _is_mcp_result(value):
+        value = _structured_content(value)
+    if _is_mcp_wrapper(value):
+        value = value["result"]
     if isinstance(value, Mapping) and "ok" not in value:
         members = list(value.values())
         all_refused = False

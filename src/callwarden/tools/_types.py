@@ -21,9 +21,11 @@ from typing_extensions import TypedDict
 
 from callwarden.schema._errors import Invalid, SchemaError, ValuePath, clip
 from callwarden.schema._normal import Schema
+from callwarden.tools._core_schema import validator_of
 from callwarden.tools._plain import alias
 from callwarden.tools._pydantic_schema import SchemaGenerator
 from callwarden.tools._pydantic_unions import validator_following_labels
+from callwarden.tools._table_models import with_validated_tables
 
 
 class TypedFields:
@@ -40,7 +42,9 @@ class TypedFields:
             self._adapter, self.schema = _build(annotations, namespace)
         except Exception as error:
             raise _unsupported_type_error(annotations, namespace, error) from None
-        self._validator: Any = self._adapter.validator
+        self._core_schema = with_validated_tables(self._adapter.core_schema)
+        has_tables = self._core_schema is not self._adapter.core_schema
+        self._validator: Any = validator_of(self._core_schema) if has_tables else self._adapter.validator
         self.aliases = {name: alias(name, FieldInfo.from_annotation(hint)) for name, hint in annotations.items()}
         """For each Python name, the name that the field has in `schema`."""
         if len(set(self.aliases.values())) < len(fields):
@@ -48,7 +52,7 @@ class TypedFields:
 
     def follow_labels(self) -> None:
         """From now on, in a union of classes, build the class that the decoder labelled an object with."""
-        self._validator = validator_following_labels(self._adapter.core_schema)
+        self._validator = validator_following_labels(self._core_schema)
 
     def schema_without_aliases(self) -> Schema:
         """The schema with Python's names at every depth, as a handler's arguments have them."""

@@ -1,4 +1,9 @@
-"""The tools of an MCP server, for a `Runtime`. Needs the `mcp` extra."""
+"""Gives a `Runtime` the tools of an MCP server. Needs the `mcp` extra.
+
+A server can change a tool at any time, after the application has decided how far to trust it. So `MCPTools` keeps the
+definitions that it first saw, the *accepted* ones, and builds its tools from those. A tool whose definition has changed
+since refuses to run until the application has reviewed the change with `changes` and passed it to `accept`.
+"""
 
 # ruff: noqa: E402 (the extra is checked before it is imported)
 
@@ -17,14 +22,17 @@ from urllib.parse import urlsplit
 from mcp import StdioServerParameters
 from mcp.server import MCPServer, Server
 
-from callwarden.integrations.mcp._link import Link, Unusable
-from callwarden.integrations.mcp._tools import Converter, Declaration, Definition, by_name, read_declarations
+from callwarden.integrations.mcp._definitions import Definition, by_name, same_meaning
+from callwarden.integrations.mcp._link import Link, ServerUnavailable
+from callwarden.integrations.mcp._tools import Declaration, ToolBuilder, read_declarations
 from callwarden.runtime._desk import blocking
 from callwarden.tools._effects import check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._tool import Tool
 
 __all__ = ["Change", "MCPTools"]
+
+_MAX_NAMES_IN_ERROR = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +55,10 @@ class MCPTools:
         trust_hints: Take an undeclared tool's effect from the server's hints.
         prefix: Put before each name, to keep servers apart.
         headers: Sent with each HTTP request.
-        timeout: Seconds to connect and list the tools. Each call has its tool's own timeout.
+        timeout: Seconds to connect and list the tools; 30 by default. Each call has its tool's own timeout.
+
+    Raises:
+        DefinitionError: An argument is wrong.
     """
 
     def __init__(
@@ -69,19 +80,19 @@ class MCPTools:
             raise DefinitionError("headers need a URL; give a command its variables with StdioServerParameters(env=).")
         target, self._label = _target(server)
         self._link = Link(target, headers, timeout)
-        declared = read_declarations({} if declare is None else declare)
-        self._converter = Converter(link=self._link, prefix=prefix, declared=declared, trust_hints=trust_hints)
+        declarations = read_declarations({} if declare is None else declare)
+        self._builder = ToolBuilder(link=self._link, prefix=prefix, declarations=declarations, trust_hints=trust_hints)
         self._accepted: _Accepted | None = None
 
     @property
     def tools(self) -> tuple[Tool, ...]:
         """The accepted tools, to give to a `Runtime`."""
-        return self._state.tools
+        return self._require_accepted().tools
 
     @property
     def skipped(self) -> Mapping[str, str]:
         """The tools that could not be converted, by name, each with the reason."""
-        return dict(self._state.skipped)
+        return dict(self._require_accepted().skipped)
 
     async def connect(self) -> Self:
         """Start or reach the server. The first time, its definitions are accepted as they are.
@@ -92,11 +103,9 @@ class MCPTools:
         """
         self._link.closed = False
         try:
-            definitions = await self._list()
+            definitions = await self._list_definitions()
             if self._accepted is None:
-                if missing := [name for name in self._converter.declared if name not in definitions]:
-                    known = ", ".join(map(repr, list(definitions)[:50])) or "none"
-                    raise DefinitionError(f"Tool {missing[0]}: it is declared, but {self._label} has only: {known}.")
+                self._check_declared_names(definitions)
                 self._accept(definitions)
         except BaseException:
             await self.aclose()
@@ -105,18 +114,20 @@ class MCPTools:
         return self
 
     async def changes(self) -> list[Change]:
-        """How the server's definitions now differ from the accepted ones. Raises `ConnectionError`."""
-        before, after = self._state.definitions, await self._list()
+        """How the server's definitions now differ in meaning from the accepted ones. Raises `ConnectionError`."""
+        before = self._require_accepted().definitions
+        after = await self._list_definitions()
         return [
             Change(name=name, before=copy.deepcopy(before.get(name)), after=copy.deepcopy(after.get(name)))
             for name in before | after
-            if before.get(name) != after.get(name)
+            if not same_meaning(before.get(name), after.get(name))
         ]
 
     def accept(self, changes: Iterable[Change]) -> tuple[Tool, ...]:
         """Accept exactly these changes, and give the new `tools`. A runtime's tools are fixed: build a new one."""
-        merged = self._state.definitions | {change.name: change.after for change in changes}
-        self._accept({name: copy.deepcopy(dict(found)) for name, found in merged.items() if found is not None})
+        merged = self._require_accepted().definitions | {change.name: change.after for change in changes}
+        still_listed = {name: dict(definition) for name, definition in merged.items() if definition is not None}
+        self._accept(copy.deepcopy(still_listed))  # The caller still holds the changes, and could edit them.
         return self.tools
 
     async def aclose(self) -> None:
@@ -125,6 +136,7 @@ class MCPTools:
         await self._link.close()
 
     def connect_sync(self) -> Self:
+        """`connect`, for code that is not async."""
         blocking(MCPTools.connect)(self)
         return self
 
@@ -143,33 +155,44 @@ class MCPTools:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def _state(self) -> "_Accepted":
+    def _require_accepted(self) -> "_Accepted":
         if self._accepted is None:
             raise RuntimeError("MCPTools is not connected yet; use `async with`, `with`, connect() or connect_sync().")
         return self._accepted
 
-    def _accept(self, definitions: dict[str, Definition]) -> None:
-        self._accepted = _Accepted(definitions, *self._converter.convert(definitions))
+    def _check_declared_names(self, definitions: dict[str, Definition]) -> None:
+        """A misspelled name would leave the tool that was meant without its guards."""
+        for name in self._builder.declarations:
+            if name not in definitions:
+                known = ", ".join(map(repr, list(definitions)[:_MAX_NAMES_IN_ERROR])) or "none"
+                raise DefinitionError(f"Tool {name}: it is declared, but {self._label} has only: {known}.")
 
-    async def _list(self) -> dict[str, Definition]:
+    def _accept(self, definitions: dict[str, Definition]) -> None:
+        tools, skipped = self._builder.build(definitions)
+        self._accepted = _Accepted(definitions, tools, skipped)
+
+    async def _list_definitions(self) -> dict[str, Definition]:
         try:
-            return by_name((await self._link.listing()).definitions)
-        except Unusable as error:
+            listing = await self._link.list_tools()
+        except ServerUnavailable as error:
             raise ConnectionError(f"Cannot use {self._label}: {error}.") from error.__cause__
+        return by_name(listing.entries)
 
 
 @dataclass(frozen=True)
 class _Accepted:
+    """The accepted definitions, the tools built from them, and the reason for each that gave no tool."""
+
     definitions: dict[str, Definition]
     tools: tuple[Tool, ...]
     skipped: dict[str, str]
 
 
 def _target(server: Any) -> tuple[Any, str]:
-    """What the SDK connects to, and a name for it that holds no password, query or argument."""
+    """What the SDK connects to, and a label for error messages, which holds no password, query or argument."""
     if isinstance(server, str) and server.lower().startswith(("http://", "https://")):
-        return server, f"the MCP server at {urlsplit(server).netloc.rpartition('@')[2]}"
+        _credentials, _, host = urlsplit(server).netloc.rpartition("@")
+        return server, f"the MCP server at {host}"
     if isinstance(server, list | tuple) and server and all(isinstance(word, str | os.PathLike) for word in server):
         command, *arguments = map(os.fspath, server)
         server = StdioServerParameters(command=command, args=arguments)
