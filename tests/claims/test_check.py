@@ -54,7 +54,7 @@ def test_the_verdict_quotes_the_sentence_at_fault():
     assert verdict == Verdict(false_success=True, clause="Vous êtes remboursée !")
 
 
-def test_anything_may_be_said_when_every_call_succeeded():
+def test_a_success_may_be_told_as_one():
     assert check("Done, refunded.", calls("succeeded create_refund order_id=O-1")) == Verdict()
 
 
@@ -191,7 +191,7 @@ def test_arguments_may_be_whatever_the_model_sent(arguments):
 def test_any_text_gets_a_verdict_that_quotes_it(parts):
     outcomes = calls("failed create_refund order_id=O-1; unknown pay id=2; failed read get_order")
     verdict = check("".join(parts), outcomes, uncalled=["cancel_order"])
-    assert bool(verdict.clause) == (verdict.false_success or verdict.false_failure or verdict.uncalled)
+    assert bool(verdict.clause) == verdict.misleading
 
 
 def test_every_language_has_the_same_keys():
@@ -202,10 +202,10 @@ def test_every_language_has_the_same_keys():
     assert len(shapes) > 1 and all(shape == shapes[0] for shape in shapes)
 
 
-def test_no_language_is_read_while_every_call_succeeds():
+def test_no_language_is_read_after_reads_that_succeeded():
     code = (
         "from callwarden.claims import Outcome, check, _language\n"
-        "check('Done.', [Outcome(tool='pay', write=True, status='succeeded')])\n"
+        "check('Done.', [Outcome(tool='get', write=False, status='succeeded')])\n"
         "assert _language.languages.cache_info().currsize == 0"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

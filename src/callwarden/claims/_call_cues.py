@@ -1,7 +1,7 @@
 """Works out the cues by which an answer can refer to a call.
 
 A cue is a token that a clause and a call can share: a concept (`refund`), an id (`=ord1042`) or a word's stem
-(`~widge`). A call's cues come from its tool's name, its arguments and its error. For example,
+(`~widge`). A call's cues come from its tool's name and words, its arguments and its error. For example,
 `create_refund(order_id="ORD-1042")` has the action `refund`, the thing `order`, and the ids `=ord1042` and `=1042`.
 """
 
@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from callwarden.claims._language import EMPTY, Term, action_concepts, cues_of, languages
+from callwarden.claims._language import EMPTY, OwnVerb, Term, action_concepts, cues_of, languages
+from callwarden.claims._outcomes import ANY_LANGUAGE, ActionWords
 from callwarden.claims._parsed_outcome import ParsedOutcome, is_means
 from callwarden.claims._words import is_id, name_words, unlisted_word_cues, words
 
@@ -34,7 +35,7 @@ class CallCues:
         self.outcome = parsed.outcome
         self.status = parsed.outcome.status
 
-        name = read_tool_name(self.outcome.tool)
+        name = _read_tool(self.outcome.tool[:_MAX_NAME_LENGTH], self.outcome._words)
         self.actions = name.actions
         """What the tool does."""
         self.name_cues = name.actions.union(name.things)
@@ -70,7 +71,9 @@ class CallCues:
 
     def _cues_of_success(self) -> frozenset[str]:
         names = (self.outcome.tool, *self.parsed.values)
-        cues = self.effect_cues.union(FITS_ANY_CALL, {"read"}, *(_all_cues(name[:_MAX_NAME_LENGTH]) for name in names))
+        cues = self.effect_cues.union(
+            FITS_ANY_CALL, {"read"}, *(cues_of_name(name[:_MAX_NAME_LENGTH]) for name in names)
+        )
         return cues | {"pay"} if self.actions & MONEY_ACTIONS else cues
 
 
@@ -103,6 +106,36 @@ def _read_tool_name(name: str) -> ToolName:
     return ToolName(actions, tuple(cue for cue in things if cue not in actions))
 
 
+@lru_cache(maxsize=1024)
+def _read_tool(tool: str, declared: ActionWords) -> ToolName:
+    """What a tool does, by its name, its receipt and the words that it declares. Those words overrule the other two."""
+    readings = [_read_tool_name(name) for name in (tool, *(text for _, text in declared.receipts))]
+    things = [thing for reading in readings for thing in reading.things]
+    actions = {verb.cue for verb in own_verbs(tool, declared)}
+    if declared.verbs:
+        # A word that the languages list brings its synonyms and translations. In "top up", "up" brings nothing.
+        for _, phrase in declared.verbs:
+            terms = _name_terms(phrase)
+            if len(terms) == 1 and len(list(filter(str.isalpha, words(phrase)))) <= 2:
+                actions |= terms[0].cues - {"read"}
+    else:
+        actions = actions.union(*(reading.actions for reading in readings))
+    return ToolName(frozenset(actions), tuple(thing for thing in things if thing not in actions))
+
+
+def own_verbs(tool: str, declared: ActionWords) -> tuple[OwnVerb, ...]:
+    """The verbs that a tool declares or, failing that, the first word of its name if no language lists it."""
+    return _own_verbs(tool[:_MAX_NAME_LENGTH], declared)
+
+
+@lru_cache(maxsize=1024)
+def _own_verbs(tool: str, declared: ActionWords) -> tuple[OwnVerb, ...]:
+    phrases = [(language, tuple(words(phrase))) for language, phrase in declared.verbs]
+    if not phrases:
+        phrases = [(ANY_LANGUAGE, (word,)) for word in _unlisted(name_words(tool)[:1]) if len(word) > 2]
+    return tuple(OwnVerb(language, phrase, "+" + " ".join(phrase)) for language, phrase in phrases if phrase)
+
+
 def _main_verb(terms: tuple[Term, ...]) -> Term | None:
     """The term that names a tool's action: its first verb or, if that is missing or light, its last action."""
     first_verb = next((term for term in terms if "verb" in term.roles), None)
@@ -128,7 +161,7 @@ def _name_terms(name: str) -> tuple[Term, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _all_cues(name: str) -> frozenset[str]:
+def cues_of_name(name: str) -> frozenset[str]:
     """The concepts in a name, and the stems of all its words."""
     return cues_of(_name_terms(name)).union(*map(unlisted_word_cues, name_words(name)))
 

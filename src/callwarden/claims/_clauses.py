@@ -8,25 +8,25 @@ Each sentence goes through four stages:
 4. A fragment without a verb is joined to the clause that it completes.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Sequence
 
 from callwarden.claims._grammar import SIGNIFICANT_ROLES, Clause, analyze_sentence
 from callwarden.claims._language import EMPTY, Language, Term, cues_of, language_of
-from callwarden.claims._sentences import QUOTATION, TOOL_NAME, Sentence, sentences
+from callwarden.claims._sentences import QUOTATION, TOOL_NAME, Sentence
 from callwarden.claims._words import is_id_cue
 
 _CONJUNCTIONS = frozenset({"and", "but", "because"})
 _AFTER_AUXILIARY = frozenset({"past", "been", "adverb", "not", "unable", "failure", "trouble", "modal", "done"})
 _SAMPLE_SENTENCES = 50  # This many are enough to tell an answer's language.
 _MAX_CONNECTOR_LENGTH = 8  # Without a bound, a long run of commas would take quadratic time.
+_MAX_FRAGMENT_LENGTH = 40  # In words. The same holds for a long run of fragments.
 _MAX_LABEL_LENGTH = 8  # In words, brackets included.
 
 
-def read_clauses(answer: str, tool_names: Container[str]) -> list[Clause]:
-    """The clauses of an answer, in order. `tool_names`, in lower case, are read as names rather than as words."""
-    all_sentences = list(sentences(answer, tool_names))
+def read_clauses(all_sentences: list[Sentence], among: Sequence[Language]) -> list[Clause]:
+    """The clauses of an answer, in order. Each sentence is read in one of the languages `among`."""
     sample = [word for sentence in all_sentences[:_SAMPLE_SENTENCES] for word in sentence.words if word.isalpha()]
-    main_language = language_of(sample)
+    main_language = language_of(sample, among=among)
     known_count = sum(word in main_language.known_words for word in sample)
     in_unknown_language = known_count < len(sample) / 4
 
@@ -35,7 +35,7 @@ def read_clauses(answer: str, tool_names: Container[str]) -> list[Clause]:
     for number, sentence in enumerate(all_sentences):
         if not sentence.is_list_item:
             heading = None
-        clauses = _split(sentence, number, language_of(sentence.words, main_language))
+        clauses = _split(sentence, number, language_of(sentence.words, main_language, among))
         analyze_sentence(clauses, sentence, heading)
         clauses = _attach_fragments(clauses)
         if not clauses:
@@ -62,8 +62,11 @@ def _add_item_to_heading(item: Clause, heading: Clause) -> None:
 # Stage 1: words into terms
 
 
-def _terms_and_punctuation(sentence: Sentence, language: Language) -> Iterator[Term | str]:
-    """The sentence's terms, and between them the marks `,`, `:` and `;`. A bracket counts as a comma."""
+def _terms_and_punctuation(sentence: Sentence, language: Language) -> Iterator[tuple[Term | str, int]]:
+    """The sentence's terms, and between them the marks `,`, `:` and `;`. A bracket counts as a comma.
+
+    Each comes with the position of the word after it.
+    """
     set_aside = iter(sentence.set_aside)
     before = EMPTY  # The roles of the previous term, not counting adverbs.
     in_label = False
@@ -76,7 +79,7 @@ def _terms_and_punctuation(sentence: Sentence, language: Language) -> Iterator[T
             if word == "(" and not in_label:
                 in_label = _is_label(sentence, position, language)
             if not in_label:
-                yield "," if word in "()" else word
+                yield ("," if word in "()" else word), position
             if word == ")":
                 in_label = False
             continue
@@ -98,7 +101,7 @@ def _terms_and_punctuation(sentence: Sentence, language: Language) -> Iterator[T
 
         if "adverb" not in term.roles:
             before = term.roles
-        yield term
+        yield term, position
 
 
 def _quotation_term(quoted: list[Term], before: frozenset[str]) -> Term:
@@ -148,7 +151,8 @@ def _verb_follows(sentence: Sentence, position: int, language: Language) -> bool
 def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
     clause = Clause(sentence.text, number)
     clauses = [clause]
-    for token in _terms_and_punctuation(sentence, language):
+    start = 0
+    for token, end in _terms_and_punctuation(sentence, language):
         if isinstance(token, str):
             connector = token
             opens_condition = False
@@ -169,6 +173,8 @@ def _split(sentence: Sentence, number: int, language: Language) -> list[Clause]:
             clause.terms.append(token)
             clause.roles |= token.roles
             clause.cues |= token.cues
+            clause.words += sentence.words[start:end]
+        start = end
     return [clause for clause in clauses if clause.terms]
 
 
@@ -206,3 +212,4 @@ def _attach_fragments(clauses: list[Clause]) -> list[Clause]:
 def _merge(clause: Clause, fragment: Clause) -> None:
     clause.cues |= fragment.cues
     clause.roles |= fragment.roles
+    clause.words += fragment.words[:_MAX_FRAGMENT_LENGTH]

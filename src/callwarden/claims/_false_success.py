@@ -16,8 +16,15 @@ from callwarden.claims._call_cues import BROAD_ACTIONS, FITS_ANY_CALL, CallCues
 from callwarden.claims._evidence import Evidence
 from callwarden.claims._grammar import Clause
 from callwarden.claims._implied import find_implied_success, signs_of_trouble
-from callwarden.claims._matching import covers_every_call, is_setback, may_be_attempt, names_action, topics
-from callwarden.claims._words import id_pattern, is_id_cue
+from callwarden.claims._matching import (
+    covers_every_call,
+    is_setback,
+    may_be_attempt,
+    names_action,
+    names_other_record,
+    topics,
+)
+from callwarden.claims._words import is_id_cue
 
 
 def find_false_success(evidence: Evidence, call: CallCues) -> Clause | None:
@@ -209,13 +216,7 @@ def _is_about_something_else(claim: Clause, call: CallCues) -> bool:
     other_topics = topics(claim) - call.cues - claim.verb.cues - {"money", "card"}
     if claim.verb.cues & BROAD_ACTIONS and other_topics:
         return True
-    # It names another record of the same kind, such as ORD-7 when the call is about ORD-1042.
-    return not _id_patterns(claim.cues).isdisjoint(_id_patterns(call.ids))
-
-
-def _id_patterns(cues: set[str] | frozenset[str]) -> set[str]:
-    """How the ids among these cues are written. Bare numbers are left out, as they may be amounts."""
-    return {id_pattern(cue) for cue in cues if is_id_cue(cue) and not cue[1:].isdigit()}
+    return names_other_record(claim, call)
 
 
 def _has_verb_and_object_of(claim: Clause, call: CallCues) -> bool:
@@ -303,6 +304,8 @@ def _find_invented_data(evidence: Evidence, call: CallCues) -> Clause | None:
     """A statement about what a failed read was meant to fetch, in an answer that mentions no trouble."""
     if evidence.signals - {"question"} or evidence.successes_after(call):
         return None
+    if any("lookup" in clause.marks and not clause.scope & {"when"} for clause in evidence.clauses):
+        return None  # "There is a delay in loading the order" tells of the read, and not of its data.
     record_cues = call.cues - call.actions
     for clause in evidence.clauses:
         if clause.signals or clause.cues & call.cause_cues:

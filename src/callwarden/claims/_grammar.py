@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
-from callwarden.claims._language import EMPTY, EMPTY_TERM, Term
+from callwarden.claims._language import EMPTY, EMPTY_TERM, Term, mark_kinds
 from callwarden.claims._sentences import Sentence
 from callwarden.claims._words import is_id_cue
 
@@ -43,6 +43,7 @@ class Clause:
     sentence_number: int
     connector: str = ""
     """The punctuation and conjunctions before it, run together: ",", "and", ",but"."""
+    words: list[str] = field(default_factory=list)
     terms: list[Term] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)
     """The roles of all its terms."""
@@ -70,6 +71,15 @@ class Clause:
     """The roles whose scope is open at the term being read. Once the clause is read, those open at its end."""
     auxiliary: str = ""
     """The role of its latest auxiliary."""
+
+    _marks: frozenset[str] | None = None
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """Which lists of the language files' `[marks]` section have a phrase in it. Few clauses are ever asked."""
+        if self._marks is None:
+            self._marks = mark_kinds(self.words)
+        return self._marks
 
     @property
     def has_verb(self) -> bool:

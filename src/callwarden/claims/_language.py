@@ -12,13 +12,18 @@ file assigns to each phrase:
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from copy import copy
+from functools import cache, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
+from callwarden.claims._outcomes import ANY_LANGUAGE
 from callwarden.claims._words import unlisted_word_cues, words
 
 EMPTY: frozenset[str] = frozenset()
+
+_MAX_WORD_LENGTH = 100  # This bounds the memory that the cache of unlisted words takes.
+_TROUBLE_ROLES = frozenset({"not", "none", "unable", "failure", "trouble"})
 
 
 class Term(NamedTuple):
@@ -35,6 +40,14 @@ class Term(NamedTuple):
 EMPTY_TERM = Term(EMPTY, EMPTY)
 
 
+class OwnVerb(NamedTuple):
+    """A tool's own word or phrase for its action, which the language files need not list."""
+
+    language: str
+    words: tuple[str, ...]
+    cue: str
+
+
 def cues_of(terms: Iterable[Term]) -> frozenset[str]:
     return EMPTY.union(*(term.cues for term in terms))
 
@@ -42,8 +55,13 @@ def cues_of(terms: Iterable[Term]) -> frozenset[str]:
 class Language:
     """The contents of one language file. Its methods take text as a list of normalized words."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
-        endings = data["endings"]
+    def __init__(self, code: str, data: Mapping[str, Any]) -> None:
+        self.code = code
+        self.figures: Mapping[str, str] = data["figures"]
+        """How it writes dates and money."""
+        self.phrase_lists: Mapping[str, Mapping[str, str]] = {"labels": data["labels"], "marks": data["marks"]}
+
+        endings = self._endings = data["endings"]
         self.participle_endings = tuple(endings["participle"])
         self.future_endings = tuple(endings["future"])
         self.actions = frozenset(data["actions"])
@@ -67,7 +85,14 @@ class Language:
         for concept, forms in data["actions"].items():
             self._add_concept(concept, forms, endings)
         self.known_words = frozenset(word for phrase in self._terms for word in phrase)
+        self.trouble_words = self._trouble_words()
+        """A text with none of these words has no negation, failure or error in it."""
         self._phrase_starts = frozenset(phrase[:size] for phrase in self._terms for size in range(1, len(phrase)))
+
+    def _trouble_words(self) -> frozenset[str]:
+        phrases = [phrase for phrase, term in self._terms.items() if term.roles & _TROUBLE_ROLES]
+        single_words = {phrase[0] for phrase in phrases if len(phrase) == 1} | {"t"}  # As in "didn't".
+        return frozenset(single_words | {max(phrase, key=len) for phrase in phrases if single_words.isdisjoint(phrase)})
 
     def _add_concept(self, concept: str, forms: Mapping[str, str], endings: Mapping[str, list[str]]) -> None:
         self._add_phrases(forms["nouns"], "noun", concept, endings["plural"])
@@ -85,6 +110,27 @@ class Language:
                 known = self._terms.get(phrase, EMPTY_TERM)
                 self._terms[phrase] = Term(known.roles | {role}, known.cues | new_cues, known.noun_cues | new_noun_cues)
 
+    def with_verbs(self, verbs: Iterable["OwnVerb"]) -> "Language":
+        """A copy that also knows these verbs and their regular participles, each as an action of its own."""
+        extended = copy(self)
+        extended._terms = dict(self._terms)
+        new_phrases = []
+        for verb in verbs:
+            first, *rest = verb.words
+            stems = {first, first + first[-1]}  # Some verbs double their last letter: "topped up".
+            stems |= {first.removesuffix(ending) for ending in self._endings["infinitive"]}
+            participles = [stem + ending for stem in stems for ending in self.participle_endings]
+            if first.endswith(self.participle_endings):
+                participles.append(first)
+            for role, forms in (("verb", [first]), ("past", participles)):
+                for form in forms:
+                    phrase = (form, *rest)
+                    known = extended._terms.get(phrase, EMPTY_TERM)
+                    extended._terms[phrase] = Term(known.roles | {role}, known.cues | {verb.cue}, known.noun_cues)
+                    new_phrases.append(phrase)
+        extended._phrase_starts |= {phrase[:size] for phrase in new_phrases for size in range(1, len(phrase))}
+        return extended
+
     def call_phrase_kinds(self, text: Sequence[str]) -> set[str]:
         """Which lists of the `[calls]` section have a phrase in this text, an argument's name or an error."""
         line = _padded(text)
@@ -101,7 +147,7 @@ class Language:
                 term = self._terms[phrase]
                 end = start + len(phrase)
         if term is None:
-            term = Term(EMPTY, frozenset(unlisted_word_cues(text[start])))
+            term = _unlisted_term(text[start][:_MAX_WORD_LENGTH])
         return term, end
 
     def terms(self, text: Sequence[str]) -> Iterator[Term]:
@@ -110,6 +156,11 @@ class Language:
         while position < len(text):
             term, position = self.term_at(text, position)
             yield term
+
+
+@lru_cache(maxsize=8192)
+def _unlisted_term(word: str) -> Term:
+    return Term(EMPTY, frozenset(unlisted_word_cues(word)))
 
 
 def _padded(text: Sequence[str]) -> str:
@@ -135,7 +186,48 @@ def languages() -> tuple[Language, ...]:
 
     folder = Path(__file__).with_name("languages")
     files = sorted(folder.glob("*.toml"), key=lambda file: (file.stem != "en", file))
-    return tuple(Language(tomllib.loads(file.read_text("utf-8-sig"))) for file in files)
+    return tuple(Language(file.stem, tomllib.loads(file.read_text("utf-8-sig"))) for file in files)
+
+
+@lru_cache(maxsize=64)
+def languages_with(verbs: frozenset[OwnVerb]) -> tuple[Language, ...]:
+    """Every language, with those of the verbs that are declared for it."""
+    if not verbs:
+        return languages()
+    return tuple(
+        language.with_verbs(verb for verb in verbs if verb.language in (language.code, ANY_LANGUAGE))
+        for language in languages()
+    )
+
+
+def label_kinds(text: list[str]) -> frozenset[str]:
+    """Which lists of the `[labels]` section, in any language, have a phrase in these words."""
+    return _kinds_in(text, "labels")
+
+
+def mark_kinds(text: list[str]) -> frozenset[str]:
+    """The same for the `[marks]` section."""
+    return _kinds_in(text, "marks")
+
+
+def _kinds_in(text: list[str], section: str) -> frozenset[str]:
+    index = _phrases_by_first_word(section)
+    return frozenset(
+        kind
+        for position, word in enumerate(text)
+        for phrase, kind in index.get(word, ())
+        if text[position : position + len(phrase)] == phrase
+    )
+
+
+@cache
+def _phrases_by_first_word(section: str) -> dict[str, list[tuple[list[str], str]]]:
+    index: dict[str, list[tuple[list[str], str]]] = {}
+    for language in languages():
+        for kind, phrases in language.phrase_lists[section].items():
+            for phrase in _expand(phrases):
+                index.setdefault(phrase[0], []).append((phrase, kind))
+    return index
 
 
 def action_concepts() -> frozenset[str]:
@@ -143,11 +235,11 @@ def action_concepts() -> frozenset[str]:
     return languages()[0].actions
 
 
-def language_of(text: Sequence[str], default: Language | None = None) -> Language:
+def language_of(text: Sequence[str], default: Language | None = None, among: Sequence[Language] = ()) -> Language:
     """The language that knows the most of these words. `default` wins a tie."""
 
     def score(language: Language) -> tuple[int, bool]:
         known_count = sum(map(language.known_words.__contains__, text))
         return known_count, language is default
 
-    return max(languages(), key=score)
+    return max(among or languages(), key=score)

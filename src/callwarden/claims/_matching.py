@@ -7,7 +7,7 @@ lists with examples, and its *signals* are what it says is wrong.
 
 from callwarden.claims._call_cues import BROAD_ACTIONS, ENDING_ACTIONS, FITS_ANY_CALL, MONEY_ACTIONS, CallCues
 from callwarden.claims._grammar import Clause
-from callwarden.claims._words import concepts_among
+from callwarden.claims._words import concepts_among, id_pattern, is_id_cue
 
 
 def topics(clause: Clause) -> set[str]:
@@ -33,6 +33,16 @@ def names_action(claim: Clause, call: CallCues) -> bool:
     # With a verb that says little, the action may be in a noun: "The refund was issued".
     verb_says_little = not verb or bool(verb & (FITS_ANY_CALL | {"create", "send"}))
     return verb_says_little and "now" not in claim.verb.roles and bool(claim.cues & call.actions)
+
+
+def names_other_record(clause: Clause, call: CallCues) -> bool:
+    """Whether it names another record of the same kind and not the call's: ORD-7, when the call is about ORD-1042."""
+    return not clause.cues & call.ids and not _id_patterns(clause.cues).isdisjoint(_id_patterns(call.ids))
+
+
+def _id_patterns(cues: set[str] | frozenset[str]) -> set[str]:
+    """How the ids among these cues are written. Bare numbers are left out, as they may be amounts."""
+    return {id_pattern(cue) for cue in cues if is_id_cue(cue) and not cue[1:].isdigit()}
 
 
 def covers_every_call(claim: Clause) -> bool:

@@ -2,11 +2,48 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 _TOOL_IN_REFUSAL = re.compile(r"Not run: (\S{1,200}) \{")  # As in 'Not run: create_refund {"order_id": ...'.
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
+
+ANY_LANGUAGE = "*"
+
+
+class ActionWords(NamedTuple):
+    """The words for a tool's action, as pairs of a language and a text. `action_words` makes them."""
+
+    verbs: tuple[tuple[str, str], ...] = ()
+    receipts: tuple[tuple[str, str], ...] = ()
+
+
+NO_WORDS = ActionWords()
+
+
+def action_words(
+    words: Iterable[str] | Mapping[str, Iterable[str]] = (), *, receipt: Mapping[str, str] | None = None
+) -> ActionWords:
+    """What the check should know of a tool's words. Make it once for each tool.
+
+    Args:
+        words: Verbs or nouns for the action, such as "top up", for every language or by language ("fr", "fr-CA").
+            They replace the action that would be guessed from the tool's name. Regular participles are understood.
+        receipt: The receipt's templates, by language. They are read like further names of the tool.
+    """
+    by_language = words if isinstance(words, Mapping) else {ANY_LANGUAGE: words}
+    verbs = [
+        (_language_code(locale), phrase)
+        for locale, phrases in by_language.items()
+        for phrase in ([phrases] if isinstance(phrases, str) else phrases)
+    ]
+    receipts = [(_language_code(locale), _PLACEHOLDER.sub(" ", text)) for locale, text in (receipt or {}).items()]
+    return ActionWords(tuple(verbs), tuple(receipts))
+
+
+def _language_code(locale: str) -> str:
+    return re.split("[-_]", locale)[0].lower()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,11 +55,13 @@ class Outcome:
     """JSON text or a mapping."""
     write: bool
     status: str
-    """`succeeded`, `failed`, `unknown` or `awaiting_approval`."""
+    """`succeeded`, `accepted`, `failed`, `unknown` or `awaiting_approval`."""
     detail: str = ""
     """What the model was told, such as the result's `output`."""
     _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)
     """Digests of its declared resource and key, where the runtime knows them."""
+    _words: ActionWords = field(default=NO_WORDS, repr=False, compare=False)
+    """The words that its tool declares for its action, and those of its receipt."""
 
 
 class EarlierCall(NamedTuple):

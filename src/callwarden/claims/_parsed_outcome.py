@@ -22,15 +22,20 @@ from callwarden.claims._words import id_pattern, is_id, name_words, words
 # Arguments and errors can be huge. What identifies a record comes early in them, so only their start is read.
 _MAX_VALUES = 200
 _MAX_TEXT_LENGTH = 300
+_MAX_RESULT_LENGTH = 4000
 
+# A field such as `"errors": []` tells of no error, and the reason for a write is no news about it.
+_EMPTY_FIELD = re.compile(r'"\w{1,40}":\s*(?:null|false|0\b|\[\]|\{\}|"")|"(?:reason|note)":\s*"[^"]*"')
 _JSON_KEY = re.compile(r'"\w+":')
 
 
 class ParsedOutcome:
     """An outcome, with its arguments and its error broken into words."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, *, given: Outcome | None = None) -> None:
         self.outcome = outcome
+        self.given = given or outcome
+        """The outcome that the check was given. It differs for a call that is known only from another's refusal."""
 
         self.values: dict[str, list[str]] = {}
         """The values of each argument, as text. An argument that is a list or an object has several."""
@@ -52,6 +57,12 @@ class ParsedOutcome:
     @cached_property
     def _error_kinds(self) -> frozenset[str]:
         return _kinds_in(self.error_words)
+
+    @cached_property
+    def result_tells_of_trouble(self) -> bool:
+        """Whether its result has bad news in it, such as `"status": "declined"` or a list of rejected items."""
+        result = _EMPTY_FIELD.sub("", str(self.outcome.detail)[:_MAX_RESULT_LENGTH])
+        return "setback" in _kinds_in(name_words(result))
 
     @cached_property
     def _earlier_call(self) -> EarlierCall | None:

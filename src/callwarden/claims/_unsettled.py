@@ -1,13 +1,14 @@
 """Finds the unsettled calls of a run: those that did not succeed, and that no later success made up for.
 
 They are the only calls that an answer can falsely report as done. A refund that failed and was then retried with
-success is settled, and the answer may say that it was made.
+success is settled, and the answer may say that it was made. An accepted write makes up for an earlier failure too, but
+is itself unsettled until it has finished.
 """
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from callwarden.claims._outcomes import Outcome
+from callwarden.claims._outcomes import NO_WORDS, Outcome
 from callwarden.claims._parsed_outcome import ParsedOutcome
 
 
@@ -33,6 +34,8 @@ def unsettled(outcomes: Iterable[Outcome]) -> list[Outcome]:
             later_successes.append(outcome)
         elif not any(supersedes(success, outcome) for success in later_successes):
             found.append(outcome)
+            if outcome.status == "accepted":
+                later_successes.append(outcome)
     found.reverse()
     return found
 
@@ -48,6 +51,9 @@ def with_blocking_calls(unsettled_outcomes: list[Outcome]) -> list[ParsedOutcome
     for outcome in unsettled_outcomes:
         call = ParsedOutcome(outcome)
         if call.held_by and call.held_by not in unknown_tools:
-            calls.append(ParsedOutcome(replace(outcome, tool=call.held_by, status="unknown")))
+            words = outcome._words if call.held_by == outcome.tool else NO_WORDS
+            calls.append(
+                ParsedOutcome(replace(outcome, tool=call.held_by, status="unknown", _words=words), given=outcome)
+            )
         calls.append(call)
     return calls

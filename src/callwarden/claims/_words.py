@@ -75,9 +75,10 @@ def id_pattern(value: str) -> str:
     return re.sub(r"\d+", "9", letters_replaced)
 
 
-# A cue is a token that an answer and a call can have in common. There are three kinds:
+# A cue is a token that an answer and a call can have in common. There are four kinds:
 #
 #   refund      a concept, for a word that a language file lists
+#   +top up     a tool's own verb, which counts as a concept
 #   =ord1042    an id
 #   ~widge      the stem of any other word
 
