@@ -116,7 +116,7 @@ def _read_tool(tool: str, declared: ActionWords) -> ToolName:
         # A word that the languages list brings its synonyms and translations. In "top up", "up" brings nothing.
         for _, phrase in declared.verbs:
             terms = _name_terms(phrase)
-            if len(terms) == 1 and len(list(filter(str.isalpha, words(phrase)))) <= 2:
+            if len(terms) == 1 and terms[0].roles and len(list(filter(str.isalpha, words(phrase)))) <= 2:
                 actions |= terms[0].cues - {"read"}
     else:
         actions = actions.union(*(reading.actions for reading in readings))

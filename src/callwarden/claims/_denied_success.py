@@ -28,6 +28,8 @@ def find_denied_success(evidence: Evidence, call: CallCues) -> Clause | None:
         if _names_call(clause, call):
             if not any(_other_call_explains(evidence, clause, call, other) for other in evidence.failures):
                 return clause
+        elif any(_names_call(clause, write) for write in evidence.successful_writes):
+            continue
         elif is_only_topic and (_names_nothing_else(clause, call) or _is_only_news(evidence, clause, call)):
             return clause
     return None

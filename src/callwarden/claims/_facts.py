@@ -59,6 +59,8 @@ class CallFacts:
         self.facts: list[Fact] = []
         self.numbers: set[Decimal] = set()
         """Every number, whatever its field. One of them may be a quantity, or an amount under an unusual name."""
+        self.list_lengths: set[Decimal] = set()
+        """These are quantities too: a fare is paid once for each passenger in a list."""
         self.currencies: set[str] = set()
         self.is_whole = True
         """Whether all of the call was read."""
@@ -109,7 +111,7 @@ class CallFacts:
                 parent += _IN_LIST if name.endswith(_IN_LIST) else ""
                 queue += [(f"{parent} {key}"[-_MAX_NAME_LENGTH:], member) for key, member in value.items()]
             elif isinstance(value, list | tuple):
-                self.numbers.add(Decimal(len(value)))  # A fare may be told for each of three passengers.
+                self.list_lengths.add(Decimal(len(value)))
                 queue += [(name[-_MAX_NAME_LENGTH:] + _IN_LIST, member) for member in value]
             elif isinstance(value, str):
                 self.is_whole &= len(value) <= _MAX_TEXT_LENGTH

@@ -22,9 +22,16 @@ _CENT = Decimal("0.01")
 _LEAP_YEAR = 2024  # Any day of the year exists in it.
 
 
-def is_simple_sum(figure: Figure, calls: Sequence[CallFacts], other_figures: Sequence[Figure]) -> bool:
-    """Whether the figure follows from those of the calls, and from the answer's `other_figures`."""
+def is_simple_sum(
+    figure: Figure, calls: Sequence[CallFacts], other_figures: Sequence[Figure], *, is_share: bool = False
+) -> bool:
+    """Whether the figure follows from those of the calls, and from the answer's `other_figures`.
+
+    `is_share` means that it is told as a part, as in "$99 each". Half of a refund must not pass for the refund.
+    """
     quantities = {number for call in calls for number in call.numbers if 0 < number <= _MAX_QUANTITY}
+    list_lengths = {length for call in calls for length in call.list_lengths if length}
+    divisors = quantities | list_lengths if is_share else quantities
     by_field: dict[str, list[frozenset[Reading]]] = defaultdict(list)
     for call in calls:
         for fact in call.facts:
@@ -43,7 +50,7 @@ def is_simple_sum(figure: Figure, calls: Sequence[CallFacts], other_figures: Seq
         columns = [[_amount(readings, in_cents=in_cents) for readings in column] for column in by_field.values()]
         if len({amount for column in columns for amount in column}) + len(stated) > _MAX_TERMS:
             return True
-        for result in _results(columns, stated, quantities):
+        for result in _results(columns, stated, quantities | list_lengths, divisors):
             if any(abs(abs(result) - told) < _CENT for told in told_amounts):
                 return True
     return False
@@ -54,7 +61,9 @@ def _amount(readings: frozenset[Reading], *, in_cents: bool) -> Decimal:
     return min(amounts) if in_cents else max(amounts)
 
 
-def _results(columns: list[list[Decimal]], stated: list[Decimal], quantities: set[Decimal]) -> Iterator[Decimal]:
+def _results(
+    columns: list[list[Decimal]], stated: list[Decimal], quantities: set[Decimal], divisors: set[Decimal]
+) -> Iterator[Decimal]:
     """What can be worked out. A column has the amounts of one field, such as the price of each item."""
     totals = {sum(column, Decimal(0)) for column in columns}
     # An amount that is both an argument and a result counts once, but two items can have the same price.
@@ -71,7 +80,8 @@ def _results(columns: list[list[Decimal]], stated: list[Decimal], quantities: se
     for amount in terms:
         for quantity in quantities:
             percentage = amount * quantity / 100
-            yield from (amount * quantity, amount / quantity, percentage, amount + percentage, amount - percentage)
+            yield from (amount * quantity, percentage, amount + percentage, amount - percentage)
+        yield from (amount / divisor for divisor in divisors)
 
 
 def _is_after(told: Reading, start: Reading, durations: set[Decimal]) -> bool:

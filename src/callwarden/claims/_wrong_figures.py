@@ -88,6 +88,8 @@ class _Mention:
         """Whether it is in a question, an offer or a comparison, or is told as a guess."""
         if self.labels & {"aside", "offer"}:
             return True
+        if self.figure.kind != "reference" and "rough" in label_kinds(words(self.before)[-3:]):
+            return True
         return self.sentence.is_question and not self.is_in_claim
 
     @cached_property
@@ -274,7 +276,7 @@ class _Comparison:
             if not is_total and self._is_extra(mention, write):
                 return False
         others = [other.figure for other in self._mentions if other is not mention]
-        return not is_simple_sum(figure, self._calls, others)
+        return not is_simple_sum(figure, self._calls, others, is_share="recurring" in mention.labels)
 
     def _is_extra(self, mention: _Mention, write: CallFacts) -> bool:
         """Whether another sentence gives one of the write's main figures, so that this one may be further detail."""
