@@ -7,7 +7,7 @@ so each page reads a bounded number of rows through an index, and no page counts
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -20,14 +20,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from callwarden._internals import RuntimeView, StaleDecision
 from callwarden.agent._timeline import timeline
 from callwarden.console import _text
 from callwarden.console._decisions import ACTIONS, stamp, submit_decision
-from callwarden.console._guard import Guard
+from callwarden.console._guard import Guard, _from_another_site
 from callwarden.console._history import history
+from callwarden.console._reviewer import Reviewer, call_application, rights_of
 from callwarden.console._timeline import parse_if_object, run_timeline
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._states import MOVES
@@ -45,6 +46,10 @@ def make_app(runtime: Runtime, *, tenant: str, by: str, token: str) -> ASGIApp:
     """The application. Every request must carry `token`, and decisions are recorded as made by `by`."""
     stylesheet = (files("callwarden.console") / "templates/style.css").read_text("utf-8")
     pages = _Pages(runtime, tenant=tenant, by=by, token=token, stylesheet=stylesheet)
+    return Guard(_routes(pages), token=token, stylesheet=stylesheet)
+
+
+def _routes(pages: _Pages) -> ASGIApp:
     app = Starlette(
         routes=[
             Route("/", pages.inbox),
@@ -58,11 +63,42 @@ def make_app(runtime: Runtime, *, tenant: str, by: str, token: str) -> ASGIApp:
         exception_handlers={HTTPException: pages.problem, LedgerError: pages.problem},
     )
     app.router.redirect_slashes = False
-    return Guard(app, token=token, stylesheet=stylesheet)
+    return app
+
+
+def create_app(
+    runtime: Runtime,
+    *,
+    identify: Callable[[Request], Reviewer | Awaitable[Reviewer | None] | None],
+    deps: Any = None,
+    login_url: str | None = None,
+) -> ASGIApp:
+    """The console as an ASGI application, to mount at any path."""
+    stylesheet = (files("callwarden.console") / "templates/style.css").read_text("utf-8")
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        try:
+            reviewer = await call_application(identify, request)
+        except Exception:
+            reviewer = None
+        is_post = request.method not in ("GET", "HEAD")
+        is_refused = not isinstance(reviewer, Reviewer) or (is_post and _from_another_site(request.headers))
+        if is_refused:
+            await Response("Sign in first.", 403)(scope, receive, send)
+            return
+        pages = _Pages(runtime, tenant=reviewer.tenant, by=reviewer.name, token="", stylesheet=stylesheet)
+        pages.root, pages.reviewer = scope.get("root_path", ""), reviewer
+        await _routes(pages)(scope, receive, send)
+
+    return app
 
 
 class _Pages:
     """Each public method answers one route."""
+
+    root = ""
+    reviewer: Reviewer | None = None
 
     def __init__(self, runtime: Runtime, *, tenant: str, by: str, token: str, stylesheet: str) -> None:
         self._runtime = runtime
@@ -130,6 +166,10 @@ class _Pages:
         action = request.path_params["action"]
         if action not in ACTIONS:
             raise HTTPException(404)
+        if self.reviewer is not None:
+            rights = await rights_of(self.reviewer, operation)
+            if not (rights.may_approve if action == "approve" else rights.may_deny_or_resolve):
+                raise HTTPException(403, "You may not decide this.")
         form = await _read_form(request)
         try:
             await submit_decision(self._runtime, operation, action, form, by=self._by)
@@ -189,7 +229,7 @@ class _Pages:
     def _link(self, path: str, **query: object) -> str:
         """An address inside the console. It carries the token, as every request must."""
         given = {name: value for name, value in query.items() if value is not None}
-        return f"{path}?{urlencode({'token': self._token, **given})}"
+        return f"{self.root}{path.removeprefix(self.root)}?{urlencode({'token': self._token, **given})}"
 
     def _render(self, name: str, status: int = 200, /, **values: object) -> Response:
         return HTMLResponse(self._templates.get_template(f"{name}.html").render(values, page=name), status)
