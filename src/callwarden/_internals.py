@@ -18,12 +18,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from callwarden.ledger._operation import present
 from callwarden.runtime._desk import StaleDecision
 from callwarden.runtime._sync import run_sync
+from callwarden.schema._strict import Reader
 from callwarden.tools._parameters import TypedParameters
 
 if TYPE_CHECKING:
     from callwarden.agent._agent import Agent
     from callwarden.agent._entries import Entry
     from callwarden.agent._options import Prompt
+    from callwarden.agent._run import ModelError
     from callwarden.agent._steps import Steps
     from callwarden.ledger._operation import Operation
     from callwarden.ledger._totals import LimitUsage
@@ -35,9 +37,20 @@ if TYPE_CHECKING:
     from callwarden.runtime._turn import Turn
     from callwarden.tools._calls import Result
     from callwarden.tools._context import Caller, Context
+    from callwarden.tools._effects import Retry
     from callwarden.tools._tool import Tool
 
-__all__ = ["AgentView", "RuntimeView", "StaleDecision", "ToolView", "envelope", "run_sync", "sent_arguments"]
+__all__ = [
+    "AgentView",
+    "RuntimeView",
+    "StaleDecision",
+    "ToolView",
+    "envelope",
+    "retry_advice",
+    "retry_delay",
+    "run_sync",
+    "sent_arguments",
+]
 
 T = TypeVar("T")
 Output = TypeVar("Output")
@@ -53,12 +66,23 @@ def sent_arguments(result: Result) -> str | Mapping[str, Any]:
     return result._sent
 
 
+def retry_advice(error: ModelError) -> tuple[bool, float]:
+    """Whether the same request may succeed later, and the seconds that the server asked us to wait first, or 0."""
+    return error._transient, error._retry_after or 0.0
+
+
+def retry_delay(retry: Retry, failures: int, jitter: float) -> float:
+    """Seconds of backoff after that many failures. `jitter` is a random number from 0 up to 1."""
+    return retry._delay(failures, jitter)
+
+
 class ToolView:
     """A tool's whole declaration, and the steps that the runtime takes with its arguments.
 
     Attributes:
         wire_name: The name that the model sees. It differs from `tool.name` when the API would refuse that one.
         typed: Whether the schema was made from Python types, and not given as JSON Schema.
+        is_converted: Whether the schema was converted to strict mode, so that a model may send another shape.
         declared_resource: The `resource` option as it was written: a template, a callback or None.
         resource_of: A function of `(ctx, args)` that names a call's resource, or None if the tool declares none.
         key_of: The same, for the key of a write.
@@ -70,6 +94,7 @@ class ToolView:
         self._tool = tool
         self.wire_name = tool._wire_name
         self.typed = isinstance(tool._parameters, TypedParameters)
+        self.is_converted = tool._conversion is not None
         self.strict = tool._strict
         self.scopes = tool._scopes
         self.after = tool._after
@@ -94,6 +119,10 @@ class ToolView:
         """Turn valid arguments of the declared shape into what a model would send for them."""
         conversion = self._tool._conversion
         return conversion.encode(arguments) if conversion else arguments
+
+    def declared_shape_reader(self) -> Reader:
+        """A new reader, whose `decode` raises unless arguments fit the declared schema. Keep it: making one is slow."""
+        return Reader(self.schema, typed=self._tool._parameters._typed)
 
     def validate(self, sent: str | Mapping[str, Any]) -> dict[str, Any]:
         """The values that the handler would get. Raises `ToolError`, or whatever a user's validator raises."""
@@ -189,6 +218,16 @@ class RuntimeView:
 
         return await self.read_ledger(query)
 
+    async def operations_of_calls(self, caller: Caller, run_id: str) -> list[Operation]:
+        """The operations that a run made, and the unstarted ones of other runs that its calls have joined."""
+
+        def query(tx: Transaction) -> list[Operation]:
+            made = tx.operations.of_run(caller.tenant, caller.user, run_id)
+            joined = tx.operations.joined_by_run(caller.tenant, caller.user, run_id)
+            return [present(record) for record in (*made, *joined)]
+
+        return await self.read_ledger(query)
+
     def hold_run(
         self, caller: Caller, run_id: str, conversation_id: str | None = None, *, create: bool = False
     ) -> AbstractAsyncContextManager[Journal]:
@@ -222,6 +261,10 @@ class AgentView(Generic[Output]):
     def steps(self, caller: Caller | None, deps: Any, run_id: str | None, conversation_id: str | None = None) -> Steps:
         """The steps of one run (ask the model, execute the calls, judge the answer), for the engine to take."""
         return self._agent._steps(caller, deps, run_id, conversation_id)
+
+    def stored_steps(self, run_id: str, caller: Caller | None, deps: Any) -> Steps:
+        """The same, for a run that is already in the ledger."""
+        return self._agent._stored_steps(run_id, caller, deps)
 
     def start_entry(self, prompt: Prompt, tool_choice: str | Tool, allowed: Iterable[str | Tool] | None) -> Entry:
         """The first entry of a run's journal. It checks its arguments as `Agent.run` does."""

@@ -1,6 +1,7 @@
 """One way to drive each real framework with callwarden's tools, so that one test serves them all.
 
 A driver's `run` and `resume` give a `Stop`. Its `saved` is all that a resume needs, and goes through a file or text.
+`run(request, after=stop)` sends the next message of that conversation; without `after`, the model starts afresh.
 As a script, this resumes such a state in a process of its own.
 """
 
@@ -42,6 +43,7 @@ class Request:
     run_id: str | None = "message-1"
     deps: Any = None
     approver: str | None = None
+    conversation_id: str | None = None
 
 
 @tool(Read())
@@ -68,6 +70,7 @@ class Stop:
     pending: list[dict] = field(default_factory=list)
     """The operation id and preview that the framework's pause gives, and the framework's own handle."""
     saved: Any = None
+    """The state of a paused run, or the messages of a finished one."""
 
 
 @dataclass
@@ -99,11 +102,11 @@ class OpenAIAgents:
         result = await Runner.run(self.agent, input, context=request, run_config=self.config)
         found = [await operation(self.runtime, item, context=request) for item in result.interruptions]
         pending = [{"operation_id": each.id, "preview": each.preview} for each in found]
-        saved = result.to_state().to_string(context_serializer=lambda _: {}) if pending else None
+        saved = result.to_state().to_string(context_serializer=lambda _: {}) if pending else result.to_input_list()
         return Stop(result.final_output, pending, saved)
 
-    async def run(self, request):
-        return await self._stop("Go.", request)
+    async def run(self, request, after=None):
+        return await self._stop([*after.saved, {"role": "user", "content": "Go."}] if after else "Go.", request)
 
     def run_sync(self, request):
         from agents import Runner
@@ -123,6 +126,16 @@ class OpenAIAgents:
         return await self._stop(state, request)
 
 
+class OpenAIAgentsInTurn(OpenAIAgents):
+    """The SDK starts each call of a reply only when the one before it has returned."""
+
+    def __init__(self, runtime, base_url):
+        import agents
+
+        super().__init__(runtime, base_url)
+        self.config.tool_execution = agents.ToolExecutionConfig(max_function_tool_concurrency=1)
+
+
 class PydanticAI:
     def __init__(self, runtime, base_url, **options):
         import openai
@@ -140,12 +153,15 @@ class PydanticAI:
 
     def _stop(self, result):
         if isinstance(output := result.output, str):
-            return Stop(output)
+            return Stop(output, saved=result.all_messages_json())
         pending = [{**output.metadata[call.tool_call_id], "handle": call.tool_call_id} for call in output.approvals]
         return Stop(None, pending, result.all_messages_json())
 
-    async def run(self, request):
-        return self._stop(await self.agent.run("Go.", deps=request))
+    async def run(self, request, after=None):
+        from pydantic_ai import ModelMessagesTypeAdapter
+
+        history = ModelMessagesTypeAdapter.validate_json(after.saved) if after else None
+        return self._stop(await self.agent.run("Go.", message_history=history, deps=request))
 
     def run_sync(self, request):
         return self.agent.run_sync("Go.", deps=request).output
@@ -163,10 +179,10 @@ class PydanticAI:
 
 
 class CreateAgent:
-    def __init__(self, runtime, base_url, **options):
+    def __init__(self, runtime, base_url, *, streaming=False, **options):
         from langchain_openai import ChatOpenAI
 
-        model = ChatOpenAI(model="m", base_url=base_url, api_key="scripted", max_retries=0)
+        model = ChatOpenAI(model="m", base_url=base_url, api_key="scripted", max_retries=0, streaming=streaming)
         self.graph = self.build(runtime, model, **options)
         self.config = {"configurable": {"thread_id": "thread"}}
 
@@ -189,8 +205,8 @@ class CreateAgent:
         saved = pickle.dumps((dict(saver.storage["thread"]), dict(saver.writes), dict(saver.blobs)))
         return Stop(None if pending else state["messages"][-1].text, pending, saved)
 
-    async def run(self, request):
-        return await self._stop({"messages": [("user", "Go.")]}, request)
+    async def run(self, request, after=None):
+        return await self._stop({"messages": [("user", "Go.")]}, request, after and after.saved)
 
     def run_sync(self, request):
         return self.graph.invoke({"messages": [("user", "Go.")]}, context=request)["messages"][-1].text

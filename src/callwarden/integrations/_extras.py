@@ -1,10 +1,13 @@
-"""Says which extra an integration needs."""
+"""Turns a missing optional dependency into an error that says how to install it."""
 
 from importlib.util import find_spec
 
 
 def require(extra: str, *modules: str) -> None:
-    """Call it above an integration's imports, with the top-level modules that its extra installs."""
+    """Raise `ImportError` unless these top-level modules, which the extra installs, can be imported.
+
+    An integration calls this above its other imports, so that the user gets this message and not Python's.
+    """
     for module in modules:
         if find_spec(module) is None:
             command = f'pip install ".[{extra}]"'

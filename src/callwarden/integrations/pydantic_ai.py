@@ -1,6 +1,12 @@
-"""A runtime as a toolset of Pydantic AI."""
+"""A runtime as a toolset of Pydantic AI.
 
-# ruff: noqa: E402
+The toolset passes each call to the runtime, with the results that the run's messages show the model to have seen. A
+call that needs approval raises `ApprovalRequired`, which pauses the run. On resume, an approved call comes back to
+`call_tool`, which records the approval in the ledger. A rejected call never comes back, so `get_tools` looks for
+rejections in the messages.
+"""
+
+# ruff: noqa: E402 (the extra is checked before it is imported)
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,18 +20,24 @@ from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from callwarden.integrations._adapter import PastReply, Proposal, Scope, origin_of, shown
+from callwarden._internals import ToolView
+from callwarden.integrations._adapter import FrameworkCall, RunScope, describe_request
+from callwarden.integrations._origin import PastReply, origin_of
+from callwarden.integrations._private_names import pydantic_ai_approver
 from callwarden.runtime._runtime import Runtime
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._json import parse
 from callwarden.tools._calls import Call
 from callwarden.tools._effects import Write
+from callwarden.wire._endings import Ending, read_ending
 from callwarden.wire._history import PastResult
 
 __all__ = ["toolset"]
 
-_HINT = "give DeferredToolResults an answered_by="
-_UNREAD = "callwarden:unread"  # the key under which text that is no JSON object travels to the pipeline
+_HOW_TO_NAME_APPROVER = "give DeferredToolResults an answered_by="
+
+# Pydantic AI needs arguments to be a dict. Text that is no JSON object goes under this key, for the runtime to refuse.
+_RAW_TEXT = "callwarden:unread"
 
 
 def toolset(runtime: Runtime, *, id: str = "callwarden") -> AbstractToolset[Any]:
@@ -40,15 +52,16 @@ def toolset(runtime: Runtime, *, id: str = "callwarden") -> AbstractToolset[Any]
     return _Toolset(runtime, id)
 
 
-class _AnyArguments:
-    """Refuses nothing: the pipeline answers bad arguments, and a refusal here would use up the agent's retries."""
+class _AcceptAnyArguments:
+    """A validator that refuses nothing. The runtime answers bad arguments, without using up the agent's retries."""
 
     def validate_json(self, input: str | bytes | bytearray, **_: Any) -> dict[str, Any]:
         text = input if isinstance(input, str) else input.decode()
         try:
-            return json.loads(text) if isinstance(parse(text), dict) else {_UNREAD: text}
+            is_object = isinstance(parse(text), dict)  # Unlike `json.loads`, this refuses a repeated key and NaN.
         except (Invalid, TooLarge):
-            return {_UNREAD: text}
+            is_object = False
+        return json.loads(text) if is_object else {_RAW_TEXT: text}
 
     def validate_python(self, input: Any, **_: Any) -> Any:
         return input
@@ -56,8 +69,9 @@ class _AnyArguments:
 
 class _Toolset(AbstractToolset[Any]):
     def __init__(self, runtime: Runtime, id: str) -> None:
-        self._runtime, self._id = runtime, id
-        self._pausing = [tool._wire_name for tool in runtime.tools if tool._approval]
+        self._runtime = runtime
+        self._id = id
+        self._names_that_may_pause = [view.wire_name for view in map(ToolView, runtime.tools) if view.may_pause]
         self._tools = {
             definition["name"]: ToolsetTool[Any](
                 toolset=self,
@@ -69,7 +83,7 @@ class _Toolset(AbstractToolset[Any]):
                     sequential=isinstance(tool.effect, Write),
                 ),
                 max_retries=1,
-                args_validator=_AnyArguments(),
+                args_validator=_AcceptAnyArguments(),
             )
             for tool, definition in zip(runtime.tools, runtime.definitions("responses"), strict=True)
         }
@@ -78,65 +92,105 @@ class _Toolset(AbstractToolset[Any]):
     def id(self) -> str:
         return self._id
 
-    def _scope(self, ctx: RunContext[Any]) -> Scope:
-        return Scope.of(self._runtime, ctx.deps, given_as="the deps= of agent.run", conversation_id=ctx.conversation_id)
+    def _scope(self, ctx: RunContext[Any]) -> RunScope:
+        return RunScope.from_context(
+            self._runtime, ctx.deps, given_as="the deps= of agent.run", conversation_id=ctx.conversation_id
+        )
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        """Asked before each request to the model, which is the first that a toolset can see of a rejection."""
-        scope = self._scope(ctx)
-        if self._pausing:
+        """Pydantic AI calls this before each request to the model, which is a toolset's first sight of a rejection."""
+        scope = self._scope(ctx)  # A context that lacks something raises here, before the model is asked.
+        if self._names_that_may_pause:
             await self._record_rejections(scope, ctx.messages)
         return dict(self._tools)
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
-        proposal = _proposal(self._scope(ctx), ctx.messages, ctx.tool_call_id or "", name, tool_args)
-        if ctx.tool_call_approved and (own := await proposal.recall()):
-            # `answered_by` reaches a tool under this name alone.
-            await proposal.scope.approve(own, by=getattr(ctx, "_answered_by", None), hint=_HINT)
-        result = await proposal.execute()
-        if waiting := await proposal.pending(result):
-            raise ApprovalRequired(shown(waiting))
+        call = _framework_call(self._scope(ctx), ctx.messages, ctx.tool_call_id or "", name, tool_args)
+        approved = await call.own_operation() if ctx.tool_call_approved else None
+        if approved is not None:
+            await call.scope.approve(approved, by=pydantic_ai_approver(ctx), hint=_HOW_TO_NAME_APPROVER)
+
+        result = await call.execute()
+        request = await call.awaited_operation(result)
+        if request is not None:
+            raise ApprovalRequired(describe_request(request))
         return result.output
 
-    async def _record_rejections(self, scope: Scope, messages: Sequence[ModelMessage]) -> None:
-        last = max((n for n, message in enumerate(messages) if isinstance(message, ModelResponse)), default=None)
-        if last is None or not isinstance(reply := messages[last], ModelResponse):
+    async def _record_rejections(self, scope: RunScope, messages: Sequence[ModelMessage]) -> None:
+        """Deny the operations behind the rejected calls of the model's latest reply."""
+        reply, answers = _latest_reply(messages)
+        if reply is None:
             return
-        parts = (part for message in messages[last + 1 :] for part in message.parts)
-        answers = {part.tool_call_id: part for part in parts if isinstance(part, ToolReturnPart)}
-        let_through = {call_id for call_id, answer in answers.items() if answer.outcome != "denied"}
+        rejections = {call_id: answer for call_id, answer in answers.items() if answer.outcome == "denied"}
+        not_rejected = answers.keys() - rejections.keys()
         for call in reply.tool_calls:
-            if (answer := answers.get(call.tool_call_id)) is None or answer.outcome != "denied":
+            rejection = rejections.get(call.tool_call_id)
+            if rejection is None:
                 continue
-            arguments = _AnyArguments().validate_json(call.args_as_json_str())
-            # A wrapping toolset may have renamed the tool. Only the true name recalls an operation.
-            for name in [call.tool_name] if call.tool_name in self._tools else self._pausing:
-                own = await _proposal(scope, messages, call.tool_call_id, name, arguments).recall()
-                # To approve one call and reject its twin is to want the write once.
-                if own and let_through.isdisjoint(own.call_ids):
-                    await scope.deny(own, by=answer.answered_by, reason=str(answer.content), hint=_HINT)
+            arguments = _AcceptAnyArguments().validate_json(call.args_as_json_str())
+            # A wrapping toolset may have renamed the tool. Each name is then tried, and only the true one matches.
+            names = [call.tool_name] if call.tool_name in self._tools else self._names_that_may_pause
+            for name in names:
+                request = await _framework_call(scope, messages, call.tool_call_id, name, arguments).own_operation()
+                # Equal calls share an operation. To approve one and reject its duplicate is to want the write once.
+                if request is not None and not_rejected.isdisjoint(request.call_ids):
+                    reason = str(rejection.content)
+                    await scope.deny(request, by=rejection.answered_by, reason=reason, hint=_HOW_TO_NAME_APPROVER)
 
 
-def _proposal(
-    scope: Scope, messages: Sequence[ModelMessage], call_id: str, name: str, arguments: Mapping[str, Any]
-) -> Proposal:
-    unread = arguments.get(_UNREAD) if len(arguments) == 1 else None
-    call = Call(id=call_id, name=name, arguments=unread if isinstance(unread, str) else arguments)
-    return Proposal(scope, call, origin_of(call_id, _past(messages)))
+def _latest_reply(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, dict[str, ToolReturnPart]]:
+    """The model's latest reply, and the answers that its calls have so far, by call id."""
+    reply = None
+    answers: dict[str, ToolReturnPart] = {}
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            reply = message
+            answers = {}
+        else:
+            answers |= {part.tool_call_id: part for part in message.parts if isinstance(part, ToolReturnPart)}
+    return reply, answers
 
 
-def _past(messages: Sequence[ModelMessage]) -> Iterator[PastReply | PastResult]:
+def _framework_call(
+    scope: RunScope, messages: Sequence[ModelMessage], call_id: str, name: str, arguments: Mapping[str, Any]
+) -> FrameworkCall:
+    raw_text = arguments.get(_RAW_TEXT) if len(arguments) == 1 else None
+    call = Call(id=call_id, name=name, arguments=raw_text if isinstance(raw_text, str) else arguments)
+    return FrameworkCall(scope, call, origin_of(call_id, _replies_and_results(messages)))
+
+
+def _replies_and_results(messages: Sequence[ModelMessage]) -> Iterator[PastReply | PastResult]:
     for message in messages:
         if isinstance(message, ModelResponse):
             calls = [
                 Call(id=each.tool_call_id, name=each.tool_name, arguments=each.args or {})
                 for each in message.tool_calls
             ]
-            cut = message.finish_reason in ("length", "content_filter", "error")
-            yield PastReply(calls, message.provider_response_id, cut)
+            yield PastReply(calls, message.provider_response_id, _ending(message))
             continue
         for part in message.parts:
             if isinstance(part, ToolReturnPart) and isinstance(part.content, str):
                 yield PastResult(part.tool_call_id, part.content)
+
+
+def _ending(reply: ModelResponse) -> Ending:
+    """How a reply ended, from the provider's own word and from Pydantic AI's translation of it."""
+    if reply.state == "incomplete":  # Its stream stopped before the provider's last event.
+        return "cut"
+    reported = read_ending((reply.provider_details or {}).get("finish_reason"))
+    translated = read_ending(reply.finish_reason)
+    if translated not in ("stop", "unstated"):
+        return translated
+    if reported == "cut" and translated == "stop":
+        return "stop"  # We do not know the provider's word, but Pydantic AI does.
+    if reported != "unstated":
+        return reported
+
+    if reply.provider_name in (None, "test"):
+        return "stop"  # No server sent it. It comes from the application, a `FunctionModel` or a `TestModel`.
+    # When an OpenAI-compatible server names no ending, Pydantic AI fills in "stop", even for a stream that broke off.
+    # Its xAI model is different: it never passes on the provider's word, and fills in nothing.
+    is_filled_in = reply.finish_reason == "stop" and reply.provider_name != "xai"
+    return "unstated" if is_filled_in else translated

@@ -14,6 +14,7 @@ from support.frameworks import (
     NO,
     OTHER,
     YES,
+    Bank,
     CreateAgent,
     Decision,
     OpenAIAgents,
@@ -25,7 +26,8 @@ from support.frameworks import (
     scripted,
 )
 
-from callwarden import Call, Runtime, Write
+from callwarden import Call, Limit, Runtime, Write
+from callwarden.testing import Fault, inject
 
 
 async def test_an_approval_pauses_is_recorded_and_pays_once_when_sent_twice(driver, runtime, asked, bank):
@@ -39,6 +41,17 @@ async def test_an_approval_pauses_is_recorded_and_pays_once_when_sent_twice(driv
             assert (await agent.resume(stop, asked, YES)).text == "End."
     assert bank.paid == [["A", 5000]] and heard(model)[0]["replayed"]
     assert await decisions(runtime) == [[("approved", "lead")]]
+
+
+async def test_a_limit_that_asks_for_approval_pauses_a_tool_that_has_no_approval(driver, sqlite, asked, bank):
+    limit = Limit("refunds", at_most=1000, of="cents", per="user", then="approval")
+    async with Runtime([refund._replace(approval=False, limits=[limit])], ledger=sqlite) as runtime:
+        with scripted([LARGE]) as model:
+            agent = driver(runtime, model.base_url)
+            stop = await agent.run(asked)
+            assert (len(stop.pending), bank.paid) == (1, [])
+            await agent.resume(stop, asked, YES)
+    assert bank.paid == [["A", 5000]]
 
 
 async def test_a_rejection_is_recorded_and_outlasts_a_later_approval(driver, runtime, asked, bank):
@@ -125,8 +138,104 @@ async def test_an_approval_resumed_under_another_run_id_pays_nothing_more(driver
             with pytest.raises(Exception, match="never shown for approval"):
                 await again
         else:
-            assert (await again).pending[0]["operation_id"] != stop.pending[0]["operation_id"]
-    assert len(bank.paid) == 1
+            # These two name the conversation, whose turn had not seen the payment, so it is shown that.
+            assert (await again).text == "End." and heard(model)[0]["replayed"]
+    assert len(bank.paid) == 1 and len(await runtime.operations(tenant="acme", state="succeeded")) == 1
+
+
+@pytest.fixture(params=["a hold", "authorize raises"])
+async def obstacle(request, sqlite, asked, bank):
+    """A runtime, and a way to put something in the way of an approved refund on order A and to take it away."""
+
+    class Obstacle:
+        is_down = False
+        checks = 0
+
+        def authorize(self, ctx, args):
+            self.checks += 1
+            if self.is_down:
+                raise ConnectionError
+            return True
+
+        async def arise(self):
+            self.is_down = request.param == "authorize raises"
+            self.code = "FORBIDDEN" if self.is_down else "HELD"
+            if not self.is_down:
+                call = Call(id="lost", name="refund", arguments={"order_id": "A", "cents": 1})
+                faulty = inject(self.runtime, {refund: Fault.lose_reply()})
+                await faulty.execute(
+                    [call], caller=asked.caller, run_id="other", deps=Bank(bank.path.with_name("lost"))
+                )
+            self.checks = 0
+
+        async def lift(self):
+            self.is_down = False
+            for unknown in await self.runtime.operations(tenant="acme", state="unknown"):
+                await self.runtime.resolve(unknown.id, tenant="acme", by="lead", happened=False)
+
+    made = Obstacle()
+    async with Runtime([refund], ledger=sqlite, authorize=made.authorize) as made.runtime:
+        yield made
+
+
+@pytest.mark.parametrize("driver", [PydanticAI, *GRAPHS])
+@pytest.mark.parametrize("again", [(), (YES,)], ids=["plain resume", "approved again"])
+async def test_an_approved_write_stays_paused_while_an_obstacle_lasts_and_then_runs_once(
+    driver, obstacle, asked, bank, again
+):
+    with scripted([LARGE]) as model:
+        agent = driver(obstacle.runtime, model.base_url)
+        stop = await agent.run(asked)
+        [request] = stop.pending
+        await obstacle.arise()
+        for decision in [(YES,), again, again]:
+            obstacle.checks = 0
+            stop = await agent.resume(stop, asked, *decision)
+            assert [(each["operation_id"], each["state"]) for each in stop.pending] == [
+                (request["operation_id"], "approved")
+            ]
+            assert obstacle.checks <= 10  # A resume looks a few times, and does not spin.
+        assert (bank.paid, len(model.requests)) == ([], 1)
+        await obstacle.lift()
+        for _ in range(2):
+            assert (await agent.resume(stop, asked, *again)).text == "End."
+    assert bank.paid == [["A", 5000]] and codes(model) == [None]
+
+
+async def test_the_agents_sdk_cannot_pause_again_so_an_approved_write_that_meets_an_obstacle_is_withdrawn(
+    obstacle, asked, bank
+):
+    with scripted([LARGE]) as model:
+        agent = OpenAIAgents(obstacle.runtime, model.base_url)
+        stop = await agent.run(asked)
+        await obstacle.arise()
+        assert (await agent.resume(stop, asked, YES)).text == "End."
+        assert codes(model) == [obstacle.code]
+        assert (await obstacle.runtime.operation(stop.pending[0]["operation_id"], tenant="acme")).state == "expired"
+        await obstacle.lift()
+        await agent.resume(stop, asked, YES)
+    assert bank.paid == []
+
+
+@pytest.mark.parametrize("driver", [PydanticAI])
+async def test_a_handler_that_approves_inline_does_not_spin_on_an_obstacle(driver, obstacle, asked, bank):
+    from pydantic_ai.capabilities import HandleDeferredToolCalls
+
+    asked_for = []
+
+    async def approve(ctx, requests):
+        asked_for.append(requests)
+        await obstacle.arise()
+        ids = list(requests.metadata)
+        return requests.build_results(approvals=dict.fromkeys(ids, True), answered_by=dict.fromkeys(ids, "lead"))
+
+    with scripted([LARGE]) as model:
+        agent = driver(obstacle.runtime, model.base_url, capabilities=[HandleDeferredToolCalls(approve)])
+        stop = await agent.run(asked)
+        assert (len(asked_for), stop.pending[0]["state"]) == (1, "approved")
+        await obstacle.lift()
+        await agent.resume(stop, asked)
+    assert bank.paid == [["A", 5000]]
 
 
 async def test_each_decision_of_a_turn_reaches_its_own_operation(driver, runtime, asked, bank):

@@ -89,9 +89,9 @@ async def test_a_retried_run_replays_and_a_new_message_pays_again(driver, runtim
         agent = driver(runtime, model.base_url)
         with pytest.raises(Exception, match="500"):
             await agent.run(asked)
-        await agent.run(asked)
+        first = await agent.run(asked)
         assert heard(model)[0]["replayed"] and len(bank.paid) == 1
-        await agent.run(replace(asked, run_id="message-2"))
+        await agent.run(replace(asked, run_id="message-2"), after=first)
     assert len(bank.paid) == 2
 
 
@@ -100,21 +100,6 @@ async def test_an_unknown_write_reaches_the_model_and_is_not_repeated(driver, ru
     with scripted([SMALL], [SMALL], [("refund", {"order_id": "A", "cents": 901})]) as model:
         await driver(faulty, model.base_url).run(asked)
     assert codes(model) == ["OUTCOME_UNKNOWN", "OUTCOME_UNKNOWN", "HELD"] and len(bank.paid) == 1
-
-
-@pytest.mark.parametrize("driver", [PydanticAI, *GRAPHS])  # the Agents SDK does not show a call's reply
-@pytest.mark.parametrize("second", [901, 902], ids=["twin", "reworded"])
-async def test_a_conflict_frees_the_next_reply_but_not_the_rest_of_its_own(driver, ledger, asked, bank, second):
-    calls = [("refund", {"order_id": order, "cents": cents}) for order, cents in [("A", 901), ("A", second), ("B", 1)]]
-    async with Runtime([refund], ledger=ledger) as runtime:
-        with scripted([SMALL], "End.", calls, [("refund", {"order_id": "A", "cents": 2}), calls[2]]) as model:
-            agent = driver(inject(runtime, {refund: Fault.lose_reply(times=1)}), model.base_url)
-            await agent.run(asked)
-            [unknown] = await runtime.operations(tenant="acme")
-            await runtime.resolve(unknown.id, tenant="acme", by="lead", happened=True)
-            await agent.run(replace(asked, run_id="message-2"))
-    assert codes(model) == ["CONFLICT", "CONFLICT", None, None, None]
-    assert bank.paid == [["A", 900], ["B", 1], ["A", 2]]
 
 
 async def test_failures_reach_the_model_as_envelopes_and_use_up_no_retries(driver, runtime, asked):
@@ -202,16 +187,3 @@ def test_a_missing_extra_names_the_command_that_installs_it(module, missing, ext
     code = f"import sys; sys.modules[{missing!r}] = None; import callwarden.integrations.{module}"
     last = execute([sys.executable, "-c", code]).stderr.splitlines()[-1]
     assert last.startswith("ImportError") and last.endswith(f'pip install ".[{extra}]"')
-
-
-@pytest.mark.parametrize("driver", [PydanticAI])  # the others may run the two side by side, and both are then held
-async def test_a_retry_that_reconciles_and_is_replayed_frees_the_write_after_it(driver, sqlite, asked, bank):
-    receipts = []
-    reconciled = refund._replace(effect=Write(reconcile=lambda ctx, args: next(iter(receipts), None)))
-    async with Runtime([reconciled], ledger=sqlite) as runtime:
-        with scripted([SMALL], "End.", [SMALL, ("refund", {"order_id": "A", "cents": 5})]) as model:
-            agent = driver(inject(runtime, {reconciled: Fault.lose_reply(times=1)}), model.base_url)
-            await agent.run(asked)
-            receipts.append({"refunded": 900})
-            await agent.run(replace(asked, run_id="message-2"))
-    assert (codes(model), bank.paid) == ([None, None], [["A", 900], ["A", 5]])

@@ -1,8 +1,12 @@
-"""A runtime as an MCP server: its declarations as tool definitions, and its results as replies."""
+"""A runtime as an MCP server: it lists the runtime's tools, and passes each call to the runtime.
+
+MCP has no runs or turns, and a server never learns whether its reply arrived. So a retry and a second wish look alike.
+To tell them apart, a write tool gets one more optional argument, `after_operation`, in which the client quotes the id
+of the last write that it has seen. The server passes that id on, and the runtime decides whether the write runs.
+"""
 
 import asyncio
 import contextlib
-import json
 import secrets
 from collections.abc import AsyncIterator
 from functools import cache
@@ -12,7 +16,9 @@ from typing import Any
 from mcp import types
 from mcp.server import Server
 
-from callwarden.integrations.mcp._retries import with_resource
+from callwarden._internals import RuntimeView, ToolView
+from callwarden.integrations.mcp._default_resource import with_default_resource
+from callwarden.integrations.mcp._replies import AFTER_OPERATION, reply_with_error, reply_with_result
 from callwarden.ledger._digests import MCP_CONVERSATION, MCP_RUN_PREFIX
 from callwarden.ledger._errors import LedgerError
 from callwarden.runtime._events import logger
@@ -20,106 +26,91 @@ from callwarden.runtime._runtime import Runtime
 from callwarden.runtime._turn import Turn
 from callwarden.runtime.writes._history import McpClient
 from callwarden.schema._errors import Invalid, TooLarge
-from callwarden.schema._strict import Reader
-from callwarden.tools import _envelope
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Write
-from callwarden.tools._errors import DefinitionError, ToolError, refusal
+from callwarden.tools._errors import DefinitionError, refusal
 from callwarden.tools._tool import Tool
 
-RECEIPT = "after_operation"
-
-_RECEIPT_SCHEMA = {
+_AFTER_OPERATION_SCHEMA = {
     "type": "string",
     "description": "Only for a further write that the user wants on top of an earlier one with this tool or on this "
     "record: the operation_id from that one's result. Never add or change it when retrying.",
 }
-_BAD_RECEIPT = refusal("INVALID_ARGUMENTS", f"{RECEIPT}: expected the operation_id of an earlier result, as text")
-_NO_LEDGER = refusal("BUSY", "The ledger cannot be read. This call did nothing, but an earlier one may have.")
-# The usual messages forbid the call, which here, unlike in a run, is the client's only way to learn more.
-_MESSAGES = {
-    "APPROVAL_REQUIRED": "Not done yet: a person must approve it first.",
-    "OUTCOME_UNKNOWN": "It may or may not have happened, and must be checked.",
-    "IN_PROGRESS": "This very operation is still running.",
-}
-_CHECKING = (
-    "Tell the user neither that it succeeded nor that it failed, and try no other way. The same call, unchanged, "
-    "can be sent later: it gives the outcome, or runs the write if that is then known not to have happened."
+_BAD_AFTER_OPERATION = refusal(
+    "INVALID_ARGUMENTS", f"{AFTER_OPERATION}: expected the operation_id of an earlier result, as text"
 )
-_NEXT = {
-    "APPROVAL_REQUIRED": "Tell the user that it awaits approval, which no tool can give. Once it is approved, "
-    "send the same call again, unchanged: it then runs once.",
-    "APPROVAL_DENIED": "Tell the user that it was refused, and try no other way.",
-    "OUTCOME_UNKNOWN": _CHECKING,
-    "IN_PROGRESS": _CHECKING,
-    "HELD": "Tell the user that an earlier operation must be checked first, and try no other way.",
-    "CONFLICT": "Tell the user what the message says of the earlier operation. This call did nothing.",
-}
+_NO_LEDGER = refusal("BUSY", "The ledger cannot be read. This call did nothing, but an earlier one may have.")
 
 
 class Service:
-    """Answers MCP requests for one caller. It keeps nothing between them but the ledger."""
+    """Answers MCP requests for one caller. It keeps nothing between requests but the ledger.
+
+    Args:
+        window: Seconds after a write during which a related call that does not quote its id counts as a retry.
+    """
 
     def __init__(self, runtime: Runtime, *, caller: Caller | None, deps: Any, window: float) -> None:
-        self._caller, self._deps, self._window = runtime._require(caller), deps, window
-        self._guarded = _guarded(runtime.tools)
-        self._runtime = runtime._replace(tools=[with_resource(tool) for tool in runtime.tools])
-        self._reader = cache(lambda tool: Reader(tool._declared, typed=tool._parameters._typed))
-        self._writes: set[asyncio.Task[dict[str, Any]]] = set()
-        usable = [tool for tool in runtime.tools if tool._scopes <= self._caller.scopes]
-        self._listed = {tool.name: _describe(tool, guarded=tool.name in self._guarded) for tool in usable}
+        self._caller = RuntimeView(runtime).require_caller(caller)
+        self._deps = deps
+        self._window = window
+        self._with_after_operation = _tools_that_need_after_operation(runtime.tools)
+        self._runtime = RuntimeView(runtime).copy_with(tools=[with_default_resource(tool) for tool in runtime.tools])
+        self._reader_of = cache(lambda tool: ToolView(tool).declared_shape_reader())
+        self._writes_in_flight: set[asyncio.Task[types.CallToolResult]] = set()
+        self._definitions = [
+            _definition(tool, with_after_operation=tool.name in self._with_after_operation)
+            for tool in runtime.tools
+            if ToolView(tool).scopes <= self._caller.scopes
+        ]
         self.server: Server[Any] = Server(
-            "callwarden", version=version("callwarden"), on_list_tools=self._list, on_call_tool=self._call
+            "callwarden", version=version("callwarden"), on_list_tools=self._list_tools, on_call_tool=self._call_tool
         )
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Opens the ledger. Leaving waits for the writes in flight, each of which has its timeout."""
+        """Opens the ledger. Leaving the block waits for the writes in flight, each of which has its timeout."""
         async with self._runtime:
             try:
                 yield
             finally:
-                if self._writes:
-                    await asyncio.wait(self._writes)
+                if self._writes_in_flight:
+                    await asyncio.wait(self._writes_in_flight)
 
-    async def _list(self, ctx: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(self._listed.values()))
+    async def _list_tools(self, ctx: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(self._definitions))
 
-    async def _call(self, ctx: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        tool, arguments = self._runtime._registry.get(params.name), dict(params.arguments or {})
-        if tool is None or not isinstance(tool.effect, Write):
-            sent = arguments if tool is None else self._for_wire(tool, arguments)
-            return _reply(_advised(await self._execute(params.name, sent)))
-        # A client that gives up must not cut a write short: finished, it is a fact that its retry can be told.
-        task = asyncio.create_task(self._write(tool, arguments))
-        self._writes.add(task)
-        task.add_done_callback(self._writes.discard)
-        return _reply(await asyncio.shield(task))
+    async def _call_tool(self, ctx: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        tool = RuntimeView(self._runtime).registry.get(params.name)
+        arguments = dict(params.arguments or {})
+        if tool is None:
+            return reply_with_result(await self._execute(params.name, arguments))
+        if not isinstance(tool.effect, Write):
+            return reply_with_result(await self._execute(params.name, self._to_wire(tool, arguments)))
 
-    async def _write(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        receipt = None if RECEIPT in tool._declared.get("properties", ()) else arguments.pop(RECEIPT, None)
-        if not isinstance(receipt, str | None):
-            return _refused(_BAD_RECEIPT)
-        sent = self._for_wire(tool, arguments)
+        # A write that is cut short becomes unknown. So it goes on if its client gives up, and a retry gets its result.
+        task = asyncio.create_task(self._write(tool, arguments, has_key=tool.effect.key is not None))
+        self._writes_in_flight.add(task)
+        task.add_done_callback(self._writes_in_flight.discard)
+        return await asyncio.shield(task)
+
+    async def _write(self, tool: Tool, arguments: dict[str, Any], *, has_key: bool) -> types.CallToolResult:
+        quoted_id = None if _declares_after_operation(tool) else arguments.pop(AFTER_OPERATION, None)
+        if not isinstance(quoted_id, str | None):
+            return reply_with_error(_BAD_AFTER_OPERATION)
+        client = McpClient(acknowledged=quoted_id or None, window=self._window)
         try:
-            result = await self._execute(tool.name, sent, McpClient(acknowledged=receipt or None, window=self._window))
+            result = await self._execute(tool.name, self._to_wire(tool, arguments), client)
         except LedgerError as error:
             logger.error("%s", error)
-            return _refused(_NO_LEDGER)
-        envelope = result._envelope
-        has_key = isinstance(tool.effect, Write) and tool.effect.key is not None
-        is_repeatable_replay = "replayed" in envelope and not has_key
-        was_stopped_as_retry = "may_repeat" in envelope.get("error", {}).get("earlier", ())
-        return _advised(
-            result, wants_receipt=tool.name in self._guarded and (is_repeatable_replay or was_stopped_as_retry)
-        )
+            return reply_with_error(_NO_LEDGER)
+        return reply_with_result(result, takes_after_operation=tool.name in self._with_after_operation, has_key=has_key)
 
-    async def _execute(self, name: str, sent: Any, client: McpClient | None = None) -> Result:
-        """MCP has no runs, so each call of a write is a run of its own. `client` is None for a read."""
+    async def _execute(self, name: str, arguments: dict[str, Any], client: McpClient | None = None) -> Result:
+        """Each call of a write is a run of its own. `client` is None for any other call."""
         call_id = f"{MCP_RUN_PREFIX}{secrets.token_hex(12)}"
         turn = Turn(
-            calls=[Call(id=call_id, name=name, arguments=sent)],
+            calls=[Call(id=call_id, name=name, arguments=arguments)],
             caller=self._caller,
             key=call_id,
             deps=self._deps,
@@ -127,72 +118,58 @@ class Service:
             conversation_id=MCP_CONVERSATION,
             knowledge=client,
         )
-        return (await self._runtime._execute(turn))[0]
+        [result] = await RuntimeView(self._runtime).execute_turn(turn)
+        return result
 
-    def _for_wire(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Clients see the declared schema, where "42" is text and null is null. The strict form may read them apart."""
-        with contextlib.suppress(Invalid, TooLarge, RecursionError):
-            if tool._conversion is not None:
-                self._reader(tool).decode(arguments)
-                return tool._conversion.encode(arguments)
-        return arguments
+    def _to_wire(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Turn a client's arguments into what a model would send for them in strict mode, which the runtime expects.
+
+        A client is shown the declared schema, where "42" is text and null is null. In strict mode, the first may be a
+        number as JSON text, and the second may ask for the default.
+        """
+        view = ToolView(tool)
+        if not view.is_converted:
+            return arguments
+        try:
+            self._reader_of(tool).decode(arguments)
+            return view.to_wire(arguments)
+        except (Invalid, TooLarge, RecursionError):
+            return arguments  # The runtime will tell the client what is wrong with them.
 
 
-def _guarded(tools: tuple[Tool, ...]) -> frozenset[str]:
-    """The writes that can be stopped for want of a receipt."""
+def _tools_that_need_after_operation(tools: tuple[Tool, ...]) -> frozenset[str]:
+    """The names of the writes that the runtime can take for a retry. Raises `DefinitionError` if the name is in use.
+
+    A setter never counts as a retry. A key tells a tool's own calls apart, so a keyed tool needs the argument only if
+    another tool may write to its resource.
+    """
     writes = [(tool, tool.effect) for tool in tools if isinstance(tool.effect, Write) and tool.effect.dedupe]
-    shared = sum(tool._resource is not None for tool, _ in writes) > 1
-    guarded = [tool for tool, effect in writes if effect.key is None or (shared and tool._resource is not None)]
-    for tool in guarded:
-        if RECEIPT in tool._declared.get("properties", ()):
-            raise DefinitionError(f"Tool {tool.name}: {RECEIPT} is reserved for MCP clients; rename that parameter.")
-    return frozenset(tool.name for tool in guarded)
+    with_resource = [tool.name for tool, _ in writes if ToolView(tool).resource_of is not None]
+    names = set()
+    for tool, effect in writes:
+        may_share_resource = tool.name in with_resource and len(with_resource) > 1
+        if effect.key is not None and not may_share_resource:
+            continue
+        if _declares_after_operation(tool):
+            raise DefinitionError(
+                f"Tool {tool.name}: {AFTER_OPERATION} is reserved for MCP clients; rename that parameter."
+            )
+        names.add(tool.name)
+    return frozenset(names)
 
 
-def _describe(tool: Tool, *, guarded: bool) -> types.Tool:
-    schema = {"properties": {}, **tool._declared, "type": "object"}
-    if guarded:
-        schema["properties"] = {**schema["properties"], RECEIPT: _RECEIPT_SCHEMA}
-    if isinstance(effect := tool.effect, Write):
-        # Only a key, or a setter, makes a repeat harmless for ever; the guard against retries has a window.
-        repeatable = effect.key is not None or not effect.dedupe
-        hints = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=repeatable)
+def _declares_after_operation(tool: Tool) -> bool:
+    return AFTER_OPERATION in ToolView(tool).schema.get("properties", ())
+
+
+def _definition(tool: Tool, *, with_after_operation: bool) -> types.Tool:
+    schema = {"properties": {}, **ToolView(tool).schema, "type": "object"}
+    if with_after_operation:
+        schema["properties"] = {**schema["properties"], AFTER_OPERATION: _AFTER_OPERATION_SCHEMA}
+    if isinstance(tool.effect, Write):
+        # A repeat of a keyed write or of a setter is harmless for ever. Any other is stopped only within the window.
+        is_idempotent = tool.effect.key is not None or not tool.effect.dedupe
+        hints = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=is_idempotent)
     else:
         hints = types.ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True)
     return types.Tool(name=tool.name, description=tool.description, input_schema=schema, annotations=hints)
-
-
-def _advised(result: Result, *, wants_receipt: bool = False) -> dict[str, Any]:
-    """The envelope, with the operation's id and with what to do next."""
-    envelope = result._envelope
-    if result.operation_id is not None:
-        envelope["operation_id"] = result.operation_id
-    if result.status in ("awaiting_approval", "unknown") and result.code in _MESSAGES:
-        envelope["error"]["message"] = _MESSAGES[result.code]
-    if wants_receipt:
-        envelope["next"] = (
-            "Tell the user what was already done; this call did nothing more. Only if the user wants a further "
-            f'write on top of that one, send this call with {RECEIPT}="{result.operation_id}".'
-        )
-    elif result.status != "succeeded":
-        envelope["next"] = _NEXT.get(result.code or "") or _after_failure(envelope)
-    return envelope
-
-
-def _after_failure(envelope: dict[str, Any]) -> str:
-    if envelope["error"]["retryable"]:
-        return "This call did nothing. Correct it if the message says how, and send it again."
-    return "This call did nothing. Tell the user why, and do not send it again as it is."
-
-
-def _refused(error: ToolError) -> dict[str, Any]:
-    envelope: dict[str, Any] = json.loads(_envelope.failure(error))
-    return envelope | {"next": _after_failure(envelope)}
-
-
-def _reply(envelope: dict[str, Any]) -> types.CallToolResult:
-    # A lone surrogate cannot be sent as UTF-8, and would take the connection down with it.
-    text = json.dumps(envelope, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
-    return types.CallToolResult(
-        content=[types.TextContent(text=text)], structured_content=json.loads(text), is_error=not envelope["ok"]
-    )

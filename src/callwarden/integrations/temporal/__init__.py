@@ -1,4 +1,9 @@
-"""An agent on Temporal: a run is a workflow, and each turn an activity. Needs the `temporal` extra."""
+"""An agent on Temporal: a run is a workflow, and each turn is an activity. Needs the `temporal` extra.
+
+The application stores the prompt in the ledger, starts the run's workflow, and waits for it to pause or end. Workers
+take the turns. The application then reads the run from the ledger, so no prompt, argument or result passes through
+Temporal.
+"""
 
 # ruff: noqa: E402 (the extra is checked before it is imported)
 
@@ -24,14 +29,15 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from callwarden._internals import AgentView, RuntimeView
 from callwarden.agent._agent import Agent
 from callwarden.agent._entries import Entry
 from callwarden.agent._options import Prompt
 from callwarden.agent._run import ModelError, Output, Run
 from callwarden.agent._steps import Steps
-from callwarden.integrations.temporal._activities import HEARTBEAT, Activities
-from callwarden.integrations.temporal._runs import admit, glance, take
-from callwarden.integrations.temporal._workflow import SILENCE, RunWorkflow, Standing, Ticket
+from callwarden.integrations.temporal._activities import HEARTBEAT_SECONDS, Activities
+from callwarden.integrations.temporal._runs import read_run_now, read_run_under_lease, store_prompt
+from callwarden.integrations.temporal._workflow import HEARTBEAT_TIMEOUT, Progress, RunReference, RunWorkflow
 from callwarden.ledger._digests import run_digest
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._events import logger
@@ -44,12 +50,15 @@ __all__ = ["TemporalAgent"]
 
 
 class TemporalAgent(Generic[Output]):
-    """Has Temporal's workers take an agent's runs to their end. The application and each worker make the same one.
+    """Runs an agent on Temporal's workers. The application and each worker make one with the same arguments.
 
     Args:
         agent: Its ledger holds the runs, so every process must reach that ledger.
         client: A connected `temporalio.client.Client`.
         task_queue: One for each agent.
+
+    Raises:
+        DefinitionError: An argument is of the wrong kind, or the agent's runtime has no ledger that can be shared.
     """
 
     def __init__(self, agent: Agent[Output], *, client: Client, task_queue: str) -> None:
@@ -59,13 +68,13 @@ class TemporalAgent(Generic[Output]):
             raise DefinitionError("TemporalAgent: give client=await temporalio.client.Client.connect(...).")
         if not (isinstance(task_queue, str) and task_queue.strip()):
             raise DefinitionError(f"TemporalAgent: task_queue is {task_queue!r}; give a name.")
-        runtime = agent.runtime
-        if runtime._ledger is None or runtime._ledger.address.kind == "memory":
+        address = RuntimeView(agent.runtime).ledger_address
+        if address is None or address.kind == "memory":
             raise DefinitionError("TemporalAgent: workers share runs through the ledger; give the Runtime a real one.")
-        self._agent, self._client, self._task_queue = agent, client, task_queue
-        # Only workers have the deps that `authorize` needs, so the application's side is granted nothing.
-        refusing = runtime._services.authorize and runtime._replace(authorize=lambda ctx, args: False)
-        self._reader = agent._replace(runtime=refusing or runtime)
+        self._agent = agent
+        self._client = client
+        self._task_queue = task_queue
+        self._reader = AgentView(_for_reading(agent))
 
     def worker(
         self,
@@ -78,8 +87,9 @@ class TemporalAgent(Generic[Output]):
         """A Temporal worker for this agent: `await` its `run()`, or enter it with `async with`.
 
         Args:
-            deps: Called with the caller before each turn, and awaited if need be; gives `ctx.deps`.
-            retry: For a turn that fails in a way that may pass, on top of the agent's own `retry`.
+            deps: Called with the caller before each turn, and awaited if need be; its value is `ctx.deps`.
+            retry: For a turn that fails in a way that may pass, on top of the agent's own `retry`. A longer wait that
+                the model's server asks for is kept.
             poll: Seconds between looks at the ledger while a run awaits approval.
             **options: For `temporalio.worker.Worker`, such as `max_concurrent_activities`.
         """
@@ -88,13 +98,13 @@ class TemporalAgent(Generic[Output]):
         if not isinstance(retry, Retry):
             raise DefinitionError(f"worker: retry is {retry!r}; give a Retry, such as Retry(attempts=1) for none.")
         check_seconds("worker: poll", poll)
-        turns = Activities(agent=self._agent, deps=deps, retry=retry, poll=poll, is_running=self._is_running)
-        options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=HEARTBEAT))
+        activities = Activities(agent=self._agent, deps=deps, retry=retry, poll=poll, is_running=self._is_running)
+        options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=HEARTBEAT_SECONDS))
         return Worker(
             self._client,
             task_queue=self._task_queue,
             workflows=[RunWorkflow],
-            activities=[turns.model_turn, turns.tool_turn, turns.decision],
+            activities=[activities.model_turn, activities.tool_turn, activities.decision],
             **options,
         )
 
@@ -109,12 +119,12 @@ class TemporalAgent(Generic[Output]):
         allowed: Iterable[str | Tool[..., Any]] | None = None,
     ) -> Run[Output]:
         """`Agent.run`, on the workers. Returns at the end or at a pause. The run goes on if this is cancelled."""
-        steps = self._reader._steps(caller, None, run_id, conversation_id)
-        return await self._follow(steps, self._reader._start(prompt, tool_choice, allowed))
+        steps = self._reader.steps(caller, None, run_id, conversation_id)
+        return await self._wait_for_run(steps, self._reader.start_entry(prompt, tool_choice, allowed))
 
     async def resume(self, run_id: str, *, caller: Caller | None = None) -> Run[Output]:
         """Wait for the run's next pause or its end. If its workflow failed or was cancelled, start another."""
-        return await self._follow(self._reader._stored_steps(run_id, caller, None), None)
+        return await self._wait_for_run(self._reader.stored_steps(run_id, caller, None), None)
 
     async def start(
         self,
@@ -127,9 +137,10 @@ class TemporalAgent(Generic[Output]):
         allowed: Iterable[str | Tool[..., Any]] | None = None,
     ) -> WorkflowHandle[Any, str]:
         """`run`, without the wait. The workflow's result is the run's last status, and `resume` gives the run."""
-        steps = self._reader._steps(caller, None, run_id or "", conversation_id)
-        await admit(steps, self._reader._start(prompt, tool_choice, allowed))
-        return await self._client.start_workflow(RunWorkflow.run, _ticket(steps), **self._starting(steps))
+        # None would get a random id, which the caller could never resume. An empty id is refused.
+        steps = self._reader.steps(caller, None, run_id or "", conversation_id)
+        await store_prompt(steps, self._reader.start_entry(prompt, tool_choice, allowed))
+        return await self._client.start_workflow(RunWorkflow.run, _reference_to(steps), **self._start_options(steps))
 
     async def approve(self, id: str, *, tenant: str, by: str) -> Operation:
         """`Runtime.approve`, then a signal, so that the run goes on at once."""
@@ -140,53 +151,70 @@ class TemporalAgent(Generic[Output]):
         return await self._wake(await self._agent.runtime.deny(id, tenant=tenant, by=by, reason=reason))
 
     async def _wake(self, operation: Operation) -> Operation:
+        """Signal the operation's workflow. If that fails, the workflow finds the decision when it next polls."""
+        handle = self._handle(operation.caller, operation.run_id)
         try:
-            await self._handle(operation.caller, operation.run_id).signal(RunWorkflow.wake, rpc_timeout=SILENCE)
-        except RPCError as error:  # the decision stands, and the workflow will find it in the ledger
+            await handle.signal(RunWorkflow.wake, rpc_timeout=HEARTBEAT_TIMEOUT)
+        except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 logger.warning("Temporal could not be told of the decision on %s: %s", operation.id, error.status.name)
         return operation
 
-    async def _follow(self, steps: Steps, start: Entry | None) -> Run[Output]:
-        if await admit(steps, start):
-            return await glance(steps)
+    async def _wait_for_run(self, steps: Steps, start: Entry | None) -> Run[Output]:
+        """Make sure that the run has a workflow, and give the run at its next pause or at its end."""
+        has_ended = await store_prompt(steps, start)
+        if has_ended:
+            return await read_run_now(steps)
+        decided: list[str] | None = None
         while True:
-            standing = await self._next_rest(steps)
-            if standing is None or standing["status"] == "moved":
+            progress = await self._ask_workflow(steps)
+            if progress is None or progress["status"] == "moved":
                 continue
-            # A stopped workflow may have left a tool turn at work, whose results are worth the wait for its lease.
-            stopped = standing["status"] == "interrupted" and "failure" not in standing
-            run = await (take(steps) if stopped else glance(steps))
-            if "failure" in standing:
-                raise _error(standing["failure"], run)
-            # A decision may have ended the pause before the run could be read.
-            moving = run.status == "interrupted" or (run.status == "awaiting_approval" and not run.pending)
-            if not (moving and standing["status"] == "awaiting_approval"):
+            if "failure" in progress:
+                raise _worker_error(progress["failure"], await read_run_now(steps))
+            if progress["status"] == "interrupted":
+                # The workflow was cancelled. A tool turn may still be finishing, and the lease waits for its results.
+                return await read_run_under_lease(steps)
+            run = await read_run_now(steps)
+            if progress["status"] != "awaiting_approval":
                 return run
 
-    async def _next_rest(self, steps: Steps) -> Standing | None:
-        """None when the workflow must be asked again."""
-        ticket = _ticket(steps)
-        starting = WithStartWorkflowOperation(RunWorkflow.run, ticket, **self._starting(steps))
+            # A decision may have come between the workflow's answer and our reading of the run.
+            if run.status == "interrupted":
+                continue
+            if run.status != "awaiting_approval" or run.pending:
+                return run
+            # Nothing waits for a person, so the workflow is asked once more. If it then pauses for the same operations,
+            # they are approved and cannot start yet, as when they are held. It will try them again by itself.
+            if progress["pending"] == decided:
+                return run
+            decided = progress["pending"]
+
+    async def _ask_workflow(self, steps: Steps) -> Progress | None:
+        """Start the workflow unless it is running, and wait until it pauses or ends. None if it must be asked again."""
+        reference = _reference_to(steps)
+        start = WithStartWorkflowOperation(RunWorkflow.run, reference, **self._start_options(steps))
         try:
-            standing: Standing = await self._client.execute_update_with_start_workflow(
-                "resume", ticket["scopes"], start_workflow_operation=starting
+            progress: Progress = await self._client.execute_update_with_start_workflow(
+                "resume", reference["scopes"], start_workflow_operation=start
             )
-            return standing
-        except WorkflowUpdateFailedError:  # the workflow was terminated
-            return Standing(status="interrupted")
+            return progress
+        except WorkflowUpdateFailedError:  # The workflow was terminated.
+            return Progress(status="interrupted")
         except (WorkflowUpdateRPCTimeoutOrCancelledError, RPCError) as error:
-            with contextlib.suppress(Exception, asyncio.CancelledError):  # it holds the error too, and would log it
-                await starting.workflow_handle()
-            if isinstance(cancelled := error.__cause__, asyncio.CancelledError):
-                raise cancelled from None  # in any other shape, `asyncio.timeout` and task groups would not know it
-            # A workflow takes ten waiters, and one that gave up keeps its place until the run rests.
+            # The start holds the same error, and asyncio would log it if nobody read it there.
+            with contextlib.suppress(Exception, asyncio.CancelledError):
+                await start.workflow_handle()
+            if isinstance(error.__cause__, asyncio.CancelledError):
+                # Temporal wraps a cancellation, but `asyncio.timeout` and task groups know it only unwrapped.
+                raise error.__cause__ from None
+            # A workflow takes ten updates at a time, and one whose sender gave up keeps its place until it is answered.
             if isinstance(error, RPCError) and error.status != RPCStatusCode.RESOURCE_EXHAUSTED:
                 raise
         await asyncio.sleep(1)
         return None
 
-    def _starting(self, steps: Steps) -> dict[str, Any]:
+    def _start_options(self, steps: Steps) -> dict[str, Any]:
         return {
             "id": self._handle(steps.caller, steps.run_id).id,
             "task_queue": self._task_queue,
@@ -198,18 +226,29 @@ class TemporalAgent(Generic[Output]):
         return self._client.get_workflow_handle(f"{self._task_queue}-{run_digest(caller.tenant, caller.user, run_id)}")
 
     async def _is_running(self, caller: Caller, run_id: str) -> bool:
+        """Whether the run's workflow is running. True if Temporal cannot say, so that we wait and ask again."""
         try:
-            return (await self._handle(caller, run_id).describe()).status == WorkflowExecutionStatus.RUNNING
+            description = await self._handle(caller, run_id).describe()
         except RPCError as error:
-            return error.status != RPCStatusCode.NOT_FOUND  # in doubt, wait and ask again
+            return error.status != RPCStatusCode.NOT_FOUND
+        return description.status == WorkflowExecutionStatus.RUNNING
 
 
-def _ticket(steps: Steps) -> Ticket:
+def _for_reading(agent: Agent[Output]) -> Agent[Output]:
+    """The agent as the application uses it. Only workers have the deps that `authorize` needs, so here it says no."""
+    runtime = RuntimeView(agent.runtime)
+    if not runtime.has_authorize:
+        return agent
+    return AgentView(agent).copy_with(runtime=runtime.copy_with(authorize=lambda ctx, args: False))
+
+
+def _reference_to(steps: Steps) -> RunReference:
     caller = steps.caller
-    return Ticket(run_id=steps.run_id, tenant=caller.tenant, user=caller.user, scopes=sorted(caller.scopes))
+    return RunReference(run_id=steps.run_id, tenant=caller.tenant, user=caller.user, scopes=sorted(caller.scopes))
 
 
-def _error(facts: dict[str, Any], run: Run[Any]) -> Exception:
+def _worker_error(facts: dict[str, Any], run: Run[Any]) -> Exception:
+    """The error to raise in the application, from the type and codes of the one that stopped the run on its worker."""
     known = ", ".join(str(facts[name]) for name in ("type", "status", "code") if facts.get(name))
     message = f"Run {run.id!r} stopped on its worker ({known}), whose log says more. It can be resumed."
     if facts["type"] != ModelError.__name__:

@@ -1,50 +1,57 @@
-"""The application's side of a run that workers play: storing its prompt, and reading it back. No step is taken."""
+"""The application's side of a run that Temporal's workers drive: storing its prompt, and reading it from the ledger.
+
+A `Run` is built by the agent's loop, so reading one means entering that loop and allowing it no step.
+"""
 
 from typing import Any
 
+from callwarden._internals import RuntimeView
 from callwarden.agent._engine import drive_journal
 from callwarden.agent._entries import Entry
 from callwarden.agent._loading import load
 from callwarden.agent._run import Run
 from callwarden.agent._steps import Steps
-from callwarden.ledger.sql._database import Transaction
 from callwarden.ledger.sql._run_store import StoredRun
 from callwarden.runtime._journal import Journal
 
 
-async def admit(steps: Steps, start: Entry | None) -> bool:
-    """Store the prompt, or check it against the stored one, and say whether the run has ended."""
-    tenant, user = steps.caller.tenant, steps.caller.user
-    # Without the lease, which a worker may hold for as long as a model takes.
-    stored = await steps.setup.runtime._books.read(lambda tx: tx.runs.read(tenant, user, steps.run_id))
+async def store_prompt(steps: Steps, start: Entry | None) -> bool:
+    """Store the run's first entry, or check it against the one that is stored. True if the run has already ended."""
+    # This reads without the run's lease, which a worker may hold for as long as the model takes.
+    stored = await _read_stored(steps, with_earlier_runs=False)
     if stored and stored.entries and steps.conversation_id in (None, stored.conversation_id):
-        return (await load(steps, [], stored.entries, start)).end is not None
-    await take(steps, start)
+        state = await load(steps, [], stored.entries, start)
+        return state.end is not None
+    await read_run_under_lease(steps, start)
     return False
 
 
-async def take(steps: Steps, start: Entry | None = None) -> Run[Any]:
-    """The run, once no worker is at work on it or on its conversation."""
-    opening = steps.setup.runtime._journal(steps.caller, steps.run_id, steps.conversation_id, start is not None)
-    async with opening as journal:
-        return await drive_journal(steps, journal, start, lambda *_: None, only=())
+async def read_run_under_lease(steps: Steps, start: Entry | None = None) -> Run[Any]:
+    """The run, once no worker holds it or its conversation. With `start`, the run is created if it is new."""
+    runtime = RuntimeView(steps.setup.runtime)
+    async with runtime.hold_run(steps.caller, steps.run_id, steps.conversation_id, create=start is not None) as journal:
+        return await _build_run(steps, journal, start)
 
 
-async def glance(steps: Steps) -> Run[Any]:
-    """The run, at once: an answer must not wait while a worker plays the next run of its conversation."""
+async def read_run_now(steps: Steps) -> Run[Any]:
+    """The run as it stands. Its answer must not wait for a worker that holds the next run of its conversation."""
+    stored = await _read_stored(steps, with_earlier_runs=True)
+    if stored is None:
+        raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
+    return await _build_run(steps, _ReadOnlyJournal(stored), None)
+
+
+async def _read_stored(steps: Steps, *, with_earlier_runs: bool) -> StoredRun | None:
     tenant, user = steps.caller.tenant, steps.caller.user
-
-    def read(tx: Transaction) -> StoredRun:
-        if (stored := tx.runs.read(tenant, user, steps.run_id, earlier=True)) is None:
-            raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
-        return stored
-
-    return await drive_journal(
-        steps, _Copy(await steps.setup.runtime._books.read(read)), None, lambda *_: None, only=()
-    )
+    runtime = RuntimeView(steps.setup.runtime)
+    return await runtime.read_ledger(lambda tx: tx.runs.read(tenant, user, steps.run_id, earlier=with_earlier_runs))
 
 
-class _Copy(Journal):
+async def _build_run(steps: Steps, journal: Journal, start: Entry | None) -> Run[Any]:
+    return await drive_journal(steps, journal, start, observe=lambda run, conversation_id: None, only=())
+
+
+class _ReadOnlyJournal(Journal):
     """A journal that holds no lease, and so stores nothing."""
 
     def __init__(self, stored: StoredRun) -> None:

@@ -15,11 +15,11 @@ from mcp.shared.exceptions import MCPError
 from support.command import CALLWARDEN, callwarden, environment
 from support.mcp_peers import Git, until
 
-from callwarden import Caller, Read, Runtime, Write, tool
+from callwarden import Accepted, Caller, Read, Runtime, Write, tool
 from callwarden.integrations.mcp import MCPTools
 from callwarden.integrations.mcp._server import Service
 
-TARGETS = Path(__file__).parents[1] / "support/mcp_shop.py"
+TARGETS = Path(__file__).parents[2] / "support/mcp_shop.py"
 SERVE = ["mcp", "serve", f"{TARGETS}:shop", "--tenant", "acme", "--user", "u1"]
 TOKEN = "a-token-for-the-tests"
 
@@ -158,7 +158,7 @@ async def test_a_write_is_finished_when_its_client_gives_up_and_the_server_is_to
 
 
 @pytest.mark.parametrize("name", ["refund", "bare", "nowhere"])
-async def test_only_the_receipt_of_the_last_write_allows_another(inside, name):
+async def test_only_the_id_of_the_last_write_allows_another(inside, name):
     async with inside() as client:
         first = (await send(client, name, order_id="O-1"))["operation_id"]
         for attempt in ({"reason": "again"}, {"cents": 901}, {"reason": "x", "after_operation": "op_invented"}):
@@ -171,6 +171,21 @@ async def test_only_the_receipt_of_the_last_write_allows_another(inside, name):
         assert [code(await send(client, name, **further)) for _ in range(2)] == ["done", "replayed"]
         assert code(await send(client, name, **further, reason="again")) == "CONFLICT"
     assert len(paid()) == 2
+
+
+@pytest.mark.parametrize("name", ["refund", "bare"])
+@pytest.mark.parametrize("quotes_at_once", [False, True], ids=["asks first", "quotes at once"])
+async def test_a_write_that_was_resolved_by_hand_can_be_repeated_on_purpose(inside, name, quotes_at_once):
+    lost = {"order_id": "O-1", "reason": "bank lost"}
+    async with inside() as client:
+        first = (await send(client, name, **lost))["operation_id"]
+        await client.desk.resolve(first, tenant="acme", by="lead", happened=True)
+        # The client has had the id since it read "unknown", so the id alone does not show that it knows of the success.
+        told = await send(client, name, **lost, **({"after_operation": first} if quotes_at_once else {}))
+        assert code(told) == "replayed" and f'after_operation="{first}"' in told["next"]
+        assert code(await send(client, name, **lost)) == "replayed" and len(paid()) == 1
+        repeat = await send(client, name, **lost, after_operation=first)
+    assert repeat["operation_id"] != first and len(paid()) == 2
 
 
 async def test_reworded_retries_on_other_servers_wait_for_the_write_and_do_not_run(inside):
@@ -262,6 +277,19 @@ async def test_an_approved_call_that_was_held_can_run_once_its_client_knows_of_t
     assert [line.split()[0] for line in paid()] == ["refund", "voucher"]
 
 
+async def test_an_accepted_write_is_no_error_and_is_not_to_be_called_done(sqlite):
+    @tool(Write())
+    def transfer() -> dict:
+        """Start a transfer."""
+        return Accepted({"transfer": "t1"})
+
+    service = Service(Runtime([transfer], ledger=sqlite), caller=Caller(tenant="acme"), deps=None, window=3600)
+    async with service.running(), Client(service.server) as client:
+        accepted = await send(client, "transfer")
+        assert accepted["ok"] and "do not say that it is done" in accepted["next"]
+        assert code(await send(client, "transfer")) == "replayed"
+
+
 async def test_a_caller_who_lost_the_right_learns_nothing_from_a_retry(inside):
     async with inside() as client:
         await send(client, "bare", order_id="O-1")
@@ -276,8 +304,8 @@ async def test_definitions_and_arguments_keep_their_declared_shape(inside):
         hints = {name: (t.annotations.read_only_hint, t.annotations.idempotent_hint) for name, t in tools.items()}
         assert [hints[name] for name in ("echo", "keyed", "bare")] == [(True, True), (False, True), (False, False)]
         assert tools["bare"].input_schema["required"] == ["order_id"] and "admin" not in tools
-        with_receipt = [name for name, tool in tools.items() if "after_operation" in tool.input_schema["properties"]]
-        assert with_receipt == ["refund", "voucher", "bare", "nowhere", "approved"]
+        with_argument = [name for name, tool in tools.items() if "after_operation" in tool.input_schema["properties"]]
+        assert with_argument == ["refund", "voucher", "bare", "nowhere", "approved"]
 
         echoed = (await send(client, "echo", value="42", limit=None))["data"]
         assert (echoed["value"], echoed["limit"]) == ("42", None)

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -15,16 +16,18 @@ from pydantic import BaseModel
 from support import temporal_worker
 from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, outputs, refunder
 from temporalio.client import Client, WorkflowFailureError, WorkflowHistory
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import DataConverter
 from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer
 
-from callwarden import Agent, Caller, Context, DefinitionError, ModelError, Read, Retry, Runtime, tool
+from callwarden import Agent, Call, Caller, Context, DefinitionError, ModelError, Read, Retry, Runtime, Write, tool
 from callwarden.integrations.temporal import TemporalAgent
 from callwarden.integrations.temporal._workflow import RunWorkflow
 from callwarden.testing import ScriptedModel, Step
 
-HISTORIES = sorted(Path(__file__).parent.glob("temporal_histories/*.json"))
+HISTORIES = sorted(Path(__file__).parent.glob("histories/*.json"))
 LONG_HISTORY = 100  # events, past which the test server suggests a new history
 NEVER = 3600  # a poll that no test waits for
 
@@ -43,9 +46,14 @@ def server(temporal_cli):
 
 
 @pytest.fixture
-async def make(server):
+def converter():
+    return DataConverter.default
+
+
+@pytest.fixture
+async def make(server, converter):
     """Gives a `TemporalAgent` and its scripted model, on a task queue of the test's own."""
-    client, queue = await Client.connect(server), uuid.uuid4().hex
+    client, queue = await Client.connect(server, data_converter=converter), uuid.uuid4().hex
     async with contextlib.AsyncExitStack() as stack:
 
         def make(runtime, *turns, always=None, **options):
@@ -263,6 +271,146 @@ async def test_a_passing_model_error_is_retried_a_bounded_number_of_times(make, 
     assert len(model.requests) == 3
 
 
+async def test_the_model_is_asked_again_no_sooner_than_retry_after(make, sqlite):
+    agent, model = make(Runtime([], ledger=sqlite), always=Step.error(429, headers={"Retry-After": "600"}))
+
+    async def next_attempt():
+        waiting = (await handle.describe()).raw_description.pending_activities
+        return max((each.next_attempt_schedule_time.seconds for each in waiting), default=0)
+
+    began = time.time()
+    async with agent.worker(retry=Retry(attempts=3, wait=0.01)):
+        handle = await agent.start("Hi.", run_id="r")
+        await until(next_attempt)
+        assert await next_attempt() >= began + 599
+        await handle.terminate()
+    assert len(model.requests) == 1
+
+
+async def test_a_wait_of_more_than_a_day_fails_the_workflow(make, sqlite):
+    agent, model = make(Runtime([], ledger=sqlite), always=Step.error(429, headers={"Retry-After": "90000"}))
+    async with agent.worker():
+        with pytest.raises(ModelError, match="429"):
+            await agent.run("Hi.")
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("converter", [pydantic_data_converter], ids=["pydantic"])
+async def test_a_client_with_the_pydantic_converter_can_pause_fail_and_finish(make, sqlite):
+    paid = []
+    runtime = Runtime([refunder(paid, approval=True)], ledger=sqlite)
+    agent, _ = make(runtime, REFUND, Step.error(429, code="insufficient_quota"), "Done.")
+    async with agent.worker(poll=NEVER), asyncio.timeout(90):
+        run = await agent.run("Refund.", caller=ANA)
+        await runtime.approve(run.pending[0].id, tenant="acme", by="lead")
+        with pytest.raises(ModelError, match="insufficient_quota"):
+            await agent.resume(run.id, caller=ANA)
+        assert ((await agent.resume(run.id, caller=ANA)).text, len(paid)) == ("Done.", 1)
+
+
+def order_tools(paid):
+    """A refund that needs approval and a credit that does not, on one order. The reply to a credit of 1 is lost."""
+
+    def pay(ctx: Context, order_id: str, cents: int) -> dict:
+        """Pay a customer."""
+        if cents == 1:
+            raise ConnectionError
+        paid.append((ctx.tool, cents))
+        return {"cents": cents}
+
+    order = "order:{order_id}"
+    refund = tool(Write(), name="create_refund", resource=order, approval=True)(pay)
+    return [refund, tool(Write(), name="credit", resource=order)(pay)]
+
+
+def credit(cents):
+    return [("credit", {"order_id": "O-1", "cents": cents})]
+
+
+@pytest.mark.parametrize("obstacle", ["a hold", "authorize raises"])
+async def test_an_approved_write_waits_out_an_obstacle_without_spinning_and_runs_once(make, sqlite, obstacle):
+    paid, outage = [], []
+
+    def authorize(ctx, args):
+        if outage:
+            raise ConnectionError
+        return True
+
+    runtime = Runtime(order_tools(paid), ledger=sqlite, authorize=authorize)
+    agent, model = make(runtime, REFUND, "Done.")
+    async with agent.worker(poll=NEVER):
+        [request] = (await agent.run("Refund.", caller=ANA, run_id="r")).pending
+        if obstacle == "a hold":
+            lost = Call(id="lost", name="credit", arguments={"order_id": "O-1", "cents": 1})
+            await runtime.execute([lost], caller=ANA, run_id="other")
+        else:
+            outage.append(True)
+        await agent.approve(request.id, tenant="acme", by="lead")
+        async with asyncio.timeout(60):
+            run = await agent.resume("r", caller=ANA)
+        assert (run.status, run.pending, paid) == ("awaiting_approval", [], [])
+        await asyncio.sleep(1)
+        # One for the request, one for the signal, and two for `resume`.
+        assert (await activities(agent._handle(ANA, "r"))).count("tool_turn") <= 4
+
+        outage.clear()
+        for unknown in await runtime.operations(tenant="acme", state="unknown"):
+            await runtime.resolve(unknown.id, tenant="acme", by="lead", happened=False)
+        run = await agent.resume("r", caller=ANA)
+    assert (run.text, paid, len(model.requests)) == ("Done.", [("create_refund", 900)], 2)
+
+
+async def test_a_workflow_tries_a_held_write_again_by_itself(make, sqlite):
+    paid = []
+    runtime = Runtime(order_tools(paid), ledger=sqlite)
+    agent, _ = make(runtime, REFUND, "Done.")
+
+    async def has_tried_again():
+        return (await activities(agent._handle(ANA, "r"))).count("tool_turn") >= 3
+
+    async with agent.worker(poll=0.2):
+        [request] = (await agent.run("Refund.", caller=ANA, run_id="r")).pending
+        lost = Call(id="lost", name="credit", arguments={"order_id": "O-1", "cents": 1})
+        [unknown] = await runtime.execute([lost], caller=ANA, run_id="other")
+        await agent.approve(request.id, tenant="acme", by="lead")
+        await until(has_tried_again)
+        await runtime.resolve(unknown.operation_id, tenant="acme", by="lead", happened=False)
+        assert await agent._handle(ANA, "r").result() == "completed"
+    assert paid == [("create_refund", 900)]
+
+
+async def test_a_paused_turn_is_judged_by_what_it_had_seen(make, sqlite):
+    paid = []
+    script = [REFUND, credit(900), credit(5), "Credited.", "It was credited instead."]
+    agent, _ = make(Runtime(order_tools(paid), ledger=sqlite), *script)
+    async with agent.worker(poll=NEVER):
+        first = await agent.run("Refund.", caller=ANA, conversation_id="c")
+        second = await agent.run("A credit instead, and the postage.", caller=ANA, conversation_id="c")
+        await agent.approve(first.pending[0].id, tenant="acme", by="lead")
+        first = await agent.resume(first.id, caller=ANA)
+    assert (codes(second), codes(first)) == ([None, None], ["CONFLICT"])
+    assert paid == [("credit", 900), ("credit", 5)]
+
+
+async def test_a_turn_is_recorded_by_its_model_turn_before_any_worker_executes_it(make, sqlite):
+    """Another conversation tells the user of a doubtful credit between the two activities. This model never saw it."""
+    paid, turns = [], []
+    runtime = Runtime(order_tools(paid), ledger=sqlite)
+    lost = Call(id="lost", name="credit", arguments={"order_id": "O-1", "cents": 1})
+    [unknown] = await runtime.execute([lost], caller=ANA, run_id="other")
+
+    async def deps(caller):
+        turns.append(caller)
+        if len(turns) == 2:  # The tool turn is about to begin.
+            await runtime.resolve(unknown.operation_id, tenant="acme", by="lead", happened=True)
+            await runtime.execute([lost], caller=ANA, run_id="other")
+
+    agent, _ = make(runtime, credit(2), "It had been credited already.")
+    async with agent.worker(deps=deps):
+        run = await agent.run("Credit me.", caller=ANA)
+    assert (codes(run), paid) == (["CONFLICT"], [])
+
+
 async def test_a_worker_without_a_key_fails_the_run_at_once(make, sqlite, monkeypatch, caplog):
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY"):
         monkeypatch.delenv(name, raising=False)
@@ -378,7 +526,10 @@ async def test_mistakes_in_the_set_up_are_named(make, sqlite):
 
 
 @pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.stem)
-async def test_a_workflow_begun_by_an_earlier_release_still_replays(path):
+@pytest.mark.parametrize("converter", [DataConverter.default, pydantic_data_converter], ids=["default", "pydantic"])
+async def test_a_workflow_begun_by_an_earlier_release_still_replays(path, converter):
     """Never record these again: add new ones."""
     history = WorkflowHistory.from_json(path.stem, path.read_text("utf-8"))
-    assert (await Replayer(workflows=[RunWorkflow]).replay_workflow(history)).replay_failure is None
+    assert (
+        await Replayer(workflows=[RunWorkflow], data_converter=converter).replay_workflow(history)
+    ).replay_failure is None
