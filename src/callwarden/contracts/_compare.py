@@ -20,6 +20,7 @@ comparison reports whatever has changed.
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from callwarden.contracts._alternatives import ANY, Flattener, accepts_null, description_of, enum_values, without_null
@@ -63,7 +64,7 @@ def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool, dec
     """
     old_side, new_side = _Side(old, strict=old_strict), _Side(new, strict=new_strict)
     found = _Comparison(old_side, new_side, declared=declared).schemas(old_side.root, new_side.root)
-    cleaned = [difference._replace(path=difference.path.removeprefix("."), origin=None) for difference in found]
+    cleaned = [replace(difference, path=difference.path.removeprefix("."), origin=None) for difference in found]
     return list(dict.fromkeys(cleaned))
 
 
@@ -198,7 +199,7 @@ class _Comparison:
 
         self._in_progress.add(pair)
         results_before = len(self._results)
-        differences = [found._replace(origin=found.origin or (pair, found)) for found in self._keywords(old, new)]
+        differences = [replace(found, origin=found.origin or (pair, found)) for found in self._keywords(old, new)]
         self._in_progress.remove(pair)
 
         if pair in self._assumed_unchanged and _count_breaking(differences):
@@ -250,7 +251,7 @@ class _Comparison:
         if old is ANY and new is ANY:
             return
         for difference in self.schemas(old, new, null_means_absent=null_means_absent):
-            yield difference._replace(path=step + difference.path)
+            yield replace(difference, path=step + difference.path)
 
     def _fields(self, old: Schema, new: Schema) -> Iterator[Difference]:
         old_fields, old_required = self._old.fields(old)

@@ -1,12 +1,13 @@
 """One difference between the old and the new contract of a tool, and the wording that several kinds of them share."""
 
 import unicodedata
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from callwarden.schema._errors import quote
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     message: str
     breaking: bool
     """Whether a call that was right for the old contract may fail, or do something else, under the new one."""

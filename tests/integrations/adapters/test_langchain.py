@@ -123,7 +123,11 @@ async def test_a_resume_under_another_run_id_repeats_no_write(driver, sqlite, as
             agent = driver(runtime, model.base_url)
             stop = await agent.run(asked)
             assert bank.paid == [["A", 900]]
-            assert (await agent.resume(stop, replace(asked, run_id="the approver's request"), YES)).text == "End."
+            other_run = replace(asked, run_id="the approver's request")
+            stop = await agent.resume(stop, other_run, YES)
+            if driver is CreateAgent and then is LARGE:  # The call that the model made again is a new request.
+                stop = await agent.resume(stop, other_run, YES)
+            assert stop.text == "End."
     assert bank.paid == [["A", 900], list(then[1].values())]
     assert codes(model).count("CONFLICT") == (driver is CreateAgent and then is LARGE)
 

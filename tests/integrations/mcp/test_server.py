@@ -15,7 +15,7 @@ from mcp.shared.exceptions import MCPError
 from support.command import CALLWARDEN, callwarden, environment
 from support.mcp_peers import Git, until
 
-from callwarden import Accepted, Caller, Read, Runtime, Write, tool
+from callwarden import Caller, Read, Runtime, Write, tool
 from callwarden.integrations.mcp import MCPTools
 from callwarden.integrations.mcp._server import Service
 
@@ -275,19 +275,6 @@ async def test_an_approved_call_that_was_held_can_run_once_its_client_knows_of_t
         assert code(await send(client, "voucher", order_id="O-1", after_operation=holder)) == "done"
         await send(client, "voucher", order_id="O-1", after_operation=holder)
     assert [line.split()[0] for line in paid()] == ["refund", "voucher"]
-
-
-async def test_an_accepted_write_is_no_error_and_is_not_to_be_called_done(sqlite):
-    @tool(Write())
-    def transfer() -> dict:
-        """Start a transfer."""
-        return Accepted({"transfer": "t1"})
-
-    service = Service(Runtime([transfer], ledger=sqlite), caller=Caller(tenant="acme"), deps=None, window=3600)
-    async with service.running(), Client(service.server) as client:
-        accepted = await send(client, "transfer")
-        assert accepted["ok"] and "do not say that it is done" in accepted["next"]
-        assert code(await send(client, "transfer")) == "replayed"
 
 
 async def test_a_caller_who_lost_the_right_learns_nothing_from_a_retry(inside):

@@ -22,7 +22,23 @@ from temporalio.service import RPCError
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer
 
-from callwarden import Agent, Call, Caller, Context, DefinitionError, ModelError, Read, Retry, Runtime, Write, tool
+from callwarden import (
+    Accepted,
+    Agent,
+    Call,
+    Caller,
+    Context,
+    DefinitionError,
+    Limit,
+    ModelError,
+    Read,
+    Rejected,
+    Retry,
+    Runtime,
+    ToolError,
+    Write,
+    tool,
+)
 from callwarden.integrations.temporal import TemporalAgent
 from callwarden.integrations.temporal._workflow import RunWorkflow
 from callwarden.testing import ScriptedModel, Step
@@ -409,6 +425,42 @@ async def test_a_turn_is_recorded_by_its_model_turn_before_any_worker_executes_i
     async with agent.worker(deps=deps):
         run = await agent.run("Credit me.", caller=ANA)
     assert (codes(run), paid) == (["CONFLICT"], [])
+
+
+async def test_rules_limits_hidden_fields_and_edited_approvals_apply(make, sqlite):
+    def is_refundable(ctx, args):
+        if args["order_id"] not in ctx.deps:
+            raise ToolError("NOT_PAID", "This order was never paid.")
+
+    limits = [
+        Limit("order total", at_most=5000, of="cents", per="resource"),
+        Limit("unattended", at_most=500, of="cents", per="user", then="approval"),
+    ]
+    paid, rules = [], {"require": is_refundable, "limits": limits, "hide": ["refunded"], "editable": ["cents"]}
+    runtime = Runtime([refunder(paid, resource="order:{order_id}", **rules)], ledger=sqlite)
+    calls = [[("create_refund", {"order_id": order, "cents": cents})] for order, cents in [("O-2", 9), ("O-1", 9000)]]
+    agent, _ = make(runtime, *calls, REFUND, always="Here is where things stand.")
+    async with agent.worker(deps=lambda caller: {"O-1"}, poll=NEVER):
+        run = await agent.run("Refund.", caller=ANA)
+        await agent.approve(run.pending[0].id, tenant="acme", by="lead", arguments={"cents": 600})
+        run = await agent.resume(run.id, caller=ANA)
+    assert (codes(run), paid) == (["NOT_PAID", "LIMIT_EXCEEDED", None], [("O-1", 600)])
+    envelope = json.loads(run.results[-1].output)
+    assert (envelope["edited"], envelope["data"]) == ({"cents": 600}, {"refunded": "[hidden]"})
+
+
+@pytest.mark.parametrize(
+    ("outcome", "news"), [({"state": "paid"}, "paid"), (Rejected("CLOSED", "The account is closed."), "CLOSED")]
+)
+async def test_an_accepted_write_ends_its_workflow_and_the_next_run_reads_its_outcome(make, sqlite, outcome, news):
+    runtime = Runtime([refunder([])._replace(handler=lambda ctx, args: Accepted({"state": "sent"}))], ledger=sqlite)
+    agent, model = make(runtime, REFUND, always="Here is where things stand.")
+    async with agent.worker():
+        first = await agent.run("Refund.", caller=ANA, conversation_id="c")
+        assert (first.status, first.results[0].status) == ("completed", "accepted")
+        await runtime.complete(first.results[0].operation_id, tenant="acme", result=outcome)
+        await agent.run("Any news?", caller=ANA, conversation_id="c")
+    assert news in json.dumps(model.requests[-1]["input"])
 
 
 async def test_a_worker_without_a_key_fails_the_run_at_once(make, sqlite, monkeypatch, caplog):

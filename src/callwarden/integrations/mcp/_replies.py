@@ -27,6 +27,8 @@ _NEXT_IF_UNKNOWN = (
     "Tell the user neither that it succeeded nor that it failed, and try no other way. The same call, unchanged, "
     "can be sent later: it gives the outcome, or runs the write if that is then known not to have happened."
 )
+_NEXT_IF_ACCEPTED = "Tell the user that the request was accepted, and do not say that it is done."
+_NEXT_IF_RETRY = "Tell the user where the earlier write stands."
 _NEXT = {
     "APPROVAL_REQUIRED": "Tell the user that it awaits approval, which no tool can give. Once it is approved, "
     "send the same call again, unchanged: it then runs once.",
@@ -49,12 +51,13 @@ def reply_with_result(
         envelope["error"]["message"] = _MESSAGES[result.code]
 
     if takes_after_operation and _was_taken_for_retry(envelope, has_key=has_key):
+        what_to_tell = _NEXT_IF_ACCEPTED if result.status == "accepted" else _NEXT_IF_RETRY
         envelope["next"] = (
-            "Tell the user what was already done; this call did nothing more. Only if the user wants a further "
-            f'write on top of that one, send this call with {AFTER_OPERATION}="{result.operation_id}".'
+            f"{what_to_tell} This call did nothing more. Only if the user wants a further write on top of that one, "
+            f'send this call with {AFTER_OPERATION}="{result.operation_id}".'
         )
     elif result.status == "accepted":
-        envelope["next"] = "Tell the user that the request was accepted, and do not say that it is done."
+        envelope["next"] = _NEXT_IF_ACCEPTED
     elif result.status != "succeeded":
         envelope["next"] = _NEXT.get(result.code or "") or _next_after_failure(envelope)
     return _reply(envelope)

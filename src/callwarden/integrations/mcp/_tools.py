@@ -38,6 +38,9 @@ _BINARY_LEFT_OUT = "The result also had binary content, such as an image, which 
 # The fields of a content block that are not passed on. A model cannot read base64, and it would crowd out the rest.
 _LEFT_OUT: Any = {"data": True, "meta": True, "annotations": True, "resource": {"blob", "meta"}}
 
+# A server's value can be the data itself, or lie in the MCP SDK's wrapper, in a text block or in an embedded resource.
+_PLACES_OF_VALUE = ("", "result.", "text.", "resource.text.")
+
 
 def read_declarations(declare: Any) -> dict[str, dict[str, Any]]:
     """The argument `declare` of `MCPTools`, with each declaration as a dict of options. Raises `DefinitionError`."""
@@ -84,6 +87,7 @@ class ToolBuilder:
                 continue
             handler = _Handler(self.link, definition)
             tool = ToolView(bare_tool).copy_with(handler=handler.run, **options)
+            tool = _hiding_in_every_shape(tool)
             handler.tool = tool
             wire_name = ToolView(tool).wire_name
             if wire_name in by_wire_name:
@@ -111,6 +115,17 @@ def _bare_tool(name: str, definition: Definition, *, strict: bool) -> Tool:
     if DUPLICATES in definition:
         raise DefinitionError(f"Tool {name}: the server gives this name to several tools, so none can be trusted.")
     return Tool.from_schema(definition, lambda ctx, args: None, Read(), strict=strict)
+
+
+def _hiding_in_every_shape(tool: Tool) -> Tool:
+    """The tool, with each path of its `hide` repeated for every place where a reply can carry the server's value."""
+    declared = ToolView(tool).hide
+    if not declared:
+        return tool
+    # A path may have been written with the SDK's wrapper, but the reply's text repeats the value without it.
+    paths = [*declared, *(path.removeprefix("result.") for path in declared)]
+    everywhere = dict.fromkeys(place + path for path in paths for place in _PLACES_OF_VALUE)
+    return ToolView(tool).copy_with(hide=list(everywhere))
 
 
 class _Handler:

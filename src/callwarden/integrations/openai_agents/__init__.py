@@ -9,6 +9,7 @@ Each tool becomes a `FunctionTool` whose callbacks go to the runtime. A tool tha
 
 # ruff: noqa: E402 (the extra is checked before it is imported)
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -19,13 +20,13 @@ require("openai-agents", "agents")
 from agents import AgentBase, FunctionTool, RunContextWrapper, ToolApprovalItem, UserError
 from agents.tool_context import ToolContext
 
-from callwarden._internals import RuntimeView, ToolView
+from callwarden._internals import RuntimeView, ToolView, envelope
 from callwarden.integrations._adapter import FrameworkCall, RunScope, read_field
 from callwarden.integrations._private_names import agents_sdk_decisions
 from callwarden.integrations.openai_agents._transcript import transcript_of
 from callwarden.ledger._operation import Operation
 from callwarden.runtime._runtime import Runtime
-from callwarden.tools._calls import Call
+from callwarden.tools._calls import Call, Result
 from callwarden.tools._tool import Tool
 from callwarden.wire._endings import Ending, read_ending
 from callwarden.wire._history import PastResult
@@ -33,6 +34,7 @@ from callwarden.wire._history import PastResult
 __all__ = ["operation", "tools"]
 
 _HOW_TO_NAME_APPROVER = "give the run's context an `approver`"
+_CALL_AGAIN = "Not done: it needs a person's approval. To ask for that, make the same call again, unchanged."
 
 
 def tools(runtime: Runtime) -> list[FunctionTool]:
@@ -88,6 +90,17 @@ def _ending(ctx: ToolContext[Any]) -> Ending:
     return "stop" if status is None else read_ending(status)
 
 
+def _asking_to_call_again(result: Result) -> str:
+    """The output for a call that came to need approval after the SDK had asked, when it was too late to pause.
+
+    This happens when another call takes the last room under a limit in between. If the model makes the call again, it
+    joins the stored request, and the SDK pauses for that.
+    """
+    answer = envelope(result)
+    answer["error"] |= {"message": _CALL_AGAIN, "retryable": True}
+    return json.dumps(answer, ensure_ascii=False)
+
+
 class _Callbacks:
     """The SDK's three callbacks for one tool. Call ids are unique here: the SDK refuses a reused one itself."""
 
@@ -126,7 +139,7 @@ class _Callbacks:
                 "caller and run_id that paused, and without always_approve: a decision covers one operation."
             )
         transcript_of(ctx).add(PastResult(ctx.tool_call_id, result.output, arguments))
-        return result.output
+        return _asking_to_call_again(result) if result.status == "awaiting_approval" else result.output
 
     async def record_rejections(self, ctx: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
         """Deny the operations whose calls were rejected. The tool is always enabled.

@@ -13,7 +13,7 @@ require("temporal", "temporalio")
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Generic
 
@@ -142,9 +142,12 @@ class TemporalAgent(Generic[Output]):
         await store_prompt(steps, self._reader.start_entry(prompt, tool_choice, allowed))
         return await self._client.start_workflow(RunWorkflow.run, _reference_to(steps), **self._start_options(steps))
 
-    async def approve(self, id: str, *, tenant: str, by: str) -> Operation:
+    async def approve(
+        self, id: str, *, tenant: str, by: str, arguments: Mapping[str, Any] | None = None, deps: Any = None
+    ) -> Operation:
         """`Runtime.approve`, then a signal, so that the run goes on at once."""
-        return await self._wake(await self._agent.runtime.approve(id, tenant=tenant, by=by))
+        approved = await self._agent.runtime.approve(id, tenant=tenant, by=by, arguments=arguments, deps=deps)
+        return await self._wake(approved)
 
     async def deny(self, id: str, *, tenant: str, by: str, reason: str | None = None) -> Operation:
         """`Runtime.deny`, then a signal, so that the run goes on at once."""

@@ -207,7 +207,7 @@ async def test_an_approval_outlives_a_restart_that_only_reorders_the_schema(ledg
 
 
 async def test_a_version_that_the_first_release_stored_still_holds():
-    lock = json.loads((Path(__file__).parents[1] / "contracts/first-release/mcp.lock").read_text("utf-8"))
+    lock = json.loads((Path(__file__).parents[2] / "contracts/first-release/mcp.lock").read_text("utf-8"))
     pinned = {"act": lock["tools"][0]["version"]}
     async with MCPTools(server_of(definition=FORECAST), declare={"act": Read()}) as mcp:
         assert json.dumps(dict(Runtime(mcp.tools).versions)) == json.dumps(pinned)
@@ -223,3 +223,25 @@ async def test_a_hidden_field_is_masked_in_each_text_of_a_reply(effect, fields):
     answer = reply("[INFO] Charged:", card, f"[{card}]", **fields)
     result = await result_of(server_of(lambda _: answer), {"effect": effect, "hide": ["card"]})
     assert "CANARY" not in result.output and "Charged" in result.output and result.output.count("Ana") == 2
+
+
+CARD = {"card": "CANARY", "holder": "Ana"}
+CARD_FILE = {"type": "resource", "resource": {"uri": "bank://cards/1", "text": json.dumps(CARD)}}
+
+
+@pytest.mark.parametrize("effect", [Read(retry=ONCE), Write()])
+@pytest.mark.parametrize("path", ["card", "result.card"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reply(json.dumps(CARD), json.dumps(CARD), structuredContent={"result": [CARD, CARD]}),
+        reply(json.dumps(CARD), structuredContent={"result": json.dumps(CARD)}),
+        reply(json.dumps(CARD), IMAGE),
+        reply(CARD_FILE),
+        reply(CARD_FILE, structuredContent={"paid": 1}),
+    ],
+    ids=["wrapped list", "wrapped text", "text beside an image", "resource", "resource in a note"],
+)
+async def test_a_hidden_field_is_masked_wherever_a_reply_carries_the_value(effect, path, answer):
+    result = await result_of(server_of(lambda _: answer), {"effect": effect, "hide": [path]})
+    assert "CANARY" not in result.output and "Ana" in result.output

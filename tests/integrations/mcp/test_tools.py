@@ -41,7 +41,7 @@ TOOLS = [
 class Bank:
     def __init__(self, folder):
         self.folder, self.processes, self.port = folder, [], 0
-        self.server = self.command = [sys.executable, Path(__file__).parents[1] / "support/mcp_bank.py", folder]
+        self.server = self.command = [sys.executable, Path(__file__).parents[2] / "support/mcp_bank.py", folder]
         self.offer(TOOLS)
 
     def offer(self, tools):
