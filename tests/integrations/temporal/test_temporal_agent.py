@@ -397,7 +397,7 @@ async def test_a_workflow_tries_a_held_write_again_by_itself(make, sqlite):
 
 async def test_a_paused_turn_is_judged_by_what_it_had_seen(make, sqlite):
     paid = []
-    script = [REFUND, credit(900), credit(5), "Credited.", "It was credited instead."]
+    script = [REFUND, credit(900), credit(5), "Credited.", "Here is where things stand."]
     agent, _ = make(Runtime(order_tools(paid), ledger=sqlite), *script)
     async with agent.worker(poll=NEVER):
         first = await agent.run("Refund.", caller=ANA, conversation_id="c")
