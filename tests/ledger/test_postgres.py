@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-from support.bank import eventually, execute, refund
+from support.bank import call, envelope, eventually, execute, refund
 from support.relay import Relay
 
-from callwarden import BusyError, DefinitionError, LedgerError, Runtime
+from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
 from callwarden.ledger._errors import UnavailableError
 from callwarden.ledger.sql import _database
 from callwarden.ledger.sql._address import parse
@@ -275,3 +275,50 @@ class TestAQueryThatIsPlannedOnce:
             assert (self.release(f"{postgres}?user={role}", notes.c.text)(), self.functions(admin)) == ([("one",)], [])
         finally:
             admin.execute(f"drop owned by {role}; drop role {role}")
+
+
+def slow_tool(started, finish):
+    @tool(Write(key=["n"]), timeout=200)
+    async def pay(n: int) -> None:
+        """Pay, when the test says so."""
+        started.append(n)
+        await finish.wait()
+
+    return pay
+
+
+async def test_many_leases_are_renewed_in_a_few_round_trips_and_a_locked_one_holds_up_no_other(relay, admin):
+    started, finish = [], asyncio.Event()
+    leases = "select until from callwarden_operations order by seq"
+    async with Runtime([slow_tool(started, finish)], ledger=relay.url, lease=150) as runtime:
+        writes = asyncio.gather(*(execute(runtime, call("pay", n=n), run_id=f"run-{n}") for n in range(120)))
+        await eventually(lambda: len(started) == 120)
+        before, relay.round_trips = admin.execute(leases).fetchall(), 0
+        with admin.transaction():
+            admin.execute(f"{leases} limit 1 for update")
+            runtime._ledger._do_chores()
+        renewed = [new > old for old, new in zip(before, admin.execute(leases).fetchall(), strict=True)]
+        assert (relay.round_trips, renewed) == (4, [False] + [True] * 119)
+        finish.set()
+        assert {result.status for result in await writes} == {"succeeded"}
+
+
+async def test_a_write_that_meets_an_outage_before_it_starts_may_be_tried_again(bank, relay):
+    outages = [relay.cut]
+
+    def authorize(ctx, args):
+        while outages:
+            outages.pop()()
+        return True
+
+    async with Runtime([bank.tool()], ledger=relay.url, authorize=authorize) as runtime:
+        refused = await execute(runtime, refund())
+        assert (refused.code, envelope(refused)["error"]["retryable"], bank.paid) == ("BUSY", True, [])
+        relay.down = False
+        assert ((await execute(runtime, refund())).status, len(bank.paid)) == ("succeeded", 1)
+
+
+async def test_an_ordinary_write_costs_four_round_trips(bank, relay):
+    async with Runtime([bank.tool(Write(key=["order_id"]), resource="{order_id}")], ledger=relay.url) as runtime:
+        relay.round_trips = 0
+        assert ((await execute(runtime, refund())).status, relay.round_trips) == ("succeeded", 4)

@@ -4,7 +4,7 @@ import os
 import threading
 from concurrent.futures import Future
 
-from callwarden.ledger._threads import arrival
+from callwarden.ledger._threads import wait_until_done
 
 
 class Gate:
@@ -27,7 +27,7 @@ class Gate:
             ticket: Future[None] = Future()
             self._waiting[ticket] = None
         try:
-            await arrival(ticket, timeout)
+            await wait_until_done(ticket, timeout)
         except BaseException:
             if self._admitted(ticket):
                 self.leave()

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from callwarden.ledger._threads import Threads, arrival
+from callwarden.ledger._threads import DaemonThreadPool, wait_until_done
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback
 
 # Handlers are bounded by `max_concurrency`. This bounds callbacks that hang, and keeps within what systems allow.
-_threads = Threads("callwarden-handler", 2048)
+_threads = DaemonThreadPool("callwarden-handler", 2048)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)
 
@@ -87,7 +87,7 @@ class Job:
     async def wait(self, timeout: float) -> Exit | None:
         """None when the time ran out. Then, and when the wait is cancelled, the job is told to stop."""
         try:
-            return self.ended.result() if await arrival(self.ended, timeout) else None
+            return self.ended.result() if await wait_until_done(self.ended, timeout) else None
         finally:
             if not self.ended.done():
                 self.stop()

@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._threads import outlast
+from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.tools._context import Caller
 
@@ -20,13 +20,27 @@ if TYPE_CHECKING:
 PATIENCE = 10  # seconds that a second worker waits beyond one lease, by when a dead worker's has run out
 
 
+class _RunLease(NamedTuple):
+    seq: int
+    holder: str
+
+    @classmethod
+    def renew_all(cls, tx: Transaction, leases: Sequence[_RunLease], seconds: float) -> list[None]:
+        for lease in leases:
+            tx.runs.renew(lease.seq, holder=lease.holder, lease=seconds)
+        return [None] * len(leases)
+
+    def note_renewal(self, answer: None) -> None:
+        """There is nothing to note. A worker learns that it has lost a run when it next appends to it."""
+
+
 class Journal:
     def __init__(self, ledger: Ledger, stored: StoredRun, holder: str) -> None:
         self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
         self.checkpoint = stored.checkpoint
         self._ledger, self._seq, self._holder = ledger, stored.seq, holder
         self._held = True
-        ledger.keep(holder, lambda tx: tx.runs.renew(stored.seq, holder=holder, lease=ledger.lease))
+        ledger.keep(holder, _RunLease(stored.seq, holder))
 
     async def append(
         self,
@@ -47,7 +61,7 @@ class Journal:
 
         commit = self._ledger.submit(work)
         try:
-            await outlast(commit)
+            await wait_even_if_cancelled(commit)
         finally:
             if commit.exception() is None and commit.result():
                 self.entries += entries
@@ -89,7 +103,7 @@ async def open_journal(
         while True:
             commit = ledger.submit(take)
             try:
-                await outlast(commit)
+                await wait_even_if_cancelled(commit)
             finally:
                 if commit.exception() is None and (stored := commit.result()) is not None:
                     journal = Journal(ledger, stored, holder)

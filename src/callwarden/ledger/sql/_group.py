@@ -1,6 +1,8 @@
-"""Transactions that wait for SQLite's one connection share a commit, and so its fsync and its pages.
+"""Group commit for SQLite: transactions that are waiting for the one connection share a commit.
 
-None is answered before that commit, so each is as durable as it would be alone.
+A commit costs a sync of the disk. So when a transaction's turn comes, it runs the others that are queued as well, and
+commits them all at once. Each of those finds its outcome ready when its own turn comes. None is answered before the
+commit, so each is as durable as it would be alone.
 """
 
 from __future__ import annotations
@@ -12,61 +14,72 @@ if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
 T = TypeVar("T")
-Run: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]"
+RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]"
+"""Runs work in a transaction, which may write if the second argument is true."""
 
 LARGEST = 64  # transactions in one commit, so that other processes wait some milliseconds at most
 
 
-class Member(Generic[T]):
-    """One queued transaction. `outcome` is set if an earlier one has taken it along."""
+class QueuedWrite(Generic[T]):
+    """One transaction. It is finished before its turn if it has shared the commit of an earlier one."""
 
     def __init__(self, work: Callable[[Transaction], T]) -> None:
         self.work = work
-        self.outcome: tuple[T] | Exception | None = None
+        self.is_finished = False
+        self.value: T
+        self.error: Exception | None = None
 
 
-class Group:
-    """Any thread may `join`; one thread at a time may `commit` and `leave`. Unless `shared`, each runs alone."""
+class GroupCommit:
+    """Any thread may call `add`. Only one at a time may call the other methods, unless it is not `enabled`."""
 
-    def __init__(self, *, shared: bool) -> None:
-        self._shared = shared
-        self._queued: dict[Member[Any], None] = {}
+    def __init__(self, *, enabled: bool) -> None:
+        self._enabled = enabled
+        self._queued: dict[QueuedWrite[Any], None] = {}  # A set that keeps its order.
 
-    def join(self, work: Callable[[Transaction], T]) -> Member[T]:
-        member = Member(work)
-        if self._shared:
-            self._queued[member] = None
-        return member
+    def add(self, work: Callable[[Transaction], T]) -> QueuedWrite[T]:
+        write = QueuedWrite(work)
+        if self._enabled:
+            self._queued[write] = None
+        return write
 
-    def leave(self, member: Member[Any]) -> None:
-        self._queued.pop(member, None)
+    def remove(self, write: QueuedWrite[Any]) -> None:
+        self._queued.pop(write, None)
 
-    def commit(self, member: Member[T], run: Run) -> T:
-        if member in self._queued:
-            self.leave(member)
-            if others := list(self._queued.copy())[: LARGEST - 1]:
-                self._together([member, *others], run)
-        if isinstance(member.outcome, Exception):
-            raise member.outcome
-        value: T = run(member.work, True) if member.outcome is None else member.outcome[0]
-        return value
+    def commit(self, write: QueuedWrite[T], run: RunTransaction) -> T:
+        """Give the value of this write's work once it is committed, or raise its error."""
+        if write in self._queued:
+            self.remove(write)
+            others = list(self._queued.copy())[: LARGEST - 1]  # A copy, because other threads go on adding.
+            if others:
+                self._commit_together([write, *others], run)
+        if not write.is_finished:
+            write.value = run(write.work, True)
+        elif write.error is not None:
+            raise write.error
+        return write.value
 
-    def _together(self, members: list[Member[Any]], run: Run) -> None:
-        """If one of them raises, all is rolled back, and each will run alone. A failed commit fails them all."""
-        working = False
+    def _commit_together(self, writes: list[QueuedWrite[Any]], run: RunTransaction) -> None:
+        """If the work of one raises, all is rolled back and each will run alone. If the commit fails, all fail."""
+        is_inside_work = False
 
-        def work(tx: Transaction) -> list[Any]:
-            nonlocal working
-            working = True
-            values = [member.work(tx) for member in members]
-            working = False
+        def all_work(tx: Transaction) -> list[Any]:
+            nonlocal is_inside_work
+            is_inside_work = True
+            values = [write.work(tx) for write in writes]
+            is_inside_work = False
             return values
 
-        for member in members:
-            self.leave(member)
+        for write in writes:
+            self.remove(write)
         try:
-            for member, value in zip(members, run(work, True), strict=True):
-                member.outcome = (value,)
+            values = run(all_work, True)
         except Exception as error:
-            for member in [] if working else members:
-                member.outcome = error
+            if not is_inside_work:
+                for write in writes:
+                    write.error = error
+                    write.is_finished = True
+            return
+        for write, value in zip(writes, values, strict=True):
+            write.value = value
+            write.is_finished = True

@@ -1,4 +1,11 @@
-"""The ledger as the event loop sees it: transactions on threads, and leases kept alive from a thread of their own."""
+"""The ledger as the event loop sees it.
+
+The drivers block, so transactions run on threads: one for SQLite, and one for each connection of PostgreSQL's pool.
+
+A further thread renews this worker's leases, three times in each lease. It has a connection of its own and does not
+depend on the event loop, so neither a queue of transactions nor a blocked loop makes a live worker look dead. The same
+thread tries again to store each outcome that could not be committed while the database was down.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +14,16 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from callwarden.ledger._errors import BusyError, LedgerError
-from callwarden.ledger._threads import Threads, arrival, outlast
+from callwarden.ledger._threads import DaemonThreadPool, wait_even_if_cancelled, wait_until_done
 from callwarden.ledger.sql._address import Address
-from callwarden.ledger.sql._group import Group, Member
+from callwarden.ledger.sql._group import GroupCommit
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Database, Transaction
@@ -24,53 +32,92 @@ T = TypeVar("T")
 
 POOL_SIZE = 8  # connections to PostgreSQL, by default; one more renews the leases
 QUEUE_WAIT = 30.0  # seconds that a transaction waits for a connection before it is refused
+RENEWAL_BATCH = 100  # leases in one transaction, so that no row stays locked for long
+
+
+class Lease(Protocol):
+    """Something that this worker holds for a limited time. Leases of one class are renewed together."""
+
+    @classmethod
+    def renew_all(cls, tx: Transaction, leases: Sequence[Self], seconds: float) -> Sequence[Any]:
+        """Extend them to `seconds` from now, in a fixed number of round trips. Gives one answer for each."""
+
+    def note_renewal(self, answer: Any) -> object:
+        """Is given its answer once the renewal has been committed."""
 
 
 class Ledger:
     """Nothing is imported, opened or started until the first transaction."""
 
     def __init__(self, address: Address, *, lease: float, create: bool = True, pool_size: int = POOL_SIZE) -> None:
-        self.address, self.lease, self._create = address, lease, create
+        self.address = address
+        self.lease = lease
+        """The length of a lease, in seconds."""
+        self._create = create
         self._database: Database | None = None
-        self._threads = Threads("callwarden-ledger", pool_size if address.kind == "postgres" else 1)
-        self._forget()
-        _ledgers.add(self)
+        self._threads = DaemonThreadPool("callwarden-ledger", pool_size if address.kind == "postgres" else 1)
+        self._reset()
+        _all_ledgers.add(self)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
+        """Start with nothing under way. The child of a fork does too: its parent's leases are the parent's to renew."""
+        self._threads.reset()
+        self._group = GroupCommit(enabled=self.address.kind != "postgres")
         self._lock = threading.Lock()
-        self._chores: dict[Hashable, Callable[[], object]] = {}
-        self._keeping = False
-        self._group = Group(shared=self.address.kind != "postgres")
-
-    def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
-        if self._database is None:
-            with _opening:
-                from callwarden.ledger.sql._database import open_database
-
-                if self._database is None:
-                    self._database = open_database(self.address, create=self._create)
-                    weakref.finalize(self, self._database.close)
-        return self._database.run(work, write=write)
+        self._is_renewing = False
+        self._leases: dict[Hashable, Lease] = {}
+        self._undelivered: dict[Hashable, Callable[[], object] | None] = {}
+        """By the key of their lease, the deliveries to be tried again. None stands for one that is being tried."""
 
     @property
     def identity(self) -> Hashable:
         """Equal for two objects of this process that open the same database."""
         return self if self.address.kind == "memory" else self.address
 
+    # Transactions.
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        future = self.submit(work, write=False)
+        await wait_until_done(future)
+        return future.result()
+
+    async def write(self, work: Callable[[Transaction], T]) -> T:
+        """A cancellation is passed on only once the transaction is over, so that none commits unseen."""
+        future = self.submit(work)
+        await wait_even_if_cancelled(future)
+        return future.result()
+
     def submit(self, work: Callable[[Transaction], T], *, write: bool = True) -> Future[T]:
         """Start a transaction, from any thread. `work` may be run several times."""
+        return self._start(self._queued_write(work) if write else self._queued_read(work))
+
+    def _queued_read(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
         give_up = time.monotonic() + QUEUE_WAIT
-        member = self._group.join(work) if write else Member(work)
 
         def run() -> T:
-            if member.outcome is None and time.monotonic() > give_up:
-                self._group.leave(member)
-                raise BusyError(f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s.")
-            return self._group.commit(member, self._run) if write else self._run(work, False)
+            if time.monotonic() > give_up:
+                raise self._no_connection()
+            return self._run(work, False)
 
-        return self._start(run)
+        return run
+
+    def _queued_write(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
+        give_up = time.monotonic() + QUEUE_WAIT
+        write = self._group.add(work)
+
+        def run() -> T:
+            if not write.is_finished and time.monotonic() > give_up:
+                self._group.remove(write)
+                raise self._no_connection()
+            return self._group.commit(write, self._run)
+
+        return run
+
+    def _no_connection(self) -> BusyError:
+        return BusyError(f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s.")
 
     def _start(self, function: Callable[[], T]) -> Future[T]:
+        """Run a function on one of the ledger's threads."""
         future: Future[T] = Future()
 
         def job() -> None:
@@ -82,105 +129,144 @@ class Ledger:
         self._threads.start(job)
         return future
 
-    async def read(self, work: Callable[[Transaction], T]) -> T:
-        await arrival(future := self.submit(work, write=False))
-        return future.result()
+    def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
+        """Run a transaction on the calling thread."""
+        if self._database is None:
+            with _opening:
+                from callwarden.ledger.sql._database import open_database
 
-    async def write(self, work: Callable[[Transaction], T]) -> T:
-        """A cancellation is passed on only once the transaction is over, so that none commits unseen."""
-        await outlast(future := self.submit(work))
-        return future.result()
+                if self._database is None:
+                    self._database = open_database(self.address, create=self._create)
+                    weakref.finalize(self, self._database.close)
+        return self._database.run(work, write=write)
 
-    def keep(
-        self, key: Hashable, renew: Callable[[Transaction], T], then: Callable[[T], object] = lambda _: None
-    ) -> None:
-        """Run `renew` three times a lease until `drop`. It goes on while the event loop is blocked or gone."""
+    async def close(self) -> None:
+        """Close the connections. A later transaction opens new ones."""
+        if self._database is not None:
+            await wait_even_if_cancelled(self._start(self._database.close))
 
-        def renew_promptly(tx: Transaction) -> T:
-            # A silent connection must be given up while there is still time to renew on another.
-            tx.set_answer_timeout(max(self.lease / 4, 1))
-            return renew(tx)
+    # Leases.
 
-        self._schedule(key, lambda: then(self._run(renew_promptly, True)))
+    def keep(self, key: Hashable, lease: Lease) -> None:
+        """Renew a lease until `drop` or `deliver` is called with its key."""
+        self._leases[key] = lease
+        self._ensure_renewing()
 
     def drop(self, key: Hashable) -> None:
-        self._chores.pop(key, None)
+        self._leases.pop(key, None)
+        self._undelivered.pop(key, None)
+
+    def keeps(self, key: Hashable) -> bool:
+        """Whether this lease is still being renewed, or its outcome has yet to be stored."""
+        return key in self._leases or key in self._undelivered
 
     @property
     def busy(self) -> bool:
-        return bool(self._chores)
-
-    def keeps(self, key: Hashable) -> bool:
-        return key in self._chores
+        """Whether that is true of any lease."""
+        return bool(self._leases or self._undelivered)
 
     def deliver(self, key: Hashable, work: Callable[[Transaction], T], then: Callable[[T], None]) -> Future[T]:
-        """Commit `work` in place of the renewals of `key`: now if possible, else as soon as the database is back."""
-        return self._start(partial(self._try_delivery, key, self._group.join(work), then))
+        """Commit the outcome of the work that a lease covered, drop the lease, and call `then` with the value.
 
-    def _try_delivery(self, key: Hashable, member: Member[T], then: Callable[[T], None]) -> T:
-        try:
-            value = self._group.commit(member, self._run)
-        except LedgerError:
-            self._schedule(key, partial(self._try_delivery, key, Member(member.work), then))
-            raise
-        except BaseException:
+        If the ledger cannot be written, the future gives that error, and the commit is tried again until it succeeds.
+        """
+        commit = self._queued_write(work)
+
+        def try_once() -> T:
+            try:
+                value = commit()
+            except LedgerError:
+                self._undelivered[key] = partial(self.deliver, key, work, then)
+                self._leases.pop(key, None)
+                self._ensure_renewing()
+                raise
+            except BaseException:
+                self.drop(key)
+                raise
             self.drop(key)
-            raise
-        self.drop(key)
-        then(value)
-        return value
+            then(value)
+            return value
 
-    def _schedule(self, key: Hashable, chore: Callable[[], object]) -> None:
+        return self._start(try_once)
+
+    def _ensure_renewing(self) -> None:
         with self._lock:
-            self._chores[key] = chore
-            if not self._keeping:
+            if not self._is_renewing:
                 self._start_keeper()
-                self._keeping = True
+                self._is_renewing = True
 
     def _start_keeper(self) -> None:
-        def keeper() -> None:
-            time.sleep(self.lease / 3)
-            while self._do_chores():
-                time.sleep(self.lease / 3)
+        """Start the thread that renews the leases."""
 
-        threading.Thread(target=keeper, name="callwarden-leases", daemon=True).start()
+        def renew_until_none_is_left() -> None:
+            interval = self.lease / 3
+            time.sleep(interval)
+            while True:
+                next_round = time.monotonic() + interval
+                if not self._do_chores():
+                    return
+                time.sleep(max(next_round - time.monotonic(), 0))
+
+        threading.Thread(target=renew_until_none_is_left, name="callwarden-leases", daemon=True).start()
 
     def _do_chores(self) -> bool:
-        """One round; False when there is nothing left to keep."""
-        for key in list(self._chores):
-            if (chore := self._chores.get(key)) is not None:
-                # A missed renewal is safe: the lease runs out, and the operation reads as unknown.
-                with contextlib.suppress(Exception):
-                    chore()
+        """One round of renewals and of deliveries that had failed. False when nothing is left for another round."""
+        for batch in _batches_by_class(self._leases.copy()):
+            # A missed renewal is safe. At worst the lease runs out, and the operation reads as unknown.
+            with contextlib.suppress(Exception):
+                self._renew(batch)
+        for key, try_again in self._undelivered.copy().items():
+            if try_again is not None:
+                self._undelivered[key] = None
+                try_again()  # It runs on the other threads, so that a long backlog delays no renewal.
         with self._lock:
-            self._keeping = bool(self._chores)
-            return self._keeping
+            self._is_renewing = self.busy
+            return self._is_renewing
 
-    async def close(self) -> None:
-        if self._database is not None:
-            await outlast(self._start(self._database.close))
+    def _renew(self, leases: list[Lease]) -> None:
+        def work(tx: Transaction) -> Sequence[Any]:
+            # A silent connection must be given up while there is still time to renew on another.
+            tx.set_answer_timeout(max(self.lease / 4, 1))
+            return type(leases[0]).renew_all(tx, leases, self.lease)
+
+        for lease, answer in zip(leases, self._run(work, True), strict=True):
+            lease.note_renewal(answer)
 
 
-_ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
+def _batches_by_class(leases: dict[Hashable, Lease]) -> list[list[Lease]]:
+    by_class: dict[type[Lease], list[Lease]] = defaultdict(list)
+    for lease in leases.values():
+        by_class[type(lease)].append(lease)
+    return [
+        alike[start : start + RENEWAL_BATCH]
+        for alike in by_class.values()
+        for start in range(0, len(alike), RENEWAL_BATCH)
+    ]
+
+
+# Forks. A child must not use the connections, threads or leases that it inherits.
+
+_all_ledgers: weakref.WeakSet[Ledger] = weakref.WeakSet()
 _opening = threading.Lock()
-_forking: list[tuple[Ledger, Database]] = []  # with their ledgers, whose collection would wait for a lock we hold
+# The ledgers are listed to keep them alive. Collecting one closes its database, which would wait for a lock we hold.
+_open_during_fork: list[tuple[Ledger, Database]] = []
 
 
 def _before_fork() -> None:
     _opening.acquire()
-    _forking[:] = [(ledger, ledger._database) for ledger in _ledgers if ledger._database is not None]
-    for _, database in _forking:
+    _open_during_fork[:] = [(ledger, ledger._database) for ledger in _all_ledgers if ledger._database is not None]
+    for _, database in _open_during_fork:
         database.before_fork()
 
 
 def _after_fork(*, child: bool) -> None:
-    for _, database in _forking:
+    for _, database in _open_during_fork:
         database.after_fork(child=child)
-    _forking.clear()
+    _open_during_fork.clear()
     _opening.release()
-    for ledger in _ledgers if child else ():
-        ledger._threads.reset()
-        ledger._forget()  # the parent's leases are the parent's to keep
+    if child:
+        for ledger in _all_ledgers:
+            ledger._reset()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,7 @@
 """Reading and writing operations. Every update names the revision that it read, so none overwrites another."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,15 +19,28 @@ from callwarden.ledger._digests import (
 from callwarden.ledger._listing import Listing
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
-from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode, encode
+from callwarden.ledger.sql._rows import OPERATION_COLUMNS, Damaged, compact_json, decode, encode
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, Now, Position, calls, clock, constant, operations
+from callwarden.ledger.sql._tables import (
+    MAY_HAVE_EFFECT,
+    InList,
+    Now,
+    Position,
+    as_list,
+    calls,
+    clock,
+    constant,
+    operations,
+)
 from callwarden.ledger.sql._total_store import TotalStore
 
 _column = operations.c
 _WITH_TIME = sa.select(*OPERATION_COLUMNS, Now().label("now"))
 _BY_ID = Statement(_WITH_TIME.where(_column.id == param("id")))
 _LOCK_BY_ID = Statement(_WITH_TIME.where(_column.id == param("id")).with_for_update(key_share=True))
+_LOCK_THOSE_FREE = Statement(
+    _WITH_TIME.where(InList(_column.id, param("ids", type_=sa.Text))).with_for_update(key_share=True, skip_locked=True)
+)
 _KEY_TAKEN = sa.select(_column.seq).where(_column.identity == param("identity"), MAY_HAVE_EFFECT)
 _INSERT = Statement(operations.insert().inline())
 _UNCHANGED = operations.update().where(_column.id == param("which"), _column.revision == param("read"))
@@ -69,6 +83,26 @@ class OperationStore:
         if after.has_shares and (has_failed or is_late_success):
             TotalStore(self._connection).recount(after.id, counts=is_late_success)
         return before, saved
+
+    def change_unless_locked(
+        self, changes: Sequence[tuple[str, Callable[[OperationRecord, float], OperationRecord]]]
+    ) -> dict[str, OperationRecord]:
+        """Apply changes to many operations with one read, and give the results by id. It is for renewing leases.
+
+        One operation must not hold up the others. So one that is locked, deleted or damaged is left out.
+        """
+        rows = _LOCK_THOSE_FREE.rows(self._connection, {"ids": as_list(id for id, _ in changes)})
+        records = {}
+        for row in rows:
+            with contextlib.suppress(Damaged):
+                records[row.id] = as_of(decode(row), row.now)
+        read_at = {row.id: row.now for row in rows}
+        for id, how in changes:
+            if id in records:
+                changed = how(records[id], read_at[id])
+                if changed is not records[id]:
+                    records[id] = self.save(changed, read_at[id])
+        return records
 
     def add(self, record: OperationRecord, now: float, digests: OperationDigests | None = None) -> OperationRecord:
         record = record.replace(created=now, updated=now)

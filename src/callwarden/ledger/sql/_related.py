@@ -127,7 +127,7 @@ def _query() -> sa.Select[Any]:
     ).select_from(latest.outerjoin(found, sa.true()))
 
 
-_RELATED = Statement(_query())
+_RELATED = Statement(_query(), plan_once=True)
 
 # An MCP client's conversation never ends, so it is searched in two other ways.
 _REQUESTS_OF_MCP_CLIENT = sa.select(*OPERATION_COLUMNS).where(

@@ -1,4 +1,9 @@
-"""Runs in SQL: a lease on each, and a list of entries that only grows. A conversation is the runs that name it."""
+"""Reading and writing the agent's runs.
+
+A run is one row, which holds its status and its lease, and a list of entries that only grows. A conversation has no row
+of its own: it is all the runs that name it. One worker at a time holds a run, and a unique index lets only one run of a
+conversation be held. The `holder` of a lease is a random token, and every change to a run names it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -10,38 +15,48 @@ from sqlalchemy import bindparam as param
 
 from callwarden.ledger._checkpoint import Checkpoint
 from callwarden.ledger._digests import conversation_digest, owner_digest, run_digest, tenant_digest
-from callwarden.ledger.sql._statement import Contended, Statement
-from callwarden.ledger.sql._tables import HELD, Now, entries, runs
+from callwarden.ledger.sql._rows import compact_json
+from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._tables import HELD, InList, Now, as_list, entries, runs
 
-_c = runs.c
-_LEASE = Now() + param("lease", type_=sa.Double())
+_column = runs.c
+_END_OF_LEASE = Now() + param("lease", type_=sa.Double())
+_IS_LEASED = (_column.until > Now()).label("is_leased")
+
 _FIND = Statement(
-    sa.select(_c.seq, _c.status, _c.body, _c.holder, (_c.until > Now()).label("leased")).where(_c.run == param("mark"))
+    sa.select(_column.seq, _column.status, _column.body, _column.holder, _IS_LEASED).where(_column.run == param("run"))
 )
-_RIVAL = sa.select(_c.seq, _c.holder, (_c.until > Now()).label("leased")).where(_c.conversation == param("mark"), HELD)
-_CREATE = Statement(runs.insert().values(until=_LEASE, updated=Now()))
-_TAKE = runs.update().where(_c.seq == param("which"), sa.or_(_c.holder.is_(None), _c.until <= Now()))
-_TAKE = _TAKE.values(until=_LEASE, updated=Now())
-_MINE = runs.update().where(_c.seq == param("which"), _c.holder == param("me"))
-_RENEW = _MINE.values(until=_LEASE)
-_TOUCH = Statement(_MINE.values(until=_LEASE, updated=Now()))
-_APPEND = Statement(entries.insert())
-_ENTRIES = sa.select(entries.c.body).where(entries.c.run == param("which")).order_by(entries.c.position)
+_HELD_IN_CONVERSATION = Statement(
+    sa.select(_column.seq, _IS_LEASED).where(_column.conversation == param("conversation"), HELD)
+)
+_CREATE = Statement(runs.insert().values(until=_END_OF_LEASE, updated=Now()))
+
+_IS_FREE = sa.or_(_column.holder.is_(None), _column.until <= Now())
+_SET_HOLDER_IF_FREE = Statement(
+    runs.update().where(_column.seq == param("which"), _IS_FREE).values(until=_END_OF_LEASE, updated=Now())
+)
+_IF_STILL_HELD = runs.update().where(_column.seq == param("which"), _column.holder == param("current_holder"))
+_SET_LEASE = Statement(_IF_STILL_HELD.values(until=_END_OF_LEASE))
+_MARK_CHANGED = Statement(_IF_STILL_HELD.values(until=_END_OF_LEASE, updated=Now()))
+
+_ADD_ENTRIES = Statement(entries.insert())
+_ENTRIES = Statement(sa.select(entries.c.body).where(entries.c.run == param("which")).order_by(entries.c.position))
 _JOURNALS = (
-    sa.select(_c.body.label("head"), entries.c.body).join_from(runs, entries).order_by(_c.seq, entries.c.position)
+    sa.select(_column.body.label("run"), entries.c.body.label("entries"))
+    .join_from(runs, entries)
+    .order_by(_column.seq, entries.c.position)
 )
-_IN_CONVERSATION = _c.conversation == param("mark")
-_BETWEEN = Statement(_JOURNALS.where(_IN_CONVERSATION, _c.seq > param("after"), _c.seq < param("which")))
-_NAMED = _JOURNALS.where(_c.run.in_(param("marks", expanding=True)))
-_HAS_CHECKPOINT = _c.checkpoint.is_not(None)
-_CHECKPOINT = Statement(
-    sa.select(_c.seq, _c.checkpoint)
-    .where(_IN_CONVERSATION, _c.seq < param("which"), _HAS_CHECKPOINT)
-    .order_by(_c.seq.desc())
-    .limit(1)
+_IN_CONVERSATION = _column.conversation == param("of_conversation")
+_IS_EARLIER = sa.and_(_IN_CONVERSATION, _column.seq < param("which"))
+_EARLIER_JOURNALS = Statement(_JOURNALS.where(_IS_EARLIER, _column.seq > param("after")))
+_JOURNALS_OF_RUNS = Statement(_JOURNALS.where(InList(_column.run, param("runs"))))
+
+_HAS_CHECKPOINT = _column.checkpoint.is_not(None)
+_LATEST_CHECKPOINT = Statement(
+    sa.select(_column.seq, _column.checkpoint).where(_IS_EARLIER, _HAS_CHECKPOINT).order_by(_column.seq.desc()).limit(1)
 )
-_DROP_CHECKPOINTS = runs.update().where(_IN_CONVERSATION, _HAS_CHECKPOINT).values(checkpoint=None)
-_SET_CHECKPOINT = runs.update().where(_c.run == param("mark"))
+_DROP_CHECKPOINTS = Statement(runs.update().where(_IN_CONVERSATION, _HAS_CHECKPOINT).values(checkpoint=sa.null()))
+_SET_CHECKPOINT = Statement(runs.update().where(_column.run == param("of_run")))
 
 RunJournal: TypeAlias = tuple[str, list[dict[str, Any]]]
 """A run's id and its entries."""
@@ -62,8 +77,8 @@ class RunStore:
         self._connection = connection
 
     def read(self, tenant: str, user: str | None, run_id: str, *, earlier: bool = False) -> StoredRun | None:
-        """A run as it stands, without its lease. `earlier` adds the runs before it in its conversation."""
-        row = _FIND.first(self._connection, {"mark": run_digest(tenant, user, run_id)})
+        """A run as it stands, without taking its lease. `earlier` adds the runs before it in its conversation."""
+        row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
         if row is None:
             return None
         conversation_id = json.loads(row.body)["conversation_id"]
@@ -72,20 +87,20 @@ class RunStore:
 
     def all_earlier(self, tenant: str, user: str | None, run_id: str) -> list[RunJournal]:
         """Every run before this one in its conversation, whether or not a checkpoint covers it."""
-        row = _FIND.first(self._connection, {"mark": run_digest(tenant, user, run_id)})
+        row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
         if row is None:
             return []
         conversation = conversation_digest(tenant, user, json.loads(row.body)["conversation_id"])
-        return _journals(_BETWEEN.rows(self._connection, {"mark": conversation, "after": 0, "which": row.seq}))
+        return self._journals(_EARLIER_JOURNALS, {"of_conversation": conversation, "which": row.seq, "after": 0})
 
     def store_checkpoint(
         self, tenant: str, user: str | None, conversation_id: str | None, checkpoint: Checkpoint
     ) -> None:
         """Make this the conversation's only checkpoint. Only for a transaction that has just checked the lease."""
-        self._connection.execute(_DROP_CHECKPOINTS, {"mark": conversation_digest(tenant, user, conversation_id)})
-        body = json.dumps(checkpoint._asdict(), separators=(",", ":"))
-        mark = run_digest(tenant, user, checkpoint.run_id)
-        self._connection.execute(_SET_CHECKPOINT, {"mark": mark, "checkpoint": body})
+        conversation = conversation_digest(tenant, user, conversation_id)
+        _DROP_CHECKPOINTS.send(self._connection, {"of_conversation": conversation})
+        run = run_digest(tenant, user, checkpoint.run_id)
+        _SET_CHECKPOINT.send(self._connection, {"of_run": run, "checkpoint": compact_json(checkpoint._asdict())})
 
     def take(
         self,
@@ -98,61 +113,82 @@ class RunStore:
         lease: float,
         create: bool,
     ) -> StoredRun | None:
-        """Take the lease on a run and its conversation; None while another worker has either."""
-        mark, owner = run_digest(tenant, user, run_id), owner_digest(tenant, user)
-        row = _FIND.first(self._connection, {"mark": mark})
+        """Take the lease on a run and its conversation. None while another worker has either."""
+        run = run_digest(tenant, user, run_id)
+        row = _FIND.first(self._connection, {"run": run})
         if row is None and not create:
             raise LookupError(f"There is no run {run_id!r} for this caller.")
         if row is not None:
-            stored = json.loads(row.body)["conversation_id"]
-            if conversation_id not in (None, stored):
+            stored_conversation_id = json.loads(row.body)["conversation_id"]
+            if conversation_id not in (None, stored_conversation_id):
                 raise ValueError(f"Run {run_id!r} is not part of conversation {conversation_id!r}; use a new run id.")
-            if row.holder is not None and row.leased:
+            if row.holder is not None and row.is_leased:
                 return None
-            conversation_id = stored
+            conversation_id = stored_conversation_id
+
         conversation = conversation_digest(tenant, user, conversation_id)
-        if conversation is not None and not self._clear(conversation):
+        if conversation is not None and not self._free_conversation(conversation):
             return None
-        if row is None:
-            body = json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id})
-            values = {"run": mark, "tenant": tenant_digest(tenant), "owner": owner, "conversation": conversation}
-            seq = _CREATE.key(self._connection, {**values, "holder": holder, "lease": lease, "body": body})
-            return self._with_earlier(StoredRun(seq, conversation_id, None, [], []), tenant, user)
-        self._seize(row.seq, holder, lease)
-        own_entries = self._entries(row.seq)
-        if conversation is not None and not own_entries:
-            # This run stopped before its prompt was stored, so a checkpoint that was made since knows nothing of it.
-            self._connection.execute(_DROP_CHECKPOINTS, {"mark": conversation})
-        return self._with_earlier(StoredRun(row.seq, conversation_id, row.status, own_entries, []), tenant, user)
+        if row is not None:
+            self._set_holder(row.seq, holder, lease)
+            own_entries = self._entries(row.seq)
+            if conversation is not None and not own_entries:
+                # This run stopped before its prompt was stored, so a checkpoint made since knows nothing of it.
+                _DROP_CHECKPOINTS.send(self._connection, {"of_conversation": conversation})
+            return self._with_earlier(StoredRun(row.seq, conversation_id, row.status, own_entries, []), tenant, user)
 
-    def _clear(self, conversation: str) -> bool:
-        """Whether the conversation is free, after turning out a worker whose lease has run out."""
-        rival = self._connection.execute(_RIVAL, {"mark": conversation}).first()
-        if rival is not None and not rival.leased:
-            self._seize(rival.seq, None, 0)
-        return rival is None or not rival.leased
+        new_row = {
+            "run": run,
+            "tenant": tenant_digest(tenant),
+            "owner": owner_digest(tenant, user),
+            "conversation": conversation,
+            "holder": holder,
+            "lease": lease,
+            "body": json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id}),
+        }
+        seq = _CREATE.key(self._connection, new_row)
+        return self._with_earlier(StoredRun(seq, conversation_id, None, [], []), tenant, user)
 
-    def _seize(self, seq: int, holder: str | None, lease: float) -> None:
-        if self._connection.execute(_TAKE, {"which": seq, "holder": holder, "lease": lease}).rowcount != 1:
-            raise Contended
+    def _free_conversation(self, conversation: str) -> bool:
+        """Take the conversation from a worker whose lease has run out. False if a live worker holds it."""
+        held = _HELD_IN_CONVERSATION.first(self._connection, {"conversation": conversation})
+        if held is None:
+            return True
+        if held.is_leased:
+            return False
+        self._set_holder(held.seq, None, 0)
+        return True
+
+    def _set_holder(self, seq: int, holder: str | None, lease: float) -> None:
+        """If another worker has taken or renewed the run since it was read, the transaction starts again."""
+        _SET_HOLDER_IF_FREE.send(self._connection, {"which": seq, "holder": holder, "lease": lease}, fenced=True)
 
     def _entries(self, seq: int) -> list[dict[str, Any]]:
-        return [entry for body in self._connection.scalars(_ENTRIES, {"which": seq}) for entry in json.loads(body)]
+        rows = _ENTRIES.rows(self._connection, {"which": seq})
+        return [entry for row in rows for entry in json.loads(row.body)]
 
     def _with_earlier(self, run: StoredRun, tenant: str, user: str | None) -> StoredRun:
         conversation = conversation_digest(tenant, user, run.conversation_id)
         if conversation is None:
             return run
-        before_run = {"mark": conversation, "which": run.seq}
-        row = _CHECKPOINT.first(self._connection, before_run)
-        earlier = _journals(_BETWEEN.rows(self._connection, {**before_run, "after": row.seq if row else 0}))
+        before_run = {"of_conversation": conversation, "which": run.seq}
+        row = _LATEST_CHECKPOINT.first(self._connection, before_run)
+        earlier = self._journals(_EARLIER_JOURNALS, {**before_run, "after": row.seq if row else 0})
         if row is None:
             return run._replace(earlier=earlier)
         checkpoint = Checkpoint(**json.loads(row.checkpoint))
         if checkpoint.open_runs:
-            marks = [run_digest(tenant, user, run_id) for run_id in checkpoint.open_runs]
-            earlier = _journals(self._connection.execute(_NAMED, {"marks": marks}).all()) + earlier
+            open_runs = as_list(run_digest(tenant, user, run_id) for run_id in checkpoint.open_runs)
+            earlier = self._journals(_JOURNALS_OF_RUNS, {"runs": open_runs}) + earlier
         return run._replace(earlier=earlier, checkpoint=checkpoint)
+
+    def _journals(self, query: Statement, values: dict[str, Any]) -> list[RunJournal]:
+        """Each row of `query` holds the body of a run, and some of its entries."""
+        journals = []
+        for run, rows_of_run in groupby(query.rows(self._connection, values), key=lambda row: row.run):
+            its_entries = [entry for row in rows_of_run for entry in json.loads(row.entries)]
+            journals.append((json.loads(run)["run_id"], its_entries))
+        return journals
 
     def append(
         self,
@@ -165,33 +201,26 @@ class RunStore:
         status: str | None,
         last: bool,
     ) -> bool:
-        """Store entries, in one row; False if the lease has gone to another worker."""
-        values: dict[str, Any] = {"which": seq, "me": holder, "lease": lease}
+        """Store entries and renew the lease or, with `last`, give it up. False if it has gone to another worker."""
+        values: dict[str, Any] = {"which": seq, "current_holder": holder, "lease": lease}
         if status is not None:
             values["status"] = status
         if last:
             values["holder"] = None
-        if _TOUCH.count(self._connection, values) != 1:
+        if _MARK_CHANGED.count(self._connection, values) != 1:
             return False
         if added:
             self.add_entries(seq, position, added)
         return True
 
     def add_entries(self, seq: int, position: int, added: Sequence[dict[str, Any]]) -> None:
-        """Only for a transaction that has just taken or checked the lease."""
-        body = json.dumps(added, separators=(",", ":"))
-        _APPEND.count(self._connection, {"run": seq, "position": position, "body": body})
+        """Store them in one row. Only for a transaction that has just taken or checked the lease."""
+        _ADD_ENTRIES.send(self._connection, {"run": seq, "position": position, "body": compact_json(added)})
 
     def renew(self, seq: int, *, holder: str, lease: float) -> None:
-        self._connection.execute(_RENEW, {"which": seq, "me": holder, "lease": lease})
+        """Does nothing if the run has gone to another worker."""
+        _SET_LEASE.send(self._connection, {"which": seq, "current_holder": holder, "lease": lease})
 
     def let_go(self, seq: int, *, holder: str) -> None:
-        self._connection.execute(_RENEW, {"which": seq, "me": holder, "lease": 0, "holder": None})
-
-
-def _journals(rows: Sequence[Any]) -> list[RunJournal]:
-    """Each row holds the head of a run, and some of its entries."""
-    return [
-        (json.loads(head)["run_id"], [entry for row in group for entry in json.loads(row.body)])
-        for head, group in groupby(rows, key=lambda row: row.head)
-    ]
+        """Give up the lease. Does nothing if the run has gone to another worker."""
+        _SET_LEASE.send(self._connection, {"which": seq, "current_holder": holder, "lease": 0, "holder": None})

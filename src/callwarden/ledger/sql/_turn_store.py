@@ -60,7 +60,7 @@ def _arrival_query() -> sa.Select[tuple[object, ...]]:
     return sa.select(recalled, turn).select_from(turn.outerjoin(recalled, sa.true()))
 
 
-_ARRIVAL = Statement(_arrival_query())
+_ARRIVAL = Statement(_arrival_query(), plan_once=True)
 _SEEN = Statement(_SEEN_BY_TURN)
 _REPORTS = Statement(
     sa.select(reports.c.result, operations.c.id, reports.c.turn_name, reports.c.turn_reply, reports.c.run)

@@ -70,6 +70,7 @@ These obey them:
     _claim.py       the one transaction that reads, decides and commits
     _execution.py   takes an admitted call through its attempts, and sends it again where that is safe
     _attempt.py     one attempt, under a lease
+    _lease.py       that lease, and its renewal
     _reconcile.py   asks the service about an unknown operation
     _stored_call.py reads an operation's arguments again, also after a deploy has changed its tool
 

@@ -10,7 +10,7 @@ import secrets
 from typing import Any, assert_never
 
 from callwarden.ledger._digests import digests_of, equal_calls_in_run, held_call_of_format_1
-from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._errors import BusyError, LedgerError, UnavailableError
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Search
 from callwarden.ledger._states import UNSTARTED
@@ -90,8 +90,9 @@ class Admission:
         call, operation = self._call, self._call.operation
         if operation is None or operation.state in UNSTARTED:
             call.obstacle_may_pass = True
-            busy = refusal("BUSY", _results.NO_LEDGER.message)
-            return call.fail(busy if isinstance(error, BusyError) else _results.NO_LEDGER)
+            if isinstance(error, BusyError | UnavailableError):
+                return call.fail(refusal("BUSY", _results.NO_LEDGER.message))
+            return call.fail(_results.NO_LEDGER)
         if operation.state == "running":
             return call.fail(_results.UNKNOWN, "unknown")
         return _results.from_own_operation(call, operation)

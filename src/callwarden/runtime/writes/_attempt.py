@@ -22,11 +22,12 @@ from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._states import SUCCESSES
-from callwarden.ledger._threads import arrival, outlast
+from callwarden.ledger._threads import wait_even_if_cancelled, wait_until_done
 from callwarden.runtime._events import sanitized
 from callwarden.runtime._job import Exit, Job
 from callwarden.runtime._services import Services, error_of
 from callwarden.runtime._turn import ActiveCall
+from callwarden.runtime.writes._lease import AttemptLease
 from callwarden.runtime.writes._results import CANCELLED, UNKNOWN
 from callwarden.runtime.writes._service_answer import room_for_output, service_answer
 from callwarden.runtime.writes._turn_log import TurnLog
@@ -55,33 +56,17 @@ class RunningAttempt:
         self._lease_key = (record.id, self._number)
         self._clock = asyncio.get_running_loop().time
         self._created_at = self._clock()
-        self._leased_at = claimed_at  # Never later than the database's own start of the lease.
+        self._lease = AttemptLease(record, self._ledger.lease, self._clock, asked_at=claimed_at)
         self._record_is_current = True
         self.refusal: ToolError | None = None
         """What the handler answered, if it said that it did nothing."""
         self.lost_its_lease = False
         """Whether its lease had run out by the time that its end was recorded."""
-        self._ledger.keep(self._lease_key, self._renew, self._note_renewal)
-
-    # The lease.
-
-    def _renew(self, tx: Transaction) -> tuple[float, OperationRecord]:
-        self._record_is_current = False
-        asked_at = self._clock()
-        renew = partial(_record.renew, number=self._number, lease=self._ledger.lease)
-        _, renewed = tx.operations.change(self._record.id, self._record.tenant, renew)
-        return asked_at, renewed
-
-    def _note_renewal(self, renewal: tuple[float, OperationRecord]) -> bool:
-        asked_at, record = renewal
-        is_still_ours = record.state == "running" and len(record.attempts) == self._number
-        if is_still_ours:
-            self._leased_at = max(self._leased_at, asked_at)
-        return is_still_ours
+        self._ledger.keep(self._lease_key, self._lease)
 
     async def is_still_ours(self) -> bool:
         """After a stall, another worker may have taken the operation over."""
-        return self._note_renewal(await self._ledger.write(self._renew))
+        return self._lease.note_renewal(await self._ledger.write(self._lease.renew))
 
     # The handler.
 
@@ -113,17 +98,17 @@ class RunningAttempt:
         # Another worker may resend the write `settle` seconds after our lease ends, so a task must stop with its lease.
         stops_with_lease = self._tool._is_async and getattr(self._tool.effect, "settle", None) is not None
         while stops_with_lease:
-            left = min(deadline, self._leased_at + self._ledger.lease) - self._clock()
+            left = min(deadline, self._lease.ends_at) - self._clock()
             if left <= _CLOCK_STEP:
                 break
-            if await arrival(job.ended, left):
+            if await wait_until_done(job.ended, left):
                 return
         await job.wait(max(left, 0))
 
     async def _conclude(self, job: Job, *, keep_for: float | None, log: TurnLog | None, late: bool) -> None:
         try:
             if job.stoppable:
-                await arrival(job.ended, GRACE)
+                await wait_until_done(job.ended, GRACE)
         finally:
             if job.ended.done():
                 await self._commit(self._end_of(job.ended.result(), keep_for)._replace(late=late), log)
@@ -176,12 +161,13 @@ class RunningAttempt:
         return self._ledger.deliver(self._lease_key, work, self._report_contradiction)
 
     def _store_end(self, end: AttemptEnd, tx: Transaction) -> _Change:
-        self.lost_its_lease = self._clock() - self._leased_at >= self._ledger.lease
+        self.lost_its_lease = self._clock() >= self._lease.ends_at
         if self.lost_its_lease:
             # Another worker may have told the user "unknown" by now, and our result may reach nobody.
             end = end._replace(late=True)
         end_attempt = partial(_record.end_attempt, number=self._number, end=end)
-        if end.outcome not in SUCCESSES or not self._record_is_current:
+        knows_the_row = self._record_is_current and not self._lease.may_have_changed_row
+        if end.outcome not in SUCCESSES or not knows_the_row:
             return tx.operations.change(self._record.id, self._record.tenant, end_attempt)
         # The usual success needs no read. If the row has changed or lapsed, the update fails and this runs again.
         self._record_is_current = False
@@ -204,7 +190,7 @@ class RunningAttempt:
     async def _wait_for_commit(self, commit: Future[_Change], end: AttemptEnd) -> None:
         """Raises `LedgerError` if the end could not be recorded, unless it is a success, which is a fact either way."""
         try:
-            await outlast(commit)
+            await wait_even_if_cancelled(commit)
         finally:
             if commit.exception() is None:
                 _, self._call.operation = commit.result()

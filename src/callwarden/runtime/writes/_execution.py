@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
-from callwarden.ledger._threads import outlast
+from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.runtime._events import logger
 from callwarden.runtime._services import CROWDED, FORBIDDEN, Services
 from callwarden.runtime._turn import ActiveCall
@@ -63,7 +63,7 @@ class Execution:
         sent_at = self._clock()
         commit = self._ledger.submit(claim)
         try:
-            await outlast(commit)
+            await wait_even_if_cancelled(commit)
         finally:
             # Even a cancelled call must take over what it has claimed, so that `release` can give it back.
             self._take_over(None if commit.exception() else commit.result(), sent_at)

@@ -16,7 +16,7 @@ from callwarden.ledger._digests import conversation_digest, digest, owner_digest
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import UNSTARTED
-from callwarden.ledger._threads import outlast
+from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger._turns import Report, Seen, TurnAddress
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import logger
@@ -91,7 +91,8 @@ class TurnLog:
         if self._has_arrived:
             return
         lookup = self._ledger.submit(self._read_arrival, write=False)
-        await outlast(lookup)  # Even a cancelled call must not be told that it did nothing, if it ran before.
+        # Even a cancelled call must not be told that it did nothing, if it ran before.
+        await wait_even_if_cancelled(lookup)
         lookup.result()
 
     def arrive_and_record_in(self, tx: Transaction) -> None:
