@@ -20,6 +20,7 @@ from support.bank import ANA, LEAD, Bank, becomes, call, eventually, execute, re
 from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
 from callwarden.ledger.sql import _database, _ledger
 from callwarden.ledger.sql._statement import Contended
+from callwarden.ledger.sql._tables import clock
 from callwarden.testing import ScriptedModel
 
 
@@ -76,6 +77,7 @@ async def test_the_database_itself_refuses_a_second_operation_in_flight(bank, le
         record, now = tx.operations.get(id, tenant="acme")
         with pytest.raises(sa.exc.IntegrityError):
             tx.operations.add(replace(record, id="op_twin", **change), now)
+            clock(tx.connection)  # On PostgreSQL, the insert travels with the next read.
 
     await runtime._ledger.read(insert_twin)
 
@@ -89,8 +91,11 @@ async def test_an_update_from_a_stale_read_is_fenced_out(bank, ledger):
     def overwrite(tx):
         with pytest.raises(Contended):
             tx.operations.save(replace(stale, state="failed"), now)
+            clock(tx.connection)  # On PostgreSQL, the update travels with the next read.
+        raise LookupError  # Nothing of this transaction is to be committed.
 
-    await runtime._ledger.write(overwrite)
+    with pytest.raises(LookupError):
+        await runtime._ledger.write(overwrite)
 
 
 async def test_a_new_file_is_private_and_in_wal_mode(sqlite):
@@ -124,7 +129,7 @@ def _sql(statement):
         lambda path: path.write_bytes((data := path.read_bytes())[:-8192] + b"\xff" * 4096 + data[-4096:]),
         _sql("update callwarden_format set version = 99"),
         _sql("delete from callwarden_format"),
-        _sql("drop table callwarden_links"),
+        _sql("drop table callwarden_calls"),
     ],
     ids=["text", "one byte", "cut", "overwritten", "newer", "no version", "no table"],
 )
@@ -263,9 +268,11 @@ async def test_past_its_connections_the_ledger_waits_a_bounded_time_then_refuses
         release = threading.Event()
         hog = runtime._ledger.submit(lambda tx: release.wait(60), write=False)
         monkeypatch.setattr(_ledger, "QUEUE_WAIT", 0.05)
-        with pytest.raises(BusyError, match="connection"):
-            await runtime.operations(tenant="acme")
+        queued = runtime._ledger.submit(lambda tx: None, write=False)
+        await asyncio.sleep(0.1)
         release.set()
+        with pytest.raises(BusyError, match="connection"):
+            await asyncio.wrap_future(queued)
         await eventually(hog.done)
 
 

@@ -1,6 +1,5 @@
 """An operation as the application sees it."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,7 +7,11 @@ from typing import Any
 
 from callwarden.ledger._record import Action, AttemptOutcome, AttemptRecord, DecisionRecord, OperationRecord
 from callwarden.ledger._states import UNSTARTED, State
+from callwarden.tools import _envelope
 from callwarden.tools._context import Caller
+
+# `datetime` goes no further. An `approval_ttl` that is meant as "for ever" may.
+_END_OF_YEAR_9999 = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +72,7 @@ def caller_of(record: OperationRecord) -> Caller:
 
 
 def present(record: OperationRecord) -> Operation:
-    envelope = json.loads(record.output or "{}")
+    envelope = _envelope.read(record.output or "{}")
     return Operation(
         id=record.id,
         tool=record.tool,
@@ -109,4 +112,4 @@ def _decision(stored: DecisionRecord) -> Decision:
 
 
 def _time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+    return datetime.fromtimestamp(min(seconds, _END_OF_YEAR_9999), UTC)

@@ -151,7 +151,7 @@ class Desk:
         return present(reconciled.operation)
 
     async def resolve(self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None) -> Operation:
-        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown."""
+        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown, or `result` is not JSON."""
         if not isinstance(happened, bool):
             raise TypeError(f"happened is {happened!r}; give True or False.")
         if result is not None and not happened:
@@ -160,7 +160,10 @@ class Desk:
         tool = self._services.registry.get(record.tool)
         output = None
         if happened:
-            output = _envelope.success(result, room_for_output(record, tool), hidden_paths(record, tool))
+            try:
+                output = _envelope.success(result, room_for_output(record, tool), hidden_paths(record, tool))
+            except ValueError as error:
+                raise ValueError("result cannot be written as JSON; give plain data whose keys are text.") from error
         return await self._decide(id, tenant, by, partial(_record.resolve, by=by, happened=happened, output=output))
 
     async def complete(self, id: str, *, tenant: str, result: Any) -> Operation:

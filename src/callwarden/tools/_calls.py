@@ -1,9 +1,10 @@
 """A model's proposal, and the answer to it."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
+
+from callwarden.tools._envelope import read as read_envelope
 
 Api: TypeAlias = Literal["responses", "chat"]
 Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval", "accepted"]
@@ -43,8 +44,7 @@ class Result:
 
     @property
     def _envelope(self) -> dict[str, Any]:
-        envelope: dict[str, Any] = json.loads(self.output)
-        return envelope
+        return read_envelope(self.output)
 
 
 _write_item: Callable[[Result, Api], dict[str, Any]]

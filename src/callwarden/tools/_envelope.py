@@ -94,6 +94,22 @@ def with_fields(output: str, fields: Mapping[str, Any]) -> str:
     return f"{output[:-1]},{quote(fields)[1:]}" if fields else output
 
 
+def read(output: str) -> dict[str, Any]:
+    """One of our own envelopes, as JSON values. An integer that is too long for Python to read comes back as text."""
+    envelope: dict[str, Any] = _decoder.decode(output)
+    return envelope
+
+
+def _integer_or_text(digits: str) -> int | str:
+    try:
+        return int(digits)
+    except ValueError:  # Python refuses more than 4,300 digits by default, but pydantic writes them.
+        return digits
+
+
+_decoder = json.JSONDecoder(parse_int=_integer_or_text)
+
+
 def replayed(output: str) -> str:
     """A stored success, marked to tell the model that this call did not run the tool again."""
     without_closing_brace = output[:-1]

@@ -74,7 +74,7 @@ def _from_state(call: ActiveCall, operation: OperationRecord, visible: bool) -> 
     if not visible:
         return call.fail(FORBIDDEN)
     if operation.output is not None:
-        return call.answer("failed", operation.output, json.loads(operation.output)["error"]["code"])
+        return call.answer("failed", operation.output, _envelope.read(operation.output)["error"]["code"])
     if operation.state == "denied":
         return call.fail(_denial(operation))
     return call.fail(_EXPIRED if operation.state == "expired" else _NOT_APPLIED)
@@ -84,7 +84,7 @@ def _unknown_with_reason(operation: OperationRecord) -> ToolError:
     """The reason comes last, so that a long one is what gets shortened."""
     if operation.output is None:
         return UNKNOWN
-    reason = json.loads(operation.output)["error"]["message"]
+    reason = _envelope.read(operation.output)["error"]["message"]
     return refusal(UNKNOWN.code, f"{UNKNOWN.message} The error that was reported: {reason}")
 
 
@@ -93,7 +93,7 @@ def _as_hidden_today(operation: OperationRecord, tool: Tool | None) -> str:
     output = operation.output or _WITHOUT_DATA[operation.state]
     if tool is None or set(tool._hide) <= set(operation.hide):
         return output
-    envelope = json.loads(output)
+    envelope = _envelope.read(output)
     return quote({**envelope, "data": hide(envelope.get("data"), tool._hide)})
 
 
@@ -216,5 +216,5 @@ def _describe(other: Other, room: int) -> str:
 def _its_result(other: Other, room: int) -> str:
     if not other.visible:
         return ""
-    data = json.loads(_as_hidden_today(other.operation, other.tool)).get("data")
+    data = _envelope.read(_as_hidden_today(other.operation, other.tool)).get("data")
     return f"Its result: {json.dumps(data, ensure_ascii=False)[:room]}"

@@ -23,8 +23,10 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $body$ BEGIN RETURN QUERY {query}; END $body$
 """
 
-# Null if there is no such function.
-_MAY_CALL = sa.text("SELECT has_function_privilege(to_regproc(:name), 'EXECUTE')")
+# This reads the catalogue itself. `to_regproc` answers from a cache, which may not know of another worker's commit.
+_MAY_CALL = sa.text(
+    "SELECT has_function_privilege(oid, 'EXECUTE') FROM pg_proc WHERE proname = :name AND pg_function_is_visible(oid)"
+)
 _MAY_CREATE = sa.text(
     "SELECT has_schema_privilege(current_schema(), 'CREATE') AND current_setting('transaction_read_only') = 'off'"
 )
