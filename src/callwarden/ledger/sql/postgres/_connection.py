@@ -23,7 +23,7 @@ import psycopg
 import sqlalchemy as sa
 from psycopg import pq
 from psycopg.adapt import Transformer
-from psycopg.pq.abc import PGresult
+from psycopg.pq.abc import PGconn, PGresult
 
 from callwarden.ledger.sql import _database
 from callwarden.ledger.sql._statement import Contended
@@ -44,6 +44,17 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 class _Command(NamedTuple):
     sql: bytes
     arguments: Sequence[bytes | None] = ()
+
+    def send(self, pgconn: PGconn) -> None:
+        pgconn.send_query_params(self.sql, self.arguments)
+
+
+class _Description(_Command):
+    """Asks for the types of a statement. libpq's blocking call for this would stop all of Python's threads."""
+
+    def send(self, pgconn: PGconn) -> None:
+        pgconn.send_prepare(b"", self.sql)
+        pgconn.send_describe_prepared(b"")
 
 
 _BEGIN = _Command(b"BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -140,12 +151,9 @@ class PipelinedConnection(psycopg.Connection[Any]):
         return self._send_queue().command_tuples or 0
 
     def describe(self, sql: str) -> tuple[list[int], list[int]]:
-        """The type ids of a query's parameters and of its columns. Only for use in a write transaction."""
-        with self.direct_use():
-            result = self.pgconn.prepare(b"", sql.encode())
-            if result.status != pq.ExecStatus.FATAL_ERROR:
-                result = self.pgconn.describe_prepared(b"")
-        _raise_if_failed(result)
+        """The type ids of a query's parameters and of its columns. The query is not run."""
+        self._queue.append(_Description(sql.encode()))
+        result = self._send_queue()
         parameters = [result.param_type(index) for index in range(result.nparams)]
         columns = [result.ftype(index) for index in range(result.nfields)]
         return parameters, columns
@@ -176,7 +184,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         try:
             pgconn.enter_pipeline_mode()
             for command in commands:
-                pgconn.send_query_params(command.sql, command.arguments)
+                command.send(pgconn)
             pgconn.pipeline_sync()
             self._finish_sending()
             self._receive(results)
