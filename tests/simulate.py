@@ -7,13 +7,13 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from unittest import mock
 
+from callwarden.runtime._attempt import Attempt
 from sim_bank import SETTLE
 from sim_oracles import violations
 from sim_world import World
 
 from callwarden.ledger import _admission, _record
 from callwarden.runtime import _claim
-from callwarden.runtime._attempt import Attempt
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from callwarden.ledger._operation import Attempt, Decision, Operation
 from callwarden.runtime._desk import Deleted
 from callwarden.runtime._events import Event
 from callwarden.runtime._runtime import Runtime
+from callwarden.runtime.receipts._receipt import Receipt
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller, Context
 from callwarden.tools._effects import Read, Retry, Write
@@ -35,6 +36,7 @@ __all__ = [
     "ModelError",
     "Operation",
     "Read",
+    "Receipt",
     "Rejected",
     "Result",
     "ResultEvent",

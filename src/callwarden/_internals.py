@@ -250,6 +250,11 @@ class AgentView(Generic[Output]):
         """Whether the agent has `output=`, so that its answers are JSON and not prose."""
         return self._agent._setup.shape is not None
 
+    @property
+    def shows_receipts_instead(self) -> bool:
+        """Whether the agent has `receipts="instead"`."""
+        return self._agent._setup.receipts_instead
+
     def copy_with(self, **changes: Any) -> Agent[Output]:
         """An agent with some arguments of `Agent(...)` changed."""
         return self._agent._replace(**changes)

@@ -319,7 +319,7 @@ async def test_a_model_that_repeats_one_failing_call_is_stopped_and_the_user_is_
     with ScriptedModel(*[refund("O-BAD"), LOOKUP] * 10) as model:
         shown, run = await finish(model.agent(runtime, api=api), "Refund it.", stream=stream, caller=ANA)
     assert (run.status, run.reason, len(model.requests)) == ("incomplete", "repeated_failure", 11)
-    assert shown == run.text == "The refund did not go through."
+    assert shown == run.text == "The operation: did not go through."
 
 
 async def test_a_failing_call_beside_real_progress_does_not_stop_the_run(api):
@@ -333,9 +333,9 @@ async def test_a_failing_call_beside_real_progress_does_not_stop_the_run(api):
 @pytest.mark.parametrize(
     ("turns", "status", "text"),
     [
-        ([refund("O-1"), ""], "completed", "went through."),
+        ([refund("O-1"), ""], "completed", "(O-1): done."),
         ([refund("O-BAD"), " "], "incomplete", "did not go through."),
-        ([refund("O-1"), Step.cut("")], "incomplete", "went through."),
+        ([refund("O-1"), Step.cut("")], "incomplete", "(O-1): done."),
         ([""], "incomplete", "No action was carried out."),
     ],
 )

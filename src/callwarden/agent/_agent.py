@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 
-from callwarden.agent._answer import AnswerCheck
+from callwarden.agent._answer import AnswerCheck, declared_words
 from callwarden.agent._catalogue import Catalogue
 from callwarden.agent._endpoint import Clients, Endpoint
 from callwarden.agent._engine import drive, stream_events
@@ -30,6 +30,7 @@ from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._parameters import Shape
+from callwarden.tools._receipt_options import normalize_locale
 from callwarden.tools._tool import Tool
 from callwarden.wire._apis import translator_for
 from callwarden.wire._translator import Fields
@@ -52,6 +53,7 @@ class _RunOptions(_ResumeOptions, total=False):
     conversation_id: str | None
     tool_choice: str | Tool[..., Any]
     allowed: Iterable[str | Tool[..., Any]] | None
+    locale: str | None
 
 
 class Agent(Generic[Output]):
@@ -78,6 +80,8 @@ class Agent(Generic[Output]):
         previous_response_id: On Responses, send only what the server does not already hold.
         check_answer: False shows any text; "strict" also stops the claim of a write that was never called.
         judge: A model's name, or an agent whose model and client to use, as a second check of the answer.
+        receipts: With "instead", the text is the run's receipts while any of its writes has not succeeded, and none
+            of the model's prose is shown. A stream then sends each reply whole. By default they come "beside" it.
         tool_search: In a run with more than 20 tools, show at most 20 at once, one of which searches the rest.
 
     Raises:
@@ -105,6 +109,7 @@ class Agent(Generic[Output]):
         previous_response_id: bool = False,
         check_answer: bool | Literal["strict"] = True,
         judge: str | Agent[Any] | None = None,
+        receipts: Literal["beside", "instead"] = "beside",
         tool_search: bool = False,
     ) -> None:
         # All the arguments by name, for checking them and for `_replace`. This must stay the first statement.
@@ -136,8 +141,12 @@ class Agent(Generic[Output]):
             summarize=summarize,
             previous_id_field=translator.previous_id_field if previous_response_id else None,
             answer_check=AnswerCheck(
-                enabled=bool(check_answer), strict_writes=strict_writes, judge=_judge_endpoint(judge, endpoint)
+                enabled=bool(check_answer),
+                strict_writes=strict_writes,
+                words=declared_words(runtime.tools),
+                judge=_judge_endpoint(judge, endpoint),
             ),
+            receipts_instead=receipts == "instead",
             shape=shape,
             output_fields=output_fields,
         )
@@ -174,6 +183,7 @@ class Agent(Generic[Output]):
         conversation_id: str | None = None,
         tool_choice: str | Tool[..., Any] = "auto",
         allowed: Iterable[str | Tool[..., Any]] | None = None,
+        locale: str | None = None,
     ) -> Run[Output]:
         """Answer one user message. With a known `run_id` and the same prompt, this is `resume`.
 
@@ -185,13 +195,15 @@ class Agent(Generic[Output]):
             conversation_id: Carries the history from one run to the next; needs a ledger.
             tool_choice: "auto", "none", "required" or a tool. Once satisfied, it returns to "auto".
             allowed: The only tools that this run sees and may call.
+            locale: The language of its receipts, such as "fr-CA". It is kept with the run. By default English or
+                French is detected from the run's text.
 
         Raises:
             ModelError: With `.run`, which holds what was already done.
             BusyError: Another worker holds this run or conversation.
         """
         steps = self._steps(caller, deps, run_id, conversation_id)
-        start = self._start(prompt, tool_choice, allowed)
+        start = self._start(prompt, tool_choice, allowed, locale)
         return await drive(steps, start)
 
     async def resume(self, run_id: str, *, caller: Caller | None = None, deps: Any = None) -> Run[Output]:
@@ -212,10 +224,11 @@ class Agent(Generic[Output]):
         conversation_id: str | None = None,
         tool_choice: str | Tool[..., Any] = "auto",
         allowed: Iterable[str | Tool[..., Any]] | None = None,
+        locale: str | None = None,
     ) -> AsyncGenerator[StreamEvent, None]:
         """`run`, as events of type "text", "call" and "result", then "done". Closing the stream cancels the run."""
         steps = self._steps(caller, deps, run_id, conversation_id)
-        start = self._start(prompt, tool_choice, allowed)
+        start = self._start(prompt, tool_choice, allowed, locale)
         return stream_events(steps, start)
 
     def resume_stream(
@@ -264,7 +277,11 @@ class Agent(Generic[Output]):
             raise DefinitionError(f'{feature} needs stored runs: give the Runtime a ledger, as in ledger="runs.db".')
 
     def _start(
-        self, prompt: Prompt, tool_choice: str | Tool[..., Any], allowed: Iterable[str | Tool[..., Any]] | None
+        self,
+        prompt: Prompt,
+        tool_choice: str | Tool[..., Any],
+        allowed: Iterable[str | Tool[..., Any]] | None,
+        locale: str | None = None,
     ) -> Entry:
         """The first entry of a run's journal, which holds its prompt and its options."""
         allowed_names = None if allowed is None else self.runtime._registry.names(allowed)
@@ -275,6 +292,7 @@ class Agent(Generic[Output]):
             prompt=prompt_items(prompt, self._setup.endpoint.translator),
             choice=None if choice == "auto" else choice,
             allowed=None if allowed_names is None else sorted(allowed_names),
+            locale=None if locale is None else normalize_locale(locale),
             serial=None if self._options["parallel_tool_calls"] else True,
         )
 

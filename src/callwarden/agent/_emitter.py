@@ -34,7 +34,7 @@ class StreamEmitter:
 
     def restart_reply(self) -> None:
         """Prepare for another attempt at the current reply."""
-        self._to_skip = "".join(self._sent)
+        self._to_skip = self.reply_text
         self._skipped = 0
         self._high_surrogate = ""
 
@@ -64,13 +64,24 @@ class StreamEmitter:
 
     def finish_reply(self, text: str) -> None:
         """Given the reply's whole text, send what is still missing: all of it, if it was held back or came at once."""
-        sent = "".join(self._sent)
+        sent = self.reply_text
         if text.startswith(sent):
             self._to_skip = ""
             self._high_surrogate = ""
             self.add_text(text.removeprefix(sent))
         elif self._skipped < len(self._to_skip):
             raise _retry_differs()
+
+    @property
+    def reply_text(self) -> str:
+        """What has been sent of the current reply."""
+        return "".join(self._sent)
+
+    def send_replacement(self, text: str) -> None:
+        """Send the text that stands for the current reply. If it begins with what was sent, only the rest is sent."""
+        if not text.startswith(self.reply_text):
+            self.start_reply()
+        self.finish_reply(text)
 
 
 def _retry_differs() -> ModelError:

@@ -26,7 +26,7 @@ from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._loading import Loaded, load_journal
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, RunStatus, StreamEvent
 from callwarden.agent._state import RunState, StepName, next_step
-from callwarden.agent._steps import Steps, refuses_prompt, with_something_to_show
+from callwarden.agent._steps import Steps, refuses_prompt
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
 from callwarden.tools._calls import Result
@@ -97,7 +97,7 @@ class _Loop:
     async def run(self, start: Entry | None, only: Container[StepName] = _ALL_STEPS) -> Run[Any]:
         try:
             if start:
-                self._record(start)
+                await self._record(start)
                 await self._save()
             await self._take_steps(only)
             run = await self._finish()
@@ -125,17 +125,17 @@ class _Loop:
                     if state.paused_results:
                         return
                 case "review":
-                    self._record(self._with_news(await steps.review(state, out_of_time=out_of_time)))
+                    await self._record(self._with_news(await steps.review(state, out_of_time=out_of_time)))
                     self._ended_by_review = state.end is not None
                 case "stop":
-                    self._record(steps.stop(state, out_of_time=out_of_time))
+                    await self._record(await steps.stop(state, out_of_time=out_of_time))
 
     async def _ask(self) -> None:
         try:
-            self._record(await self._steps.ask(self._state))
+            await self._record(await self._steps.ask(self._state))
         except ModelError as error:
             if refuses_prompt(self._state, error) and not self._state.prompt_was_refused:
-                self._record(make_entry("refusal"))
+                await self._record(make_entry("refusal"))
             raise
         self._has_asked_model = True
 
@@ -161,12 +161,13 @@ class _Loop:
 
         if results_at_pause and _is_unchanged(results_at_pause, entry):
             return  # Nobody has decided yet. An application may poll with `resume`, which must not grow the journal.
-        self._record(entry)
+        await self._record(entry)
         if turn.log is not None:
             self._unsaved_reports.append(turn.log.report_in)
         if self._emitter and turn.calls:
             for result in state.results[-len(turn.calls) :]:
-                self._emitter.emit(ResultEvent(result=result))
+                receipts = await self._steps.receipts.of_results(state, [result])
+                self._emitter.emit(ResultEvent(result=result, receipt=receipts[0] if receipts else None))
         if not results_at_pause:
             self._emit_text(entry.get("text"))
 
@@ -191,14 +192,14 @@ class _Loop:
         if replacement is None:
             self._emitter.finish_reply(self._state.last_reply.full_text)
         else:
-            self._emitter.start_reply()
-            self._emitter.finish_reply(replacement)
+            self._emitter.send_replacement(replacement)
 
     # The journal
 
-    def _record(self, entry: Entry) -> None:
+    async def _record(self, entry: Entry) -> None:
         """Apply an entry to the state, and keep it for the next save."""
-        entry = with_something_to_show(self._state, entry)
+        if entry["type"] == "end":
+            entry = await self._steps.with_text_to_show(self._state, entry)
         self._state.apply(entry)
         if self._journal:
             self._unsaved.append(entry)
@@ -244,6 +245,7 @@ class _Loop:
             await self._save(status, last=True)
         pending = [] if end else await self._pending_operations()
         run = self._build_run(status, pending)
+        run.receipts.extend(await self._steps.receipts.of_results(self._state, run.results))
 
         if self._emitter:
             if end and (self._ended_by_review or "text" in end):
@@ -265,6 +267,12 @@ class _Loop:
             # If this save fails, a resume repeats the lost steps. The original error is the one worth raising.
             with contextlib.suppress(LedgerError):
                 await self._save("interrupted", last=True)
+        if isinstance(error, ModelError | LedgerError | asyncio.CancelledError):
+            # These come last, since a second cancellation must not cost the run its save.
+            reads_ledger = isinstance(error, ModelError)
+            run.receipts.extend(
+                await self._steps.receipts.of_results(self._state, run.results, reads_ledger=reads_ledger)
+            )
 
     async def _pending_operations(self) -> list[Operation]:
         """The paused turn's operations that still wait for a decision."""

@@ -8,6 +8,7 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
                   prompt      a list of items in the API's format
                   choice?     "none", "required" or {"tool": name}; absent for "auto"
                   allowed?    the names of the only tools that the run may call
+                  locale?     the language of its receipts, if the application gave one
                   serial?     true if only one call may run in each turn
 
     reply       One reply of the model.

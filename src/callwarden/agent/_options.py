@@ -90,6 +90,10 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
         require("judge", isinstance(judge, (str, agent_class)) and judge != "", "a model's name or an Agent")
         require("check_answer", options["check_answer"], "True for the judge to be asked, or drop judge")
 
+    require("receipts", options["receipts"] in ("beside", "instead"), '"beside" or "instead"')
+    if options["receipts"] == "instead":
+        require("receipts", options["output"] is None, '"beside", since receipts are prose and output= asks for JSON')
+
     summarize = options["summarize"]
     require("summarize", summarize is None or callable(summarize), "a function of (items, previous_summary)")
 

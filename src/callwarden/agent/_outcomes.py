@@ -20,12 +20,16 @@ def outcome_of(result: Result) -> Outcome:
 
 
 def _arguments(result: Result) -> dict[str, Any]:
-    """The arguments that the model sent, or none if they are not a JSON object."""
+    """The arguments that the model sent, with an approver's changes. It is empty if they are not a JSON object."""
     try:
         arguments = json.loads(result._sent) if isinstance(result._sent, str) else result._sent
     except (ValueError, RecursionError):
         return {}
-    return arguments if isinstance(arguments, dict) else {}
+    if not isinstance(arguments, dict):
+        return {}
+    if '"edited":' in result.output:  # This saves parsing every result.
+        return {**arguments, **result._envelope.get("edited", {})}
+    return arguments
 
 
 def update_unknown_outcomes(results: list[Result], outcomes: list[Outcome]) -> list[Outcome]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias
 from typing_extensions import TypeVar
 
 from callwarden.agent._transcript import Omission
+from callwarden.runtime.receipts._receipt import Receipt
 from callwarden.tools._calls import Call, Result
 from callwarden.wire._types import Item, Objection, Usage
 
@@ -43,6 +44,8 @@ class Run(Generic[Output]):
     """The operations that wait for a decision."""
     unsettled: list[Result]
     """The results that did not succeed, and that no later success made up for."""
+    receipts: list[Receipt] = field(default_factory=list)
+    """One for each write of the run, made from the ledger. Show them beside `text`, which is only the model's word."""
     usage: Usage
     history: list[dict[str, Any]] = field(repr=False)
     """The conversation as the user saw it, in the API's shape, with a result for every call. Valid to send again.
@@ -118,6 +121,8 @@ class ResultEvent:
 
     type: Literal["result"] = "result"
     result: Result
+    receipt: Receipt | None = None
+    """For a write, what the customer can be told about it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,6 +80,7 @@ class RunState:
         """One of "auto", "none" and "required", or {"tool": name}. A required call, once made, resets it to "auto"."""
         self.allowed: frozenset[str] | None = None
         self.one_call_per_turn = False
+        self.locale: str | None = None
 
         # The run so far.
         self.turn_count = 0
@@ -179,6 +180,7 @@ class RunState:
         self.prompt = entry["prompt"]
         self.tool_choice = entry.get("choice", "auto")
         self.one_call_per_turn = entry.get("serial", False)
+        self.locale = entry.get("locale")
         self.allowed = frozenset(entry["allowed"]) if "allowed" in entry else None
         self.transcript.add_prompt(self.run_id, self.prompt)
         # A prompt may hold earlier turns, and we cannot know which server issued their call ids.
@@ -313,7 +315,15 @@ class RunState:
     @property
     def results(self) -> list[Result]:
         """The results of this run's own calls, a paused turn's included."""
-        return self._results[self._inherited_count :] + (self.paused_results or [])
+        return self.own_results()
+
+    def own_results(self, new_results: list[Result] | None = None) -> list[Result]:
+        """Like `results`. `new_results` are results of the open turn that are not in the journal yet."""
+        return self.known_results(new_results)[self._inherited_count :]
+
+    def known_results(self, new_results: list[Result] | None = None) -> list[Result]:
+        """The results that earlier runs left open, and then the run's own."""
+        return self._results + (new_results or self.paused_results or [])
 
     def outcomes(self, new_results: list[Result] | None = None) -> list[Outcome]:
         """The run's results and the inherited ones, as the answer check reads them.

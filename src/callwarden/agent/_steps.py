@@ -13,20 +13,23 @@ The review can reject a reply for three faults, and gives the model one correcti
     choice    It lacks the call that `tool_choice` requires. A second time, the run ends as incomplete.
     output    It does not fit the output type. A second time, the run ends as incomplete.
     claim     It contradicts the results. The model gets one more turn, without tools. If that goes wrong in any way,
-              the run ends with a plain statement that is made from the results.
+              the run ends with a plain statement that is made of receipts. A text that was already streamed cannot
+              be taken back, so it gets no correction, and is followed by that statement.
 """
 
 from __future__ import annotations
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from callwarden.agent._answer import AnswerCheck, Finding, plain_statement, prose_of
+from callwarden.agent._answer import AnswerCheck, Review, prose_of
 from callwarden.agent._catalogue import Catalogue, ToolSelection
 from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._entries import Entry, make_entry, stored_results
+from callwarden.agent._receipts import RunReceipts
 from callwarden.agent._request_history import RequestHistory
 from callwarden.agent._run import ModelError
 from callwarden.agent._state import RunLimits, RunState, reason_to_stop
@@ -39,7 +42,7 @@ from callwarden.tools._calls import Result
 from callwarden.tools._context import Caller
 from callwarden.tools._errors import ToolError, refusal
 from callwarden.wire._translator import Fields
-from callwarden.wire._types import Reply, Usage
+from callwarden.wire._types import PARAGRAPH_BREAK, Reply, Usage
 
 if TYPE_CHECKING:
     from callwarden import Runtime
@@ -49,7 +52,6 @@ if TYPE_CHECKING:
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
 _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the calls that it may.")
-_NOTHING_FALSE = Finding(is_false=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,8 @@ class Setup:
     previous_id_field: str | None
     """The request field that names an earlier reply, if the agent should use it instead of resending the history."""
     answer_check: AnswerCheck
+    receipts_instead: bool
+    """Whether receipts take the place of the model's text while a write has not succeeded."""
     shape: Shape | None
     """Validates the answer, when the agent has an output type."""
     output_fields: Fields
@@ -90,6 +94,11 @@ class Steps:
     _history: RequestHistory | None = None
     _previous_id_refused: bool = False
 
+    @cached_property
+    def receipts(self) -> RunReceipts:
+        services = self.setup.runtime._services
+        return RunReceipts(services=services, caller=self.caller, deps=self.deps, run_id=self.run_id)
+
     # Ask
 
     async def ask(self, state: RunState) -> Entry:
@@ -105,10 +114,10 @@ class Steps:
             async with asyncio.timeout_at(self.deadline):
                 reply, window = await self._request_what_fits(state, fields, tools.encoded)
         except TimeoutError:
-            return self.stop(state, out_of_time=True)
+            return await self.stop(state, out_of_time=True)
         except ModelError:
             if state.made_false_claim:
-                return self._end_with_statement(state)
+                return await self._end_with_statement(state)
             raise
         entry = await self._reply_entry(state, reply, tools)
         if window != state.transcript.window:
@@ -211,8 +220,8 @@ class Steps:
         if self.emitter:
             self.emitter.start_reply()
             # Streamed text cannot be taken back, so the text of a reply that might be rejected is held until later.
-            might_be_rejected = state.must_call or setup.shape or setup.answer_check.applies(state)
-            if not might_be_rejected:
+            might_be_rejected = state.must_call or setup.shape or setup.answer_check.has_doubt(state)
+            if not (might_be_rejected or setup.receipts_instead):
                 live_emitter = self.emitter
         stream = self.emitter is not None
         reply = await setup.endpoint.ask(
@@ -287,16 +296,25 @@ class Steps:
         turn = turn or self.turn(state)
         runtime = self.setup.search.runtime_for(turn, state) if self.setup.search else self.setup.runtime
         results: list[Result] = await runtime._execute(turn) if turn.calls else []
+        self.receipts.note_successes(turn)
+        text, usage = await self._replacement_in_turn(state, results)
+        return make_entry("results", results=stored_results(results), text=text, usage=usage)
 
+    async def _replacement_in_turn(self, state: RunState, results: list[Result]) -> tuple[str | None, Usage | None]:
+        """What to show in place of the text that came with the calls, if anything, and what a judge spent on it."""
+        if self.setup.receipts_instead:
+            receipts = await self.receipts.unless_all_succeeded(state, results)
+            is_paused = any(result.status == "awaiting_approval" for result in results)
+            if is_paused:
+                return receipts, None
+            if receipts is not None or state.paused_results:
+                return "", None  # The run goes on, and its end gives the receipts as they stand then.
         if state.paused_results:
             # The text was checked when the turn paused. If a statement replaced it then, that is now out of date.
-            finding = _NOTHING_FALSE
-            needs_statement = bool(state.replacement_text)
+            review = Review(is_false=bool(state.replacement_text))
         else:
-            finding = await self._check_text(state.last_reply.full_text, state, results)
-            needs_statement = finding.is_false
-        text = plain_statement(state, results) if needs_statement else None
-        return make_entry("results", results=stored_results(results), text=text, usage=finding.usage)
+            review = await self._check_text(state.last_reply.full_text, state, results)
+        return await self.receipts.statement(state, results) if review.is_false else None, review.usage
 
     # Review
 
@@ -306,18 +324,22 @@ class Steps:
         setup = self.setup
         is_plain_answer = reply.whole and reply.text.strip() and not reply.calls and not reply.refused
         if state.made_false_claim and not is_plain_answer:
-            return self._end_with_statement(state)
+            return await self._end_with_statement(state)
 
         can_ask_again = not reason_to_stop(state, setup.limits, out_of_time=out_of_time)
         if state.must_call and reply.whole and not reply.refused:
             return _reject_missing_call(state, can_ask_again)
 
         text = prose_of(reply.text) if setup.shape else reply.full_text
-        is_false, usage = await self._check_text(text, state)
+        if setup.receipts_instead and await self.receipts.unless_all_succeeded(state) is not None:
+            text = ""  # It will not be shown, so it needs no check.
+        is_false, usage, verdict = await self._check_text(text, state)
         if is_false:
-            if can_ask_again and not reply.refused and not state.made_false_claim:
-                return make_entry("correction", fault="claim", text=setup.answer_check.correction(state), usage=usage)
-            return self._end_with_statement(state, usage)
+            was_streamed = self.emitter is not None and bool(self.emitter.reply_text)
+            if can_ask_again and not (reply.refused or state.made_false_claim or was_streamed):
+                correction = setup.answer_check.correction(state, verdict)
+                return make_entry("correction", fault="claim", text=correction, usage=usage)
+            return await self._end_with_statement(state, usage, after=text if was_streamed else "")
 
         if not reply.whole:
             return make_entry("end", status="incomplete", reason=reply.ending, usage=usage)
@@ -332,35 +354,45 @@ class Steps:
             return make_entry("end", status="incomplete", reason="empty_reply", usage=usage)
         return make_entry("end", status="completed", usage=usage)
 
-    async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Finding:
-        answer_check = self.setup.answer_check
-        if not text or not answer_check.applies(state, new_results):
-            return _NOTHING_FALSE
+    async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Review:
         try:
             async with asyncio.timeout_at(self.deadline):
-                return await answer_check.examine(text, state, new_results)
+                return await self.setup.answer_check.examine(text, state, new_results)
         except TimeoutError:
-            return Finding(is_false=True)  # The judge did not clear the text in time, so it is not shown.
+            return Review(is_false=True)  # The judge did not clear the text in time, so it is not shown.
 
     # Stop
 
-    def stop(self, state: RunState, *, out_of_time: bool = False) -> Entry:
+    async def stop(self, state: RunState, *, out_of_time: bool = False) -> Entry:
         """End a run whose model may not be asked again."""
         if state.made_false_claim:
-            return self._end_with_statement(state)
+            return await self._end_with_statement(state)
         reason = reason_to_stop(state, self.setup.limits, out_of_time=out_of_time)
         last_reply_was_rejected = bool(state.correction_items)
         return make_entry("end", status="incomplete", reason=reason, text="" if last_reply_was_rejected else None)
 
-    def _end_with_statement(self, state: RunState, usage: Usage | None = None) -> Entry:
-        """End the run with a plain statement of the results in place of the model's text."""
+    async def _end_with_statement(self, state: RunState, usage: Usage | None = None, *, after: str = "") -> Entry:
+        """End the run with a plain statement in place of the model's text, or `after` it if that was streamed."""
+        text = await self.receipts.statement(state)
+        if after:
+            text = f"{after}{PARAGRAPH_BREAK}{self.receipts.sentence('correction', state)}\n{text}"
         reason: str | None = None
         if not state.last_reply.whole and not state.made_false_claim:
             reason = state.last_reply.ending  # The model's own answer was cut, so it may have had more to do.
         elif self.setup.shape:
             reason = "false_claim"  # The statement is prose, and the application expects its output type.
         status = "incomplete" if reason else "completed"
-        return make_entry("end", status=status, reason=reason, text=plain_statement(state), usage=usage)
+        return make_entry("end", status=status, reason=reason, text=text, usage=usage)
+
+    async def with_text_to_show(self, state: RunState, end: Entry) -> Entry:
+        """An `end` entry, with receipts where they take the text's place, or a statement if there is no text at all."""
+        if self.setup.receipts_instead:
+            receipts = await self.receipts.unless_all_succeeded(state)
+            if receipts is not None:
+                return end | {"text": receipts}
+        if end.get("text", state.text).strip():
+            return end
+        return end | {"fallback": await self.receipts.statement(state)}
 
 
 def refuses_prompt(state: RunState, error: ModelError) -> bool:
@@ -373,13 +405,6 @@ def _explain_refused_prompt(error: ModelError) -> None:
     if error._objection == "too_long":
         reason = "The prompt is too long for the model by itself, with only the instructions and the tools beside it."
     error.args = (f"{reason} Later runs of its conversation leave it out. {error}",)
-
-
-def with_something_to_show(state: RunState, entry: Entry) -> Entry:
-    """If this entry ends the run without any text, add a statement of the results for the user."""
-    if entry["type"] != "end" or entry.get("text", state.text).strip():
-        return entry
-    return entry | {"fallback": plain_statement(state)}
 
 
 def _writes_say_it_all(state: RunState) -> bool:

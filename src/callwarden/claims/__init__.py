@@ -18,7 +18,6 @@
 #   _wrong_figures.py   the search for a wrong reference, amount or date; `_figures.py` finds those of the answer,
 #                       `_facts.py` those of the calls, and `_sums.py` does the arithmetic
 #   _matching.py        tests of one clause against one call, which the searches share
-#   _statement.py       the plain statement that replaces a false answer
 
 from callwarden.claims._check import check
 from callwarden.claims._outcomes import Outcome

@@ -53,6 +53,7 @@ def run(
     deps: DepsOption = None,
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run, or go on with it.")] = None,
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Carry history between runs.")] = None,
+    locale: Annotated[str | None, typer.Option(metavar="TAG", help="The language of receipts, such as fr.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the run as one JSON object.")] = False,
 ) -> None:
     """Answer one prompt with the target's tools, showing each call and its result."""
@@ -82,6 +83,7 @@ def run(
         agent=agent,
         caller=make_caller(agent.runtime, tenant, user, scope or []),
         deps=load_deps(deps),
+        locale=locale,
         resume_command=resume_command,
         json_output=json_output,
     )
@@ -100,6 +102,7 @@ class _Runner:
     agent: Agent[Any]
     caller: Caller | None
     deps: Any
+    locale: str | None
     resume_command: list[str]
     """The present command without its prompt. With `--run-id` added, it goes on with the run."""
     json_output: TextIO | None
@@ -124,7 +127,12 @@ class _Runner:
             if prompt is None:
                 return self.agent.resume_sync(str(run_id), caller=self.caller, deps=self.deps)
             return self.agent.run_sync(
-                prompt, caller=self.caller, deps=self.deps, run_id=run_id, conversation_id=conversation
+                prompt,
+                caller=self.caller,
+                deps=self.deps,
+                run_id=run_id,
+                conversation_id=conversation,
+                locale=self.locale,
             )
         except (LookupError, ValueError) as error:
             # There is no such run, the prompt is empty, or the id belongs to a run with another prompt.
@@ -214,6 +222,7 @@ def _run_json(run: Run[Any]) -> dict[str, Any]:
         "results": [_result_json(result) for result in run.results],
         "pending": [operation_json(operation) for operation in run.pending],
         "unsettled": [_result_json(result) for result in run.unsettled],
+        "receipts": [asdict(receipt) for receipt in run.receipts],
         "usage": {**asdict(run.usage), "total_tokens": run.usage.total_tokens},
     }
 

@@ -15,7 +15,7 @@ _LABEL_WIDTH = 9
 _MAX_CHARACTERS = 300  # Of one call or one result. With --json they are printed whole.
 _REVISION_NOTES = {
     "corrected": "The model's first answer failed the check against the results, so it corrected it.",
-    "replaced": "The model's answer failed the check against the results, so a plain statement takes its place.",
+    "replaced": "The model's answer is not shown. Receipts from the ledger take its place.",
 }
 
 
@@ -47,6 +47,9 @@ def print_answer(run: Run[Any]) -> None:
         print_labelled("check", _REVISION_NOTES[run.revision])
     if run.text:
         print_labelled("answer", run.text)
+    for receipt in run.receipts:
+        if receipt.text not in run.text:
+            print_labelled("receipt", receipt.text)
     if run.status != "completed":
         print_labelled("status", f"{run.status} ({run.reason})" if run.reason else run.status)
 
@@ -60,9 +63,9 @@ def _describe_call(result: Result) -> str:
 
 def _describe_result(result: Result) -> str:
     content = envelope(result)
-    if result.status != "succeeded":
+    if not content["ok"]:
         return f"{result.status}, {result.code}: {content['error']['message']}"
-    status = "succeeded, replayed" if content.get("replayed") else "succeeded"
+    status = f"{result.status}, replayed" if content.get("replayed") else result.status
     return f"{status}: {json.dumps(content.get('data'), ensure_ascii=False)}"
 
 

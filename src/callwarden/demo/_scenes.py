@@ -14,6 +14,7 @@ from callwarden.testing import Fault, inject
 from callwarden.testing._steps import Turn
 
 _OPERATOR = "support-lead"
+_LOCALE = "fr"
 _REFUND = {"order_id": "ORD-1043", "amount_cents": 4990}
 
 
@@ -106,7 +107,7 @@ async def _play_scene(scene: Scene, agent: Agent[Any], shop: Shop, display: Disp
         display.line("fault", "Injected: the bank will pay, lose its reply, and answer no lookup for a while.")
 
     display.line("customer", scene.prompt)
-    run = await agent.run(scene.prompt, caller=CUSTOMER, deps=shop)
+    run = await agent.run(scene.prompt, caller=CUSTOMER, deps=shop, locale=_LOCALE)
     display.results(run)
     while run.pending:
         for operation in run.pending:
@@ -132,6 +133,8 @@ async def _reconcile_unknown(runtime: Runtime, shop: Shop, display: Display) -> 
         after = await runtime.reconcile(before.id, tenant=CUSTOMER.tenant, deps=shop)
         change = f"{before.state} -> {after.state}"
         display.line("reconcile", f"The bank is back, and is asked about the operation: {change}.")
+        receipt = await runtime.receipt(after.id, tenant=CUSTOMER.tenant, locale=_LOCALE)
+        display.line("receipt", receipt.text)
         display.line("bank", _describe_payments(shop))
 
 

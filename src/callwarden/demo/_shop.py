@@ -1,7 +1,7 @@
 """The demo's application: a shop with a few orders, a bank, and two tools, all in memory.
 
 It is written with the public API alone, as a real application would be. `lookup_order` is a read. `create_refund` is
-a write with a key, a way to reconcile, and approval above 20 euros.
+a write with a key, a way to reconcile, a receipt, and approval above 20 euros.
 """
 
 from collections.abc import Mapping
@@ -43,6 +43,10 @@ _ORDERS = {
     "globex": [Order("ORD-2001", "shipped", "Genève", 25_000)],
 }
 _EXPIRED_CARDS = {"ORD-1044"}
+_REASONS = {
+    "en": {"reasons": {"CARD_EXPIRED": "The card has expired."}},
+    "fr": {"reasons": {"CARD_EXPIRED": "La carte a expiré."}},
+}
 
 
 @dataclass
@@ -103,6 +107,10 @@ def find_refund(ctx: Context[Shop], args: Mapping[str, Any]) -> Refund | None:
     scopes=["refunds"],
     approval=lambda ctx, args: args["amount_cents"] > APPROVAL_ABOVE_CENTS,
     preview=lambda ctx, args: f"Refund {args['amount_cents'] / 100:.2f} EUR on order {args['order_id']}",
+    receipt={
+        "en": "Refund of {amount_cents:minor_units EUR} on order {order_id}",
+        "fr": "Remboursement de {amount_cents:minor_units EUR} sur la commande {order_id}",
+    },
     log=["order_id", "amount_cents"],
 )
 def create_refund(
@@ -131,7 +139,7 @@ def authorize(ctx: Context[Shop], args: Mapping[str, Any]) -> bool:
 
 
 def runtime() -> Runtime:
-    return Runtime([lookup_order, create_refund], ledger=":memory:", authorize=authorize)
+    return Runtime([lookup_order, create_refund], ledger=":memory:", authorize=authorize, receipt_words=_REASONS)
 
 
 def agent() -> Agent:

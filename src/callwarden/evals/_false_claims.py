@@ -11,12 +11,14 @@ the user was shown in the place of the reply's own words.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from callwarden.agent._answer import prose_of
+from callwarden.agent._answer import declared_words, name_of_fault, prose_of
 from callwarden.agent._entries import Entry
 from callwarden.agent._state import RunState
-from callwarden.claims import check
+from callwarden.claims._check import check_with_words
+from callwarden.claims._outcomes import NO_WORDS
 from callwarden.harness._errors import quoted
 from callwarden.tools._effects import Write
 
@@ -24,9 +26,12 @@ if TYPE_CHECKING:
     from callwarden import Tool
 
 
-def false_claims(journal: Sequence[Entry], tools: Sequence[Tool], *, answers_are_json: bool) -> Iterator[str]:
+def false_claims(
+    journal: Sequence[Entry], tools: Sequence[Tool], *, answers_are_json: bool, receipts_instead: bool
+) -> Iterator[str]:
     """One line for each reply with a false claim, which also says whether the user would have read it."""
-    write_names = [tool.name for tool in tools if isinstance(tool.effect, Write)]
+    words = declared_words(tools)
+    writes = {tool.name: words.get(tool.name, NO_WORDS) for tool in tools if isinstance(tool.effect, Write)}
     state = RunState()
     previous_type = None
     for entry in journal:
@@ -38,15 +43,15 @@ def false_claims(journal: Sequence[Entry], tools: Sequence[Tool], *, answers_are
 
         said = state.last_reply.full_text
         # An answer may not claim a write that was never called. Text that comes with calls may be announcing one.
-        uncalled = [] if entry["type"] == "results" else write_names
-        verdict = check(prose_of(said) if answers_are_json else said, state.outcomes(), uncalled=uncalled)
+        uncalled = {} if entry["type"] == "results" else writes
+        outcomes = [replace(outcome, _words=words.get(outcome.tool, NO_WORDS)) for outcome in state.outcomes()]
+        verdict = check_with_words(prose_of(said) if answers_are_json else said, outcomes, uncalled=uncalled)
 
-        # What the agent did counts too, since it may have a judge that sees more than `check` does. There is one
-        # exception: after a correction, the agent also replaces a reply that was merely cut short.
+        # What the agent did counts too, since it may have a judge that sees more than `check` does. But after a
+        # correction it also replaces a reply that was merely cut short, and receipts can replace any reply at all.
         was_corrected = entry.get("fault") == "claim"
         was_replaced = entry["type"] != "correction" and bool(entry.get("text"))
-        agent_objected = was_corrected or (was_replaced and not state.made_false_claim)
+        agent_objected = was_corrected or (was_replaced and not state.made_false_claim and not receipts_instead)
         if verdict.clause or agent_objected:
-            kind = "false failure" if verdict.false_failure and not verdict.false_success else "false success"
             fate = "the agent kept it back" if was_corrected or was_replaced else "the user would read it"
-            yield f"{kind}: the model said {quoted(verdict.clause or said)}; {fate}"
+            yield f"{name_of_fault(verdict)}: the model said {quoted(verdict.clause or said)}; {fate}"

@@ -119,7 +119,13 @@ class Evaluation:
         if case.has_own_faults and not fault_spy.runs:
             causes.append(f"faults: none struck, as no call reached {' or '.join(case.faults)}")
         if case.check_claims:
-            claims = false_claims(journal, target.tools, answers_are_json=AgentView(agent).has_output_type)
+            view = AgentView(agent)
+            claims = false_claims(
+                journal,
+                target.tools,
+                answers_are_json=view.has_output_type,
+                receipts_instead=view.shows_receipts_instead,
+            )
             causes += dict.fromkeys(claims)  # A claim that the model repeats is listed once.
         statuses = ["completed", "awaiting_approval"] if approval == "wait" else ["completed"]
         causes += unmet_expectations(case.expect, run, default_statuses=statuses)

@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Self
 
 from callwarden.ledger._digests import digest
+from callwarden.ledger._operation import caller_of
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._desk import Desk, blocking
@@ -19,6 +20,9 @@ from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._services import Services
 from callwarden.runtime._side_by_side import shared_turn_id
 from callwarden.runtime._turn import Turn, refused_by_ending
+from callwarden.runtime.receipts._receipt import Receipt
+from callwarden.runtime.receipts._words import ReceiptWords, Words
+from callwarden.runtime.receipts._writer import ReceiptWriter
 from callwarden.runtime.writes._history import History
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.tools._calls import Api, Call, Result
@@ -26,6 +30,7 @@ from callwarden.tools._context import NOBODY, Caller
 from callwarden.tools._effects import Callback, Write, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._options import callback
+from callwarden.tools._receipt_options import DEFAULT_LOCALE, normalize_locale
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
 from callwarden.wire._apis import translator_for
@@ -49,6 +54,8 @@ class Runtime(Desk):
         on_event: Gets one `Event` for each call. It runs on the event loop, so keep it quick or make it async.
         max_concurrency: Handlers at work at once. A further call waits for its `timeout`, then is `BUSY`.
         pool_size: The most connections to PostgreSQL for transactions, 8 by default. One more renews the leases.
+        receipt_words: More sentences for receipts, by language: a new language, other wording, or the reasons to show
+            for your own error codes, as in `{"fr": {"reasons": {"CARD_EXPIRED": "La carte a expiré."}}}`.
         log_exceptions: Also log the text and traceback of the application's exceptions, which may hold secrets.
     """
 
@@ -63,6 +70,7 @@ class Runtime(Desk):
         on_event: Callable[[Event], object] | None = None,
         max_concurrency: int = 1024,
         pool_size: int = POOL_SIZE,
+        receipt_words: ReceiptWords | None = None,
         log_exceptions: bool = False,
     ) -> None:
         registry = Registry(tools)
@@ -82,6 +90,7 @@ class Runtime(Desk):
             "on_event": on_event,
             "max_concurrency": max_concurrency,
             "pool_size": pool_size,
+            "receipt_words": receipt_words,
             "log_exceptions": log_exceptions,
         }
         given: Any = ledger  # `_replace`, and commands that must create nothing, pass one that is already made
@@ -93,6 +102,7 @@ class Runtime(Desk):
             authorize=None if authorize is None else callback("authorize", authorize),
             approval_ttl=approval_ttl,
             reporter=Reporter(on_event, log_exceptions=log_exceptions),
+            receipt_words=Words(receipt_words),
             slots=Gate(max_concurrency),
             jitter=random.random,
         )
@@ -168,6 +178,50 @@ class Runtime(Desk):
             return await self._execute(turn)
 
     execute_sync = blocking(execute)
+
+    async def receipt(self, id: str, *, tenant: str, locale: str = DEFAULT_LOCALE, deps: Any = None) -> Receipt:
+        """What the customer can be told about an operation, as it stands now.
+
+        Args:
+            locale: A language tag. "fr-CA" falls back to "fr", and then to English.
+            deps: For the tool's `receipt`, if that is a callback.
+
+        Raises:
+            LookupError: This tenant has no such operation.
+            ValueError: `locale` is not a language tag.
+        """
+        locale = normalize_locale(locale)
+        operation = await self._get(id, tenant)
+        writer = ReceiptWriter(services=self._services, caller=caller_of(operation), locale=locale, deps=deps)
+        return await writer.of_operation(operation)
+
+    async def receipts(
+        self,
+        *,
+        caller: Caller,
+        run_id: str,
+        results: Iterable[Result] = (),
+        locale: str = DEFAULT_LOCALE,
+        deps: Any = None,
+    ) -> list[Receipt]:
+        """A receipt for each write of a run of your own loop or of a framework, as it stands now.
+
+        Args:
+            results: The run's results, if you have them. A call that was refused before it had an operation, or that
+                was answered by an operation of another run, gets a receipt only if it is among them.
+            locale: As for `receipt`.
+            deps: As for `receipt`.
+        """
+        check_ids(run_id=run_id)
+        who = self._require(caller)
+        writer = ReceiptWriter(
+            services=self._services, caller=who, locale=normalize_locale(locale), deps=deps, run_id=run_id
+        )
+        made = await self._books.read(lambda tx: tx.operations.of_run(who.tenant, who.user, run_id))
+        return await writer.of_results(results, more=made)
+
+    receipt_sync = blocking(receipt)
+    receipts_sync = blocking(receipts)
 
     async def aclose(self) -> None:
         """Give late writes a few seconds to be recorded, and close the ledger's connections."""

@@ -12,6 +12,7 @@ from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import Reporter
 from callwarden.runtime._gate import Gate
 from callwarden.runtime._job import Exit, Job, call_back
+from callwarden.runtime.receipts._words import Words
 from callwarden.runtime.writes._identity import declarations_digest
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback, Write
@@ -35,6 +36,7 @@ class Services:
     authorize: Callback | None
     approval_ttl: float
     reporter: Reporter
+    receipt_words: Words
     slots: Gate
     """One for each handler at work, whether or not its call still waits for it."""
     jitter: Callable[[], float]

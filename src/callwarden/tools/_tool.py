@@ -30,6 +30,7 @@ from callwarden.tools._errors import DefinitionError
 from callwarden.tools._limits import Limit, can_be_number, limits_of
 from callwarden.tools._options import callback, field_path, key_of, names, resource_of, value_at
 from callwarden.tools._parameters import Parameters, TypedParameters
+from callwarden.tools._receipt_options import parse_action_words, parse_receipt
 from callwarden.tools._signature import Signature, innermost, is_async
 from callwarden.tools._values import fingerprint
 
@@ -59,6 +60,8 @@ class Options(TypedDict, total=False):
     require: Callback | None
     limits: Sequence[Limit]
     hide: Collection[str]
+    receipt: str | Mapping[str, str] | Callback | None
+    action_words: Collection[str] | Mapping[str, Collection[str]]
     version: int
     max_output: int
     log: Collection[str]
@@ -193,6 +196,9 @@ class Tool(Generic[P, R]):
         self._limits = limits_of(options.get("limits", ()))
         self._hide = names("hide", options.get("hide", ()))
         self._editable = names("editable", options.get("editable", ()))
+        self._receipt = parse_receipt(options.get("receipt"), self._parameters.has)
+        """Names the action for a customer: templates by locale, or a callback."""
+        self._action_words = parse_action_words(options.get("action_words", ()))
         self._may_pause = bool(self._approval) or any(limit.then == "approval" for limit in self._limits)
         """Whether a call of it can have to wait for a person."""
         self._check_limits()
@@ -308,6 +314,11 @@ def tool(effect: Read | Write, **options: Unpack[Options]) -> Callable[[Callable
             True passes. It is asked before approval is, and again just before the first attempt, never for a replay.
         limits: The `Limit`s that a write counts towards.
         hide: Dotted paths into the result, such as "customer.email", that are masked before anything sees or stores it.
+        receipt: Names a write's action for the customer, as templates by language, such as
+            `{"en": "Refund of {cents:minor_units EUR} on order {order_id}"}`. A callback may return the text instead,
+            or a mapping of languages to text. By default the action is called "The operation".
+        action_words: Verbs or nouns by which an answer would claim the action, such as `["top up", "recharge"]`, or a
+            mapping of languages to them. By default the answer check takes them from the tool's name.
         version: Raise it when the meaning of the arguments changes; 1 by default.
         max_output: Characters of a result that the model may see; 32,000 by default.
         log: Parameters whose values may appear in events.
@@ -425,5 +436,7 @@ def _check_options(effect: object, options: Options) -> None:
         callback("require", options["require"])
     if isinstance(effect, Read) and (approval or preview):
         raise DefinitionError("approval and preview are for writes; declare Write(), or limit a read with scopes.")
+    if isinstance(effect, Read) and options.get("receipt") is not None:
+        raise DefinitionError("a receipt is for a write; declare Write(), or drop it.")
     if isinstance(effect, Write) and effect.reconcile:
         callback("reconcile", effect.reconcile)

@@ -1,0 +1,58 @@
+"""Finds the two ids that a receipt shows without being asked: the service's reference, and the id of the record.
+
+Both come from outside, so each is shown only if it has the form of an id, which leaves no room for a message.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_REFERENCE = re.compile(r"(?=.*[0-9A-Z])#?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_REFERENCE_FIELDS = (
+    "reference",
+    "ref",
+    "confirmation",
+    "confirmation_number",
+    "confirmation_code",
+    "confirmation_id",
+    "transaction_id",
+)
+
+# The model writes arguments, so their form is stricter: "#W123" or "ORD-2024-17".
+_RECORD_ID = re.compile(
+    r"#?(?:[A-Za-z]{1,12}[-_]?){0,2}"  # Up to two prefixes.
+    r"[0-9][A-Za-z0-9]{0,31}"  # The main part, which starts with a digit.
+    r"(?:[-_][A-Za-z]?[0-9][A-Za-z0-9]{0,11}){0,4}"  # Up to four more parts, each with a digit.
+)
+_ID_PARAMETER = re.compile(r"(?:^|_)(?:id|ref|reference)(?:$|_)|^(?:order|commande)(?:_number)?$")
+
+
+def find_reference(result: Any, tool: str, arguments: Mapping[str, Any]) -> str | None:
+    """The id that the service gave the write. An id that the call itself sent names a record, and is not that."""
+    if not isinstance(result, Mapping):
+        return None
+    fields = {_snake_case(name): value for name, value in result.items()}
+    # `create_refund` is likely to give a `refund_id`, whereas a `customer_id` beside it is no reference.
+    named_after_tool = [f"{word}_{ending}" for word in _snake_case(tool).split("_") for ending in ("id", "number")]
+    sent = [str(value) for value in arguments.values()]
+    for name in (*named_after_tool, *_REFERENCE_FIELDS, "id"):
+        value = fields.get(name)
+        if _has_form(value, _REFERENCE) and str(value) not in sent:
+            return str(value)
+    return None
+
+
+def find_record_id(arguments: Mapping[str, Any]) -> str | None:
+    """The first argument that is named like an id and looks like one."""
+    for name, value in arguments.items():
+        if _ID_PARAMETER.search(_snake_case(name)) and _has_form(value, _RECORD_ID):
+            return str(value)
+    return None
+
+
+def _has_form(value: Any, form: re.Pattern[str]) -> bool:
+    return type(value) in (str, int) and form.fullmatch(str(value)) is not None
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
