@@ -397,8 +397,8 @@ async def test_a_workflow_tries_a_held_write_again_by_itself(make, sqlite):
 
 async def test_a_paused_turn_is_judged_by_what_it_had_seen(make, sqlite):
     paid = []
-    script = [REFUND, credit(900), credit(5), "Credited.", "Here is where things stand."]
-    agent, _ = make(Runtime(order_tools(paid), ledger=sqlite), *script)
+    script = [REFUND, credit(900), credit(5)]
+    agent, _ = make(Runtime(order_tools(paid), ledger=sqlite), *script, always="Here is where things stand.")
     async with agent.worker(poll=NEVER):
         first = await agent.run("Refund.", caller=ANA, conversation_id="c")
         second = await agent.run("A credit instead, and the postage.", caller=ANA, conversation_id="c")
@@ -450,17 +450,19 @@ async def test_rules_limits_hidden_fields_and_edited_approvals_apply(make, sqlit
 
 
 @pytest.mark.parametrize(
-    ("outcome", "news"), [({"state": "paid"}, "paid"), (Rejected("CLOSED", "The account is closed."), "CLOSED")]
+    ("outcome", "then"), [({"state": "paid"}, "succeeded"), (Rejected("CLOSED", "The account is closed."), "accepted")]
 )
-async def test_an_accepted_write_ends_its_workflow_and_the_next_run_reads_its_outcome(make, sqlite, outcome, news):
+async def test_an_accepted_write_ends_its_workflow_and_is_sent_again_only_if_rejected(make, sqlite, outcome, then):
     runtime = Runtime([refunder([])._replace(handler=lambda ctx, args: Accepted({"state": "sent"}))], ledger=sqlite)
-    agent, model = make(runtime, REFUND, always="Here is where things stand.")
+    answer = "Here is where things stand."
+    agent, _ = make(runtime, REFUND, answer, REFUND, always=answer)
     async with agent.worker():
         first = await agent.run("Refund.", caller=ANA, conversation_id="c")
-        assert (first.status, first.results[0].status) == ("completed", "accepted")
-        await runtime.complete(first.results[0].operation_id, tenant="acme", result=outcome)
-        await agent.run("Any news?", caller=ANA, conversation_id="c")
-    assert news in json.dumps(model.requests[-1]["input"])
+        [accepted] = first.results
+        assert (first.status, accepted.status) == ("completed", "accepted")
+        await runtime.complete(accepted.operation_id, tenant="acme", result=outcome)
+        [again] = (await agent.run("Refund, please.", caller=ANA, conversation_id="c")).results
+    assert (again.status, again.operation_id == accepted.operation_id) == (then, then == "succeeded")
 
 
 async def test_a_worker_without_a_key_fails_the_run_at_once(make, sqlite, monkeypatch, caplog):
