@@ -1,23 +1,17 @@
 """What one keyed write with a resource costs on PostgreSQL, beside DBOS and beside two hand-written statements.
 
-    python benchmarks/postgres.py
-
-Starts its own server, which needs PostgreSQL's programs (`pg_config`), and fills a table of docs/deployment.md. Each
-contender has a database and a process of its own, and reaches the server through a relay that counts its round trips.
+It starts its own server, which needs PostgreSQL's programs (`pg_config`). Each contender has a database and a process
+of its own, and reaches the server through a relay that counts its round trips.
 """
 
-import argparse
 import asyncio
 import contextlib
 import multiprocessing
-import os
 import shutil
 import signal
-import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from importlib import metadata
 from statistics import median
 from typing import NamedTuple
@@ -25,8 +19,8 @@ from urllib.parse import urlsplit
 
 import psycopg
 from harness import Failed, Remote
-from report import fill, number, paragraphs, table
-from workers import PAGE, Server
+from report import failures, number, paragraphs, table
+from workers import Server
 
 AT_ONCE = 32
 DELAY = 0.001  # seconds that the relay adds to each round trip under load, as a network within one region would
@@ -245,29 +239,16 @@ def rows(figures):
     ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--no-page", action="store_true", help="only print the table")
-    options = parser.parse_args()
+def section(page, *, quick):
     if shutil.which("pg_config") is None:
-        parser.error("PostgreSQL's programs are needed, and pg_config is not on the PATH")
+        return "**Not measured**: PostgreSQL's programs are needed, and `pg_config` is not on the PATH."
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
-    load = os.getloadavg()[0]
+    rounds, writes = (1, 10) if quick else (7, 160)
     with Server() as server:
+        versions = f"PostgreSQL {server.version()}"
         try:
-            figures = compare(server, CONTENDERS, rounds=7, writes=160)
+            figures = compare(server, CONTENDERS, rounds=rounds, writes=writes)
         except Failed as failure:
-            sys.exit(f"A contender failed: {failure}")
-        stamp = (
-            f"`benchmarks/postgres.py`, {datetime.now(UTC):%Y-%m-%d}: PostgreSQL {server.version()}, DBOS "
-            f"{metadata.version('dbos')}, Python {sys.version.split()[0]}, {os.cpu_count()} cores for the worker, "
-            f"the relay and the server together, load average {load:.1f} at its start."
-        )
-    text = paragraphs(table(["One keyed write with a resource", *figures], rows(figures)), stamp)
-    print(text)
-    if not options.no_page:
-        fill(PAGE, "postgres", text)
-
-
-if __name__ == "__main__":
-    main()
+            return failures({"A contender": failure})
+    versions += f", DBOS {metadata.version('dbos')}."
+    return paragraphs(table(["One keyed write with a resource", *figures], rows(figures)), versions)

@@ -18,6 +18,7 @@ PARTS = {
     "start": "cold_start",
     "faults": "faults",
     "ledger": "large_ledger",
+    "postgres": "postgres",
     "growth": "growth",
     "conversation": "conversation",
     "load": "load",
