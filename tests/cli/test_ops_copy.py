@@ -9,7 +9,7 @@ import pytest
 from support.bank import ANA, LEAD, execute, refund
 from support.command import callwarden
 
-from callwarden import LedgerError, Runtime, Write
+from callwarden import LedgerError, Limit, Runtime, Write
 from callwarden.ledger.sql import _copy
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._tables import metadata
@@ -53,6 +53,16 @@ async def test_keys_and_paused_runs_go_on_in_the_copy(bank, source, postgres):
         new = await execute(runtime, refund(order_id="O-8"), run_id="later")
         listed = await runtime.operations(tenant="acme")
     assert json.loads(repeat.output)["replayed"] and len(bank.paid) == 5 and listed[-1].id == new.operation_id
+
+
+async def test_what_a_limit_has_counted_still_counts_in_the_copy(bank, sqlite, postgres):
+    limited = [bank.tool(limits=[Limit("refunds", at_most=1, per="user")])]
+    async with Runtime(limited, ledger=sqlite) as runtime:
+        await execute(runtime, refund(order_id="O-1"))
+    assert copy(sqlite, postgres).returncode == 0
+    async with Runtime(limited, ledger=postgres) as runtime:
+        second = await execute(runtime, refund(order_id="O-2"), run_id="later")
+    assert (second.code, len(bank.paid)) == ("LIMIT_EXCEEDED", 1)
 
 
 def test_a_file_of_the_first_release_is_copied_and_stays_as_it_was(sqlite, postgres):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from support.bank import call, envelope, eventually, execute, refund
 from support.relay import Relay
 
-from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
+from callwarden import BusyError, DefinitionError, LedgerError, Limit, Runtime, Write, tool
 from callwarden.ledger._errors import UnavailableError
 from callwarden.ledger.sql import _database
 from callwarden.ledger.sql._address import parse
@@ -322,3 +322,16 @@ async def test_an_ordinary_write_costs_four_round_trips(bank, relay):
     async with Runtime([bank.tool(Write(key=["order_id"]), resource="{order_id}")], ledger=relay.url) as runtime:
         relay.round_trips = 0
         assert ((await execute(runtime, refund())).status, relay.round_trips) == ("succeeded", 4)
+
+
+async def test_limits_add_one_round_trip_and_no_commit(bank, relay, admin):
+    limits = [Limit(per, at_most=10**6, of="cents", per=per, within=3600) for per in ("user", "tenant")]
+    limited = bank.tool(Write(key=["order_id"]), resource="{order_id}", limits=limits)
+    # `xmin` is the transaction that wrote a row. The call's link is written with the intent.
+    writers = " union ".join(f"select xmin::text from callwarden_{name}" for name in ("calls", "totals", "shares"))
+    async with Runtime([limited], ledger=relay.url) as runtime:
+        for count in (1, 2):  # The first write creates the totals, and the second updates them.
+            relay.round_trips = 0
+            result = await execute(runtime, refund(order_id=f"O-{count}"), run_id=f"run-{count}")
+            assert (result.status, relay.round_trips) == ("succeeded", 5)
+            assert len(admin.execute(writers).fetchall()) == count
