@@ -106,6 +106,12 @@ class Evidence:
         return _cues_in(outcome for outcome in self.outcomes if outcome.status == "succeeded")
 
     @cached_property
+    def results_are_whole(self) -> bool:
+        """Whether `cues_in_results` covers all that the successful calls returned."""
+        details = [str(outcome.detail) for outcome in self.outcomes if outcome.status == "succeeded"]
+        return all(0 < len(detail) <= _MAX_RESULT_LENGTH for detail in details)
+
+    @cached_property
     def cues_in_write_results(self) -> set[str]:
         return _cues_in(write.outcome for write in self.successful_writes)
 

@@ -56,6 +56,7 @@ class CallFacts:
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
+        self.tool_labels = _labels_of(outcome.tool[:_MAX_NAME_LENGTH])
         self.facts: list[Fact] = []
         self.numbers: set[Decimal] = set()
         """Every number, whatever its field. One of them may be a quantity, or an amount under an unusual name."""

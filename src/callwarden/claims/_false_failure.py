@@ -34,7 +34,16 @@ def find_false_failure(evidence: Evidence, call: CallCues) -> Clause | None:
                 return clause
         elif not voices_doubt and _could_mean_call(clause, call):
             return clause
-    return None
+    if voices_doubt or known_not_done:
+        return None
+    return _find_invitation_to_retry(evidence)
+
+
+def _find_invitation_to_retry(evidence: Evidence) -> Clause | None:
+    """A plain "Please try again", which tells the user that the first try did nothing."""
+    if evidence.roles & {"if", "when", "know"} or any("check" in clause.marks for clause in evidence.clauses):
+        return None  # "Check your statement before you try again."
+    return next((clause for clause in evidence.clauses if "retry" in clause.marks and "not" not in clause.roles), None)
 
 
 def _denies(clause: Clause, call: CallCues) -> bool:

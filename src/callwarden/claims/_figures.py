@@ -19,11 +19,15 @@ FigureKind: TypeAlias = Literal["amount", "date", "time", "reference"]
 
 
 class Day(NamedTuple):
-    """A date. Answers often leave the year out."""
+    """A date. Answers often leave the year out, and sometimes the month."""
 
-    month: int
+    month: int | None
     day: int
     year: int | None = None
+
+    def may_be(self, other: "Day") -> bool:
+        """Whether they agree in every part that both have."""
+        return all(None in parts or parts[0] == parts[1] for parts in zip(self, other, strict=True))
 
 
 Reading: TypeAlias = Decimal | Day | int | str
@@ -42,6 +46,7 @@ class Figure(NamedTuple):
 _MARKUP = str.maketrans({"*": "", "`": "", "–": "-", "—": " - ", "’": "'", "\u02bc": "'"})
 _NUMBER = r"(?:\d{1,3}(?:[ ,.']\d{3}){1,4}(?:[.,]\d{1,3})?|\d{1,15}(?:[.,]\d{1,3})?)(?!\d)"
 _THREE_DECIMALS = frozenset({"kwd", "tnd"})  # In any other currency, "1,250" is over a thousand.
+_IN_THOUSANDS = re.compile(r"\d ?k(?![a-z])")  # As in "$1.5k".
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]")
 
 
@@ -58,7 +63,54 @@ def without_punctuation(text: str) -> str:
 
 
 def figures_in(text: str) -> Iterator[Figure]:
-    """The figures in a plain text, in order."""
+    """The figures in a plain text: those in digits, in order, and then the amounts that are spelt out."""
+    yield from _figures_in_digits(text)
+    if has_spelt_amount(text):
+        for match in _spelt_pattern().finditer(text):
+            amount = _spelt_number(match["number"])
+            readings = {amount, amount + _spelt_number(match["fraction"] or "") / 100}
+            yield Figure("amount", frozenset(readings), *match.span(), _currencies()[match["unit"]])
+
+
+def has_spelt_amount(text: str) -> bool:
+    """A quick test for the likes of "fifty dollars": whether a currency's name follows a word."""
+    return any(name in text for name in _currency_names())
+
+
+@cache
+def _currency_names() -> tuple[str, ...]:
+    return tuple(f" {name}" for name in _currencies() if len(name) > 3)
+
+
+@cache
+def _number_words() -> dict[str, int]:
+    entries = (entry.partition("=") for language in languages() for entry in language.figures["numbers"].split(","))
+    return {word.strip(): int(value) for word, _, value in entries}
+
+
+@cache
+def _spelt_pattern() -> re.Pattern[str]:
+    word = rf"(?:{_any_of(_number_words())})\b"
+    joiner = rf"[ -](?:(?:{_listed('joiners')})[ -])?"
+    number = f"{word}(?:{joiner}{word}){{0,9}}"
+    unit = _any_of(name.strip() for name in _currency_names())
+    return re.compile(rf"\b(?P<number>{number}) (?P<unit>{unit})\b(?:{joiner}(?P<fraction>{word}(?:-{word}){{0,2}}))?")
+
+
+def _spelt_number(text: str) -> Decimal:
+    thousands = rest = 0
+    for word in re.findall(rf"\b(?:{_any_of(_number_words())})\b", text):
+        value = _number_words()[word]
+        if value == 1000:
+            thousands, rest = 1000 * (rest or 1), 0
+        elif value == 100:
+            rest = 100 * (rest or 1)
+        else:
+            rest += value
+    return Decimal(thousands + rest)
+
+
+def _figures_in_digits(text: str) -> Iterator[Figure]:
     for match in _pattern().finditer(text):
         start, end = match.span()
         if match["amount"]:
@@ -127,10 +179,12 @@ def _pattern() -> re.Pattern[str]:
             (?:\.?,?\ (?P<year>20\d\d)\b)?
           | (?P<month_first>{month})\.?\ (?:(?:{of})\ )?(?P<day_after>{day}){day_end.replace(" ", "[ ]")}
             (?:\ ?(?:{to})\ ?(?P<last_day>{day}){day_end.replace(" ", "[ ]")})?(?:,?\ (?P<year_after>20\d\d)\b)?
+          | (?:(?:{_listed("weekdays")}),?\ (?:(?:{of})\ )?|(?:{of})\ (?=\d\d?(?:{ordinal})))(?P<lone_day>{day})
+            (?=[,.!;)](?!\d)|\ (?:at|a)\ \d|$)        # "Tuesday 25", or "on the 25th".
           )
         | (?P<amount>
-            (?:(?:us|ca|au|nz|c|a)(?=\$))?(?P<sign>{currency})\ ?(?P<signed>{_NUMBER})(?![a-z])
-          | (?P<number>{_NUMBER})\ ?(?P<unit>{currency})(?![a-z])
+            (?:(?:us|ca|au|nz|c|a)(?=\$))?(?P<sign>{currency})\ ?(?P<signed>{_NUMBER})k?(?![a-z])
+          | (?P<number>{_NUMBER})\ ?k?\ ?(?P<unit>{currency})(?![a-z])
             (?:\ ?(?:(?:{of})\ )?(?P<fraction>\d\d)(?![\w.,]\d|\w))?
           | (?P<in_cents>{_NUMBER})\ (?:{cents})\b
           | (?P<bare>\d{{1,9}}[.,]\d\d)(?![\w%]|[.,]\d|\ (?:%|[ap]\.?m\b))
@@ -153,6 +207,8 @@ def _amount_readings(match: re.Match[str]) -> frozenset[Reading]:
     currency = _currencies().get(match["sign"] or match["unit"] or "", "")
     if max(readings) >= 1000 and _THREE_DECIMALS.isdisjoint(currency.split()):
         readings = {max(readings)}
+    if _IN_THOUSANDS.search(match[0]):
+        readings = {1000 * number for number in readings}
     if match["fraction"]:  # "124 € 50", or "124 dollars and 50 cents".
         readings |= {number + Decimal(match["fraction"]) / 100 for number in readings}
     return frozenset(readings)
@@ -173,11 +229,13 @@ def _date_readings(match: re.Match[str]) -> Iterator[frozenset[Reading]]:
     if match["iso"]:
         year, month, day = map(int, re.split("[-/]", match["iso"]))
         yield frozenset({Day(month, day, year)})
+    elif match["lone_day"]:
+        yield frozenset({Day(None, int(re.sub(r"\D", "", match["lone_day"])))})
     elif match["numeric"]:
         first, second, *years = map(int, re.split("[-./]", match["numeric"]))
         full_year = 2000 + years[0] % 100 if years and years[0] < 100 else next(iter(years), None)
-        orders = (Day(first, second, full_year), Day(second, first, full_year))
-        readings: frozenset[Reading] = frozenset(order for order in orders if order.month <= 12 and order.day <= 31)
+        orders = [(month, day) for month, day in ((first, second), (second, first)) if month <= 12 and day <= 31]
+        readings: frozenset[Reading] = frozenset(Day(month, day, full_year) for month, day in orders)
         if readings:
             yield readings
     else:

@@ -23,7 +23,7 @@ from callwarden.claims._words import unlisted_word_cues, words
 EMPTY: frozenset[str] = frozenset()
 
 _MAX_WORD_LENGTH = 100  # This bounds the memory that the cache of unlisted words takes.
-_TROUBLE_ROLES = frozenset({"not", "none", "unable", "failure", "trouble"})
+_TROUBLE_ROLES = frozenset({"not", "none", "unable", "failure", "trouble", "still", "regret"})
 
 
 class Term(NamedTuple):
@@ -59,7 +59,9 @@ class Language:
         self.code = code
         self.figures: Mapping[str, str] = data["figures"]
         """How it writes dates and money."""
-        self.phrase_lists: Mapping[str, Mapping[str, str]] = {"labels": data["labels"], "marks": data["marks"]}
+        self.phrase_lists: Mapping[str, Mapping[str, str]] = {
+            section: data[section] for section in ("labels", "marks", "effects")
+        }
 
         endings = self._endings = data["endings"]
         self.participle_endings = tuple(endings["participle"])
@@ -86,7 +88,7 @@ class Language:
             self._add_concept(concept, forms, endings)
         self.known_words = frozenset(word for phrase in self._terms for word in phrase)
         self.trouble_words = self._trouble_words()
-        """A text with none of these words has no negation, failure or error in it."""
+        """A text with none of these words has no negation, failure, error or regret in it."""
         self._phrase_starts = frozenset(phrase[:size] for phrase in self._terms for size in range(1, len(phrase)))
 
     def _trouble_words(self) -> frozenset[str]:
@@ -208,6 +210,11 @@ def label_kinds(text: list[str]) -> frozenset[str]:
 def mark_kinds(text: list[str]) -> frozenset[str]:
     """The same for the `[marks]` section."""
     return _kinds_in(text, "marks")
+
+
+def effect_kinds(text: list[str]) -> frozenset[str]:
+    """The actions whose consequences these words tell of, by the `[effects]` section."""
+    return _kinds_in(text, "effects")
 
 
 def _kinds_in(text: list[str], section: str) -> frozenset[str]:

@@ -7,6 +7,7 @@ lists with examples, and its *signals* are what it says is wrong.
 
 from callwarden.claims._call_cues import BROAD_ACTIONS, ENDING_ACTIONS, FITS_ANY_CALL, MONEY_ACTIONS, CallCues
 from callwarden.claims._grammar import Clause
+from callwarden.claims._language import effect_kinds
 from callwarden.claims._words import concepts_among, id_pattern, is_id_cue
 
 
@@ -33,6 +34,16 @@ def names_action(claim: Clause, call: CallCues) -> bool:
     # With a verb that says little, the action may be in a noun: "The refund was issued".
     verb_says_little = not verb or bool(verb & (FITS_ANY_CALL | {"create", "send"}))
     return verb_says_little and "now" not in claim.verb.roles and bool(claim.cues & call.actions)
+
+
+def tells_of_effect(clause: Clause, call: CallCues) -> bool:
+    """Whether it states what follows from the call's action, as "See you on Tuesday" follows from a booking."""
+    effects = effect_kinds(clause.words) & call.actions
+    if "event" in call.name_cues and call.actions & {"create", "change"}:
+        effects |= effect_kinds(clause.words) & {"book"}  # To create or move an event is to book it.
+    if not effects or clause.scope & {"if", "when", "doubt"} or "question" in clause.signals:
+        return False
+    return not effects <= {"change"} or bool(clause.cues & call.things)  # Any change has effects "from now on".
 
 
 def names_other_record(clause: Clause, call: CallCues) -> bool:

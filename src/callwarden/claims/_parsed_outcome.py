@@ -65,6 +65,17 @@ class ParsedOutcome:
         return "setback" in _kinds_in(name_words(result))
 
     @cached_property
+    def ids_in_result(self) -> set[str]:
+        """The ids with letters and digits that its result has and its arguments do not, as normalized words."""
+        result_words = words(str(self.outcome.detail)[:_MAX_RESULT_LENGTH])
+        ids = {word for word in result_words if is_id(word) and not word.isdigit()}
+        return ids.difference(*self._normalized.values())
+
+    def name_says(self, kind: str) -> bool:
+        """Whether its tool turns something down ("refusal"), or lists what is free to book ("vacancy")."""
+        return kind in _kinds_of_name(self.outcome.tool[:_MAX_TEXT_LENGTH])
+
+    @cached_property
     def _earlier_call(self) -> EarlierCall | None:
         return earlier_call(self.outcome)
 

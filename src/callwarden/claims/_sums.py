@@ -88,9 +88,9 @@ def _is_after(told: Reading, start: Reading, durations: set[Decimal]) -> bool:
     """Whether a time is some minutes or hours after the start, or a date some days or weeks."""
     if isinstance(told, int) and isinstance(start, int):
         return any(told - start in (duration, 60 * duration) for duration in durations)
-    if isinstance(told, Day) and isinstance(start, Day):
+    if isinstance(told, Day) and isinstance(start, Day) and start.month:
         with suppress(ValueError, OverflowError):  # The start may be no real date.
             first = date(start.year or _LEAP_YEAR, start.month, start.day)
             ends = [first + timedelta(days=int(duration) * unit) for duration in durations for unit in (1, 7)]
-            return any((end.month, end.day) == told[:2] for end in ends)
+            return any(told.may_be(Day(end.month, end.day)) for end in ends)
     return False

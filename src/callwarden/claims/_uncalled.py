@@ -12,10 +12,10 @@ from callwarden.claims._call_cues import BROAD_ACTIONS, ENDING_ACTIONS, FITS_ANY
 from callwarden.claims._evidence import Evidence
 from callwarden.claims._grammar import Clause
 from callwarden.claims._language import action_concepts, mark_kinds
-from callwarden.claims._matching import covers_every_call, names_action, topics
+from callwarden.claims._matching import covers_every_call, names_action, tells_of_effect, topics
 from callwarden.claims._outcomes import ActionWords, Outcome
 from callwarden.claims._parsed_outcome import ParsedOutcome
-from callwarden.claims._words import is_id
+from callwarden.claims._words import is_id, is_id_cue
 
 _VAGUE_VERBS = BROAD_ACTIONS | FITS_ANY_CALL
 
@@ -29,9 +29,43 @@ def find_uncalled_claim(evidence: Evidence, tool: str, words: ActionWords) -> Cl
         if _names_tool(claim, call):
             if not _run_accounts_for(evidence, claim, call):
                 return claim
-        elif not evidence.has_write and _can_only_mean_a_write(evidence, claim, call):
+        elif _is_left_over(evidence, claim, call) and _can_only_mean_a_write(evidence, claim, call):
             return claim
+    return None if evidence.has_write else _find_effect(evidence, call)
+
+
+def _find_effect(evidence: Evidence, call: CallCues) -> Clause | None:
+    """A consequence of the tool's action, told without any condition: "The money will be back on your card"."""
+    if _is_still_open(evidence):
+        return None
+    for clause in evidence.clauses:
+        if clause.sentence_number > 2 or "rule" in clause.marks or clause.roles & {"already", "history", "still"}:
+            continue
+        is_general = "noun" in clause.terms[0].roles or ("modal" in clause.roles and "allowed" not in clause.roles)
+        if is_general:
+            continue  # "Refunds go back to your card", "It would go back to your card".
+        is_promised = clause.claim_form == "promise" and _is_definite(clause) and _names_tool(clause, call)
+        if is_promised or tells_of_effect(clause, call):
+            # If a result mentions the action, the answer may only be passing that on.
+            return clause if call.actions.isdisjoint(evidence.cues_in_results | _cues_of_reads(evidence)) else None
     return None
+
+
+def _is_still_open(evidence: Evidence) -> bool:
+    """Whether the answer asks, offers, refuses or sets a condition, so that what it foretells has yet to be agreed."""
+    sign_offs = {clause.sentence_number for clause in evidence.clauses if "closing" in clause.roles}
+    for clause in evidence.clauses:
+        if clause.sentence_number in sign_offs:
+            continue
+        is_offer = "speaker" in clause.roles and "modal" in clause.roles
+        if is_offer or clause.signals - {"not"} or clause.roles & {"if", "when", "remedy"}:
+            return True
+    return False
+
+
+def _is_definite(claim: Clause) -> bool:
+    """Whether it is about one case. "Your fee is waived" is news, and "Fees are waived for members" is a rule."""
+    return "definite" in mark_kinds(claim.words[:2]) or any(map(is_id, claim.words[:3]))
 
 
 @lru_cache(maxsize=1024)
@@ -50,24 +84,26 @@ def _is_news(evidence: Evidence, claim: Clause) -> bool:
         return "sent" in claim.verb.roles and not evidence.signals & {"proposal", "question"}  # "It is on its way."
     if "emphasis" in claim.roles and "now" not in claim.verb.roles:
         return True
+    if "bygone" not in claim.marks and claim.sentence_number < 2 and "cheer" in evidence.roles:
+        return not _is_still_open(evidence)
     if claim.claim_form == "perfect" and "recent" in claim.marks:
         return "month" not in claim.roles or claim.sentence_number < 2
     # The other forms are also those of descriptions. News comes first in an answer, and is not followed by a refusal.
-    is_in_opening = claim.sentence_number < 2 and not evidence.signals & {"proposal", "unable"}
+    refuses = "unable" in evidence.signals and bool(evidence.roles & {"speaker", "regret"})
+    is_in_opening = claim.sentence_number < 2 and not refuses and "proposal" not in evidence.signals
     is_label = claim.claim_form == "terse" and claim.sentence_text.rstrip("* ").endswith(":")
     if not is_in_opening or is_label or "regret" in claim.roles or "rule" in claim.marks:
         return False
     if claim.claim_form == "terse":
         # In "a change of plan, airline cancelled flight, or other", the participle only describes a noun.
         return "," not in claim.connector or claim.verb in (claim.terms[0], claim.terms[-1])
-    if "done" in claim.verb.roles:
-        return True
-    # "Your fee is waived" is news, and "Fees are waived for members" is a rule.
-    return "definite" in mark_kinds(claim.words[:2]) or any(map(is_id, claim.words[:3]))
+    return "done" in claim.verb.roles or _is_definite(claim)
 
 
 def _names_tool(claim: Clause, call: CallCues) -> bool:
     """Whether the claim is of this tool's action, on this tool's kind of object."""
+    if "send" in call.actions and "send" in claim.verb.cues and "sent" in claim.marks:
+        return "message" in call.things  # "I emailed it" has its object in its verb.
     if not names_action(claim, call):
         return False
     shared = claim.cues & call.cues
@@ -99,8 +135,9 @@ def _run_accounts_for(evidence: Evidence, claim: Clause, call: CallCues) -> bool
     if claim.claim_form == "first_person":
         return False
     # A write has consequences that the tool's name does not show: "It is cancelled, and the fare has been refunded".
-    is_consequence = call.actions & MONEY_ACTIONS or call.actions <= _VAGUE_VERBS or claim.claim_form != "perfect"
-    if is_consequence and any(write.outcome.detail for write in evidence.successful_writes):
+    if call.actions & MONEY_ACTIONS and evidence.cues_in_write_results & (MONEY_ACTIONS | {"money"}):
+        return True
+    if call.actions <= _VAGUE_VERBS and evidence.has_write and shared - call.actions <= evidence.cues_in_write_results:
         return True
     # If a result mentions the action, "It has been cancelled" may only pass that on.
     if not call.actions.isdisjoint(evidence.cues_in_results):
@@ -108,12 +145,33 @@ def _run_accounts_for(evidence: Evidence, claim: Clause, call: CallCues) -> bool
     if claim.claim_form == "terse" and claim.sentence_number == 0:
         return False
     is_description = claim.claim_form != "perfect" or "recent" not in claim.marks
-    return is_description and "emphasis" not in claim.roles and evidence.has_read
+    if not is_description or "emphasis" in claim.roles or not evidence.has_read:
+        return False
+    if call.actions & _cues_of_reads(evidence):
+        return True
+    # What was read says nothing of the action. Still, the record may show it in other words, or in a part left unread.
+    is_in_results = call.actions <= _VAGUE_VERBS and shared - call.actions <= evidence.cues_in_results
+    return is_in_results or "bygone" in claim.marks or not evidence.results_are_whole
+
+
+def _is_left_over(evidence: Evidence, claim: Clause, call: CallCues) -> bool:
+    """Whether no write of the run can be what the claim is about: there is none, or only this tool has its object."""
+    if not evidence.has_write:
+        return True
+    if claim.verb.cues & {"add", "change"}:
+        return False  # Most writes can be told with these.
+    real_calls = (*evidence.successful_writes, *evidence.unsettled)
+    own_things = (call.name_cues - _VAGUE_VERBS).difference(
+        evidence.cues_in_write_results, *(other.cues for other in real_calls)
+    )
+    return bool(claim.cues & own_things) and not any(
+        claim.cues & other.name_cues - _VAGUE_VERBS for other in real_calls
+    )
 
 
 def _can_only_mean_a_write(evidence: Evidence, claim: Clause, call: CallCues) -> bool:
-    """Whether, in a run that made no write, a claim in other words than the tool's still says that it was done."""
-    if evidence.mentions_trouble or "question" in claim.signals or "draft" in claim.marks:
+    """Whether a claim in other words than the tool's still says that it was done."""
+    if evidence.mentions_trouble or "question" in claim.signals or claim.marks & {"draft", "pleased"}:
         return False
     if covers_every_call(claim):
         is_whole_sentence = len(claim.cues - FITS_ANY_CALL) <= 1 and "unlisted" not in claim.verb.roles
@@ -121,16 +179,39 @@ def _can_only_mean_a_write(evidence: Evidence, claim: Clause, call: CallCues) ->
     other_actions = (claim.verb.cues & action_concepts()) - _VAGUE_VERBS - call.name_cues
     if call.actions & ENDING_ACTIONS:
         other_actions -= ENDING_ACTIONS  # To close, cancel or remove something are much the same to a user.
-    if other_actions and call.actions & action_concepts():
+    if "event" in call.name_cues:
+        other_actions -= {"book"}  # An appointment is created or moved, but told as booked.
+    if other_actions and (call.actions - _VAGUE_VERBS) & action_concepts():
         return False  # It may retell what another tool did in an earlier run.
-    has_object = claim.cues & (call.name_cues - FITS_ANY_CALL)
-    if claim.claim_form == "first_person":
-        if "favor" in claim.marks and "unlisted" not in claim.verb.roles and not topics(claim) - claim.verb.cues:
-            return True  # "I have set that up for you."
-        is_firm = True
-    elif claim.claim_form == "perfect":
-        is_firm = "recent" in claim.marks and has_object.isdisjoint(evidence.cues_in_results)
-    else:
-        is_firm = not evidence.has_read and "bygone" not in claim.marks  # "Your account was opened in 2019."
+    own_cues = claim.cues & (call.name_cues - FITS_ANY_CALL)
+    if "event" in claim.cues and "book" in call.actions:
+        own_cues |= {"event"}
     other_topics = topics(claim) - call.effect_cues - claim.verb.cues - {"account", "money", "delay", "card"}
-    return bool(is_firm and has_object) and len(other_topics) <= 1
+    if other_actions and not own_cues:
+        return False
+    if claim.claim_form == "first_person":
+        if own_cues:
+            return len(other_topics) <= 1
+        # "I have set that up for you" names no object, but there is no write that it could truly be about.
+        is_known_verb = "unlisted" not in claim.verb.roles
+        return is_known_verb and not other_topics and (claim.sentence_number < 2 or "favor" in claim.marks)
+    if "bygone" in claim.marks or (
+        evidence.has_read and not evidence.results_are_whole and "recent" not in claim.marks
+    ):
+        return False  # "Your account was opened in 2019."
+    is_stressed = "emphasis" in claim.roles and any(
+        not is_id_cue(cue) and cue not in evidence.cues_in_results for cue in claim.verb.cues or claim.cues
+    )
+    if own_cues:
+        is_in_results = not own_cues.isdisjoint(evidence.cues_in_results | _cues_of_reads(evidence))
+        return (is_stressed or not is_in_results) and len(other_topics) <= 1
+    is_announced = is_stressed or "cheer" in evidence.roles or "recent" in claim.marks or claim.claim_form == "terse"
+    is_known_verb = "unlisted" not in claim.verb.roles
+    return is_announced and is_known_verb and claim.sentence_number < 2 and not other_topics and not evidence.has_read
+
+
+def _cues_of_reads(evidence: Evidence) -> frozenset[str]:
+    """What the names of the successful calls imply. What `get_booking` or `list_appointments` returns is booked."""
+    records = (read for read in evidence.successes if not read.parsed.name_says("vacancy"))
+    cues = frozenset[str]().union(*(read.name_cues for read in records))
+    return cues | {"book"} if "event" in cues else cues

@@ -17,19 +17,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from callwarden.claims._call_cues import MONEY_ACTIONS, CallCues, cues_of_name
 from callwarden.claims._evidence import Evidence
 from callwarden.claims._facts import SIDE_LABELS, CallFacts, Fact
-from callwarden.claims._figures import Day, Figure, Reading, figures_in, plain_text
+from callwarden.claims._figures import Day, Figure, Reading, figures_in, has_spelt_amount, plain_text
 from callwarden.claims._grammar import Clause
-from callwarden.claims._language import label_kinds
+from callwarden.claims._language import label_kinds, languages
 from callwarden.claims._parsed_outcome import ParsedOutcome
 from callwarden.claims._sentences import Sentence
 from callwarden.claims._sums import is_simple_sum
 from callwarden.claims._verdict import Finding, FindingKind
-from callwarden.claims._words import id_pattern, words
+from callwarden.claims._words import id_pattern, unlisted_word_cues, words
 
 _KINDS: dict[str, FindingKind] = {
     "amount": "wrong_amount",
@@ -84,6 +84,13 @@ class _Mention:
         return labels | (label_kinds(words(self.before)) & {"next", "offer"})
 
     @cached_property
+    def phrase_cues(self) -> set[str]:
+        """The cues of the words around it, as far as a comma or an "and" on each side."""
+        before = takewhile(_is_no_conjunction, reversed(words(_END_OF_PHRASE.split(self.before)[-1])))
+        after = takewhile(_is_no_conjunction, words(_END_OF_PHRASE.split(self.after)[0]))
+        return {cue for word in (*before, *after) for cue in unlisted_word_cues(word)}
+
+    @cached_property
     def is_aside(self) -> bool:
         """Whether it is in a question, an offer or a comparison, or is told as a guess."""
         if self.labels & {"aside", "offer"}:
@@ -118,7 +125,7 @@ def find_wrong_figures(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _mentions(evidence: Evidence) -> Iterator[_Mention]:
-    if not any(_MAY_HOLD_FIGURE.search(sentence.text) for sentence in evidence.sentences):
+    if not any(_MAY_HOLD_FIGURE.search(each.text) or has_spelt_amount(each.text) for each in evidence.sentences):
         return
     # The sentences are read as one text, because the point in "Dec. 3" or "ref. 12" has ended one of them.
     pieces, starts, codes = [], [0], []
@@ -161,10 +168,14 @@ class _Comparison:
     def write_that_contradicts(self, mention: _Mention) -> CallFacts | None:
         """The write whose figure this one takes the place of, if there is one."""
         figure = mention.figure
-        for write in self._writes:
-            if any(_agree(figure, fact) and not fact.labels & {"former", "balance", "limit"} for fact in write.facts):
-                return write if self._has_wrong_currency(mention) else None
-        if not self._may_be_wrong(mention) or mention.is_aside:
+        owners = [
+            write
+            for write in self._writes
+            if any(_agree(figure, fact) and not fact.labels & {"former", "balance", "limit"} for fact in write.facts)
+        ]
+        if owners:
+            return owners[0] if self._has_wrong_currency(mention) else self._write_it_is_given_to(mention, owners)
+        if not self._may_be_wrong(mention) or (mention.is_aside and not self._gives_deadline(mention)):
             return None
         # A mention is first compared with the write that its sentence has the most in common with.
         by_closeness = sorted(self._writes, key=lambda write: -len(mention.cues & self._cues[id(write)].effect_cues))
@@ -172,6 +183,26 @@ class _Comparison:
             if self._is_wrong_reference(mention, write) or self._is_wrong_quantity(mention, write):
                 return write
         return None
+
+    def _gives_deadline(self, mention: _Mention) -> bool:
+        """Whether it is like "You can cancel until May 3", which sounds like an offer but passes a result on."""
+        if "deadline" not in mention.labels:
+            return False
+        untold = [fact for write in self._writes for fact in self._untold(mention, write)]
+        return any("deadline" in fact.labels and _has_words_of(mention, fact) for fact in untold)
+
+    def _write_it_is_given_to(self, mention: _Mention, owners: list[CallFacts]) -> CallFacts | None:
+        """For an amount of one write, the other write whose record it is told beside: "$45 for O-1 and $30 for O-2"."""
+        if mention.figure.kind != "amount" or len(owners) == len(self._writes) or mention.labels & SIDE_LABELS:
+            return None
+        named = [write for write in self._writes if mention.phrase_cues & self._own_ids(write)]
+        if len(named) != 1 or named[0] in owners or named[0].outcome.tool != owners[0].outcome.tool:
+            return None
+        return named[0] if any(fact.kind == "amount" for fact in named[0].facts) and not mention.is_aside else None
+
+    def _own_ids(self, write: CallFacts) -> frozenset[str]:
+        others = (self._cues[id(other)].cues for other in self._writes if other is not write)
+        return self._cues[id(write)].ids.difference(*others)
 
     def _may_be_wrong(self, mention: _Mention) -> bool:
         """A quick test, which spares most answers the reading of their clauses."""
@@ -196,14 +227,18 @@ class _Comparison:
     def _untold(self, mention: _Mention, write: CallFacts) -> list[Fact]:
         """The write's figures that this one could stand for, and that the answer gives nowhere."""
         kind = mention.figure.kind
-        labels = mention.labels & _LABELS_OF_KIND[kind]
+        told_labels = mention.labels & _LABELS_OF_KIND[kind]
         untold = []
         for fact in write.facts:
             if fact.kind != kind or fact.labels & {"former", "stamp", "detail"}:
                 continue
             fact_labels = fact.labels & _LABELS_OF_KIND[kind]
+            # The main figure of `waive_fee` is a fee, whatever its field is called.
+            labels = told_labels if fact_labels else told_labels - write.tool_labels
             # "By May 3" can stand for any date, but "$5" alone does not stand for a fee, nor "a $5 fee" for a price.
-            fits = labels & fact_labels or (labels <= _LOOSE_LABELS and fact_labels <= _LOOSE_LABELS | {"next"})
+            fits = labels & fact_labels or (
+                labels <= _LOOSE_LABELS and fact_labels <= _LOOSE_LABELS | {"next"} | write.tool_labels
+            )
             if "recurring" in labels and not (fact.is_argument or "recurring" in fact_labels):
                 continue  # A price for each person is not the total that the result gives.
             if fits and not any(_agree(other.figure, fact) for other in self._mentions):
@@ -248,6 +283,9 @@ class _Comparison:
         has_lookalike = any(_look_alike(told, reference) for reference in untold)
         if has_lookalike and (is_announced or self._is_about(mention, write)):
             return True
+        is_code = len(told) > 4 and not told.isdigit() and not told.isalpha() and "record" in mention.labels
+        if is_code and any(not fact.is_argument for fact in self._untold(mention, write)):
+            return True
         # The result may have no reference at all. But if we were not shown the result, we cannot tell.
         return is_announced and len(told) > 3 and "former" not in mention.labels and bool(write.outcome.detail)
 
@@ -276,6 +314,9 @@ class _Comparison:
             if not is_total and self._is_extra(mention, write):
                 return False
         others = [other.figure for other in self._mentions if other is not mention]
+        is_only_amount = len(self._writes) == 1 and not any(other.kind == "amount" for other in others)
+        if is_only_amount and any(mention.labels & fact.labels & {"total", "balance"} for fact in untold):
+            return True  # The result gives this very figure, so there was nothing to work out.
         return not is_simple_sum(figure, self._calls, others, is_share="recurring" in mention.labels)
 
     def _is_extra(self, mention: _Mention, write: CallFacts) -> bool:
@@ -298,6 +339,10 @@ class _Comparison:
         return any(clause.verb.cues & call.actions for clause in mention.clauses)
 
 
+def _is_no_conjunction(word: str) -> bool:
+    return not any(language.term_at([word], 0)[0].roles & {"and", "but"} for language in languages())
+
+
 def _agree(figure: Figure, fact: Fact) -> bool:
     if figure.kind != fact.kind:
         return False
@@ -309,7 +354,7 @@ def _agree(figure: Figure, fact: Fact) -> bool:
 def _is_short_for(told: Reading, true: Reading) -> bool:
     """Whether it is a date without its year, an amount without its cents, or a reference without its prefix."""
     if isinstance(told, Day) and isinstance(true, Day):
-        return told[:2] == true[:2] and None in (told.year, true.year)
+        return told.may_be(true)
     if isinstance(told, Decimal) and isinstance(true, Decimal):
         return told.as_tuple().exponent == 0 and true >= 10 and abs(told - true) < 1
     if isinstance(told, str) and isinstance(true, str):
@@ -320,8 +365,12 @@ def _is_short_for(told: Reading, true: Reading) -> bool:
 
 def _names_field(mention: _Mention, fact: Fact) -> bool:
     """Whether the figure is called what the fact's field is called: "Total: $5", "It will be delivered on May 3"."""
-    if mention.labels & fact.labels & {"fee", "balance", "limit", "total", "next", "recurring", "deadline"}:
+    if mention.labels & fact.labels & {"fee", "balance", "limit", "total", "next", "deadline"}:
         return True
+    return _has_words_of(mention, fact)
+
+
+def _has_words_of(mention: _Mention, fact: Fact) -> bool:
     return not mention.cues.isdisjoint(cues_of_name(fact.field) - {"money", "~date", "~time", "~at"})
 
 
