@@ -37,6 +37,11 @@ class TurnAddress(NamedTuple):
     conversation: str | None
 
     @property
+    def id(self) -> str:
+        """A model that reuses call ids can write the very same calls twice, so the reply is part of the id."""
+        return f"{self.name}:{self.reply}" if self.reply else self.name
+
+    @property
     def scope(self) -> str:
         """Its conversation or, if it has none, its run."""
         return self.conversation or self.run

@@ -112,12 +112,13 @@ class TurnLog:
         """A paused turn whose history has gained the refusal of one of its calls looks new. Its request is not."""
         for operation in arrival.recalled.values():
             if operation.state in UNSTARTED and operation.turn is not None:
-                return tx.turns.seen_by(operation.turn, "")
+                name, _, reply = operation.turn.partition(":")
+                return tx.turns.seen_by(name, reply)
         return None
 
     def _seen_now(self, tx: Transaction, arrival: Arrival) -> Seen:
         knowledge = self._turn.knowledge
-        turn = self._turn.group or self._address.name
+        turn = self._turn.group or self._address.id
         if knowledge is None and arrival.recalled:
             # It arrived before, under format 1, and so has seen none of the reports that have been stored since.
             return Seen(turn=turn, arrived_at=0, last_report=0)
