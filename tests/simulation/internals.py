@@ -1,0 +1,255 @@
+"""Every private name of callwarden that the simulation uses: to replace threads and the network, and to plant bugs."""
+
+import contextlib
+import functools
+import json
+import logging
+import random
+import secrets
+import types
+from dataclasses import replace
+from unittest import mock
+
+from callwarden.agent._endpoint import Endpoint
+from callwarden.ledger import _record
+from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._database import open_database
+from callwarden.ledger.sql._group import Group
+from callwarden.ledger.sql._ledger import Ledger
+from callwarden.runtime._services import Services
+from callwarden.runtime.writes import _claim, _results, _verdicts
+from callwarden.runtime.writes._admission import Admission
+from callwarden.runtime.writes._attempt import RunningAttempt
+from callwarden.wire._reply import read_reply
+
+from .shop import SETTLE
+
+_ADDRESS = parse(":memory:")
+_current = types.SimpleNamespace(loop=None)
+
+
+@functools.cache
+def _database():
+    """One for all schedules, since compiling its statements takes longer than a schedule does."""
+    return open_database(_ADDRESS, create=True)
+
+
+@functools.cache
+def _sqlite():
+    """The driver's connection, with the virtual clock as SQLite's own."""
+    driver = _database().run(lambda tx: tx.connection.connection.driver_connection, write=False)
+    driver.create_function("julianday", 1, lambda _: 2440587.5 + _current.loop.now / 86400)
+    return driver
+
+
+def _empty_database():
+    tables = _sqlite().execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid DESC").fetchall()
+    for (table,) in tables:
+        if table != "callwarden_format":
+            _sqlite().execute(f"DELETE FROM {table}")
+
+
+@contextlib.contextmanager
+def simulated(world, ask_model, log_handler):
+    """An empty ledger on the world's clock, ids and jitter from its seed, and `ask_model` in place of HTTP."""
+
+    async def ask(endpoint, history, fields, **options):
+        return read_reply(await ask_model(json.loads(b"[%s]" % b",".join(history))))
+
+    _current.loop = world.loop
+    _empty_database()
+    logger = logging.getLogger("callwarden")
+    replacements = [
+        (Endpoint, "ask", ask),
+        (secrets, "token_hex", lambda _: world.new_name("")),
+        (random, "random", world.random.random),
+        (logger, "handlers", [log_handler]),
+        (logger, "propagate", False),
+    ]
+    # `mock.patch` would take a noticeable part of a schedule's time.
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in replacements]
+    try:
+        for replacement in replacements:
+            setattr(*replacement)
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)
+
+
+class SimulatedLedger(Ledger):
+    """The real ledger, except that its `connection` says when each transaction runs and whether it fails."""
+
+    def __init__(self, connection, *, lease, shares_commits):
+        super().__init__(_ADDRESS, lease=lease)
+        self._connection = connection
+        self._database = _database()
+        self._group = Group(shared=shares_commits)
+
+    def _start(self, function):
+        return self._connection.start(function)
+
+    def _run(self, work, write):
+        return self._connection.transact(functools.partial(super()._run, work, write), write=write)
+
+    def _start_keeper(self):
+        def keeper():
+            if self._do_chores():
+                self._start_keeper()
+
+        self._connection.later(self.lease / 3, keeper)
+
+
+def outcome_of(function):
+    try:
+        return function(), None
+    except Exception as error:
+        return None, error
+
+
+def fulfil(future, value, error):
+    if error is None:
+        future.set_result(value)
+    else:
+        future.set_exception(error)
+
+
+def free_slots(runtime):
+    return runtime._services.slots._free
+
+
+def describe(value):
+    """A value of a trace, in short. What a transaction returns can hold whole operations."""
+    if isinstance(value, _record.OperationRecord):
+        return f"{value.id} {value.state} {[attempt.outcome for attempt in value.attempts]}"
+    if isinstance(value, _verdicts.Verdict):
+        return f"{type(value).__name__}({describe(tuple(vars(value).values()))})"
+    if type(value) in (tuple, list):
+        return ", ".join(map(describe, value))
+    return "a stored run" if hasattr(value, "entries") else str(value)
+
+
+# The planted bugs. Each gives a context manager, which is entered once for each schedule.
+
+
+def _deciding_by(wrong_decision):
+    """`wrong_decision` gets the real function, and then its arguments."""
+    return mock.patch.object(_claim, "decide", functools.partial(wrong_decision, _claim.decide))
+
+
+def _no_writes():
+    """No write ever runs."""
+
+    def never_start(decide, *arguments):
+        verdict = decide(*arguments)
+        return _verdicts.NotAskedToStart() if isinstance(verdict, _verdicts.Start) else verdict
+
+    return _deciding_by(never_start)
+
+
+def _endless_holds():
+    """A call that was once held back stays so, even after the doubt has been settled."""
+    holds = {}
+
+    def hold_for_good(decide, call, *arguments):
+        record = (call.draft.tenant, call.draft.resource or call.draft.tool)
+        verdict = holds.get(record) or decide(call, *arguments)
+        if isinstance(verdict, _verdicts.Held):
+            holds[record] = verdict
+        return verdict
+
+    return _deciding_by(hold_for_good)
+
+
+def _no_authorization():
+    """`authorize` is asked, and its answer is ignored."""
+    authorization = Services.authorization
+
+    async def grant(*arguments):
+        await authorization(*arguments)
+        return "granted"
+
+    return mock.patch.object(Services, "authorization", grant)
+
+
+def _no_privacy():
+    """A refusal describes the operation that is in the way, whoever made it."""
+
+    async def describe_to_anyone(admission, other):
+        return _results.Other(other, True, True)
+
+    return mock.patch.object(Admission, "_describe", describe_to_anyone)
+
+
+def _stale_replay():
+    """An equal call is replayed although a later write has changed the record."""
+
+    def forget_later_writes(decide, call, seen, ledger):
+        return decide(call, seen, replace(ledger, last_success=None, last_success_of_tool=0))
+
+    return _deciding_by(forget_later_writes)
+
+
+def _seen_ignored():
+    """Every turn is taken to have seen every success."""
+
+    def see_all(decide, call, seen, ledger):
+        everything = frozenset(candidate.operation.id for candidate in ledger.candidates)
+        return decide(call, replace(seen, operations=everything), ledger)
+
+    return _deciding_by(see_all)
+
+
+@contextlib.contextmanager
+def _no_fencing():
+    """A worker takes whichever attempt is the latest for its own."""
+    end_attempt = _record.end_attempt
+
+    def end_latest_attempt(record, now, *, number, end):
+        return end_attempt(record, now, number=len(record.attempts), end=end)
+
+    async def yes(attempt):
+        return True
+
+    with (
+        mock.patch.object(_record, "end_attempt", end_latest_attempt),
+        mock.patch.object(RunningAttempt, "is_still_ours", yes),
+    ):
+        yield
+
+
+def _no_settle():
+    """The bank's "not there" is believed as soon as the attempt is over."""
+    quiet_since = _record.OperationRecord.quiet_since.fget
+    too_early = property(lambda record: quiet_since(record) - SETTLE)
+    return mock.patch.object(_record.OperationRecord, "quiet_since", too_early)
+
+
+def _no_holds():
+    """An unknown operation keeps no other from starting."""
+    # The database's unique indexes would still refuse the second operation.
+    leave_groups = (
+        "UPDATE callwarden_operations SET resource_or_tool = NULL, tool_in_conversation = NULL, equal_calls = id"
+        " WHERE id = ?"
+    )
+
+    def overlook_doubts(decide, call, seen, ledger):
+        unknown = [each for each in ledger.candidates if each.operation.state == "unknown"]
+        for each in unknown:
+            _sqlite().execute(leave_groups, (each.operation.id,))
+        return decide(call, seen, replace(ledger, candidates=[c for c in ledger.candidates if c not in unknown]))
+
+    return _deciding_by(overlook_doubts)
+
+
+BUGS = {
+    "no-writes": _no_writes,
+    "endless-holds": _endless_holds,
+    "no-authorization": _no_authorization,
+    "no-privacy": _no_privacy,
+    "stale-replay": _stale_replay,
+    "seen-ignored": _seen_ignored,
+    "no-fencing": _no_fencing,
+    "no-settle": _no_settle,
+    "no-holds": _no_holds,
+}
