@@ -50,8 +50,12 @@ class User:
         """A run has ended, and the model tells them what it knows."""
         self.receipts |= knowledge.receipts
         for ask in knowledge.message.asks:
-            if isinstance(ask, AskForAddress) and knowledge.message is self._last_message_about(ask.wish):
+            if not isinstance(ask, AskForAddress):
+                continue
+            if knowledge.message is self._last_message_about(ask.wish):
                 ask.wish.confirmed |= knowledge.cities_set == len(ask.cities)
+            elif 0 < knowledge.cities_set < len(ask.cities):
+                ask.wish.confirmed = False  # An older run says that it stopped half-way, so they ask again.
 
     def is_content_with(self, wish):
         if isinstance(wish, Address):

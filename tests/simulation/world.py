@@ -55,8 +55,10 @@ class World:
         self.users = [User(self, "acme", "ana")]
         if draw.random() < 0.25:
             self.users.append(User(self, "acme", "bob"))
+            self.counts["second user"] += 1
         if draw.random() < 0.08:
             self.users.append(User(self, "globex", "ana"))
+            self.counts["second tenant"] += 1
         # A commit that is shared is answered later than it is made.
         self.shares_commits = not any(user.loop.returns_at_commit for user in self.users)
         self.workers = [Worker(self), Worker(self)]
