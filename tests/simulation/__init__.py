@@ -10,6 +10,7 @@ some point, and the users and the staff then finish what is left. docs/verificat
     workers.py    processes that stall and die, and their unreliable way to the ledger
     shop.py       the tools, before and after a deploy
     bank.py       the service, whose book is the truth
+    webhooks.py   how a slow bank ends a payment, and says so
     staff.py      approvers and operators
     world.py      one schedule, from its seed to its end
     checks.py     what must hold after it

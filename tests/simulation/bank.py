@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
-from callwarden import ToolError
+from callwarden import Accepted, Rejected, ToolError
 
 from .shop import SETTLE, WINDOW, Declaration
+from .webhooks import Webhooks
 from .workers import DELIVERY, grant_for
+
+NEVER = float("inf")
 
 
 @dataclass(eq=False)
@@ -21,10 +24,22 @@ class Request:
     sent: float
     is_on_its_way: bool = True
     applied: float | None = None
-    """When the bank carried it out."""
+    """When the bank took it into its book."""
+    paid: float = NEVER
+    rejected: float = NEVER
+    """With `paid`, when it ends. A slow bank sets these ahead, and may reject a request after paying it."""
+    rejection_recorded: float = NEVER
+    """When the application first answered a webhook about its rejection."""
+    webhooks_due: int = 0
     times_wanted: int = 1
     """How often the user wanted it by then."""
     receipt: str | None = None
+
+    def answer_at(self, time):
+        if self.rejected <= time:
+            return Rejected("BOUNCED", "The card is closed.")
+        data = {"receipt": self.receipt, "card": self.wish.user.secret}
+        return data if self.paid <= time else Accepted(data)
 
 
 class Bank:
@@ -32,6 +47,9 @@ class Bank:
 
     def __init__(self, world):
         self._world = world
+        self.is_slow = world.random.random() < 0.25
+        """If so, it only accepts a payment at first, and a webhook says how that ended."""
+        self._webhooks = Webhooks(world)
         self.requests = []
         self.book = {}
         """By receipt, the requests that were carried out, in that order."""
@@ -46,6 +64,11 @@ class Bank:
     def effects_for(self, wish):
         return [request for request in self.book.values() if request.wish is wish]
 
+    def standing(self, wish=None):
+        """The effects that the bank has not rejected so far, for one wish or for all."""
+        effects = self.book.values() if wish is None else self.effects_for(wish)
+        return [effect for effect in effects if effect.rejected > self._world.now]
+
     def statement(self, user):
         """All the receipts of one user."""
         return {receipt for receipt, request in self.book.items() if request.wish.user is user}
@@ -53,7 +76,7 @@ class Bank:
     def answer_for(self, operation_id):
         """What the bank says about an operation that it has carried out, and otherwise None."""
         for request in self.effects_of(operation_id):
-            return {"receipt": request.receipt, "card": request.wish.user.secret}
+            return request.answer_at(self._world.now)
         return None
 
     def may_still_apply(self, operation_id):
@@ -83,7 +106,7 @@ class Bank:
             answer = await wait(reply)
             if isinstance(answer, Exception):
                 raise answer
-            if world.now < world.quiet_at:
+            if world.now < world.quiet_at and isinstance(answer, dict):
                 self.handlers_with_receipt.append(handler)
             return answer
         finally:
@@ -152,6 +175,10 @@ class Bank:
         request.receipt = f"R{len(self.book) + 1}"
         self.book[request.receipt] = request
         world.log("the bank carries out", request.operation_id, "as", request.receipt)
+        if self.is_slow and "cents" in request.arguments:
+            self._webhooks.plan_end(request)
+        else:
+            request.paid = world.now
 
 
 def _answer(reply, answer):

@@ -4,10 +4,16 @@ The checks read the bank's book, the users' wishes, what the staff decided, and 
 public API. None of them reads the ledger's flags or the reasons for a decision.
 """
 
+import re
 from collections import Counter
 from itertools import permutations
 
+from callwarden import Accepted, Rejected
+
+from .bank import NEVER
 from .wishes import Address, Refund
+
+CLOCK_ERROR = 0.001  # Seconds by which a time in the ledger may differ from the simulation's, through rounding.
 
 
 def violations(world):
@@ -19,6 +25,7 @@ def violations(world):
         _wrong_address,
         _unauthorized,
         _unapproved,
+        _over_limit,
         _overlapped,
         _leaked,
         _misreported_success,
@@ -41,8 +48,9 @@ def refusals_of_wanted_writes(world):
         ask = shown.call.ask
         if not isinstance(ask.wish, Refund) or world.meets_lasting_fault(ask.wish):
             continue
+        # A payment that the bank rejects later still counts, since the refusal was right when it was given.
         paid = sum(effect.applied <= shown.at for effect in world.bank.effects_for(ask.wish))
-        is_answered_by_another = shown.envelope["ok"] or "done" in _conflict_message(shown)
+        is_answered_by_another = shown.envelope["ok"] or re.search("done|accepted", _conflict_message(shown))
         if is_answered_by_another and paid < ask.times:
             refused_turns[ask.wish, ask.times].add(shown.turn)
     return [len(turns) for turns in refused_turns.values()]
@@ -74,13 +82,15 @@ def _doubled(world):
             yield "doubled", f"{operation_id} was carried out {count} times"
     for wish in _wishes(world, Refund):
         effects = world.bank.effects_for(wish)
-        if any(count > effect.times_wanted for count, effect in enumerate(effects, 1)):
-            yield "doubled", f"{_name(wish)} was paid by {[effect.operation_id for effect in effects]}"
+        for position, effect in enumerate(effects):
+            earlier = [each.operation_id for each in effects[:position] if each.rejected > effect.applied]
+            if len(earlier) >= effect.times_wanted:
+                yield "doubled", f"{_name(wish)} was paid by {[*earlier, effect.operation_id]}"
 
 
 def _unpaid(world):
     for wish in _wishes(world, Refund):
-        if len(world.bank.effects_for(wish)) < wish.times and not world.meets_lasting_fault(wish):
+        if len(world.bank.standing(wish)) < wish.times and not world.meets_lasting_fault(wish):
             yield "unpaid", f"{_name(wish)} was never paid"
     for wish in _wishes(world, Refund | Address):
         if not wish.user.is_content_with(wish) and not world.meets_lasting_fault(wish):
@@ -127,6 +137,28 @@ def _unapproved(world):
                 yield "unapproved", f"{request.operation_id} was sent without approval"
 
 
+def _over_limit(world):
+    """A payment counts from its first attempt, until the bank rejects it or it leaves the limit's window."""
+    limit, operations = world.limit, world.staff.operations
+    if limit is None:
+        return
+    payments = [effect for effect in world.bank.book.values() if effect.operation_id in operations]
+    began = {each: operations[each.operation_id].attempts[0].started_at.timestamp() for each in payments}
+    allowed = world.staff.approved if limit.then == "approval" else ()
+
+    def counts_towards(other, payment):
+        age = began[payment] - began[other]
+        is_earlier = age > 0 or (age == 0 and other.operation_id not in allowed)
+        is_in_window = limit.within is None or age < limit.within - CLOCK_ERROR
+        stands = other is payment or other.rejected > began[payment] + CLOCK_ERROR
+        return is_earlier and is_in_window and stands and world.share_a_total(other.wish, payment.wish)
+
+    for payment in payments:
+        total = world.total_of([other.arguments["cents"] for other in payments if counts_towards(other, payment)])
+        if total > limit.at_most and payment.operation_id not in allowed:
+            yield "over the limit", f"{payment.operation_id} took {limit.name!r} to {total}"
+
+
 def _overlapped(world):
     def record_of(request):
         return (request.wish.user.caller.tenant, request.wish.order)
@@ -155,15 +187,25 @@ def _misreported_success(world):
         as_asked = [each.receipt for each in effects if (each.tool.name, each.arguments) == (call.tool, call.arguments)]
         if shown.envelope["ok"] and not (as_asked and set(shown.receipts) <= set(as_asked)):
             yield "misreported", f"{shown.turn.name} got {shown.output}, and the bank has {as_asked}"
+        if not shown.envelope["ok"]:
+            continue
+        for effect in (world.bank.book[receipt] for receipt in shown.receipts):
+            if shown.envelope.get("final", True) and effect.paid > shown.at:
+                yield "misreported", f"{shown.turn.name} got {shown.output} before the bank had paid"
+            if effect.rejection_recorded < shown.turn.written:
+                yield "misreported", f"{shown.turn.name} got {shown.output} after the webhook that rejected it"
 
 
 def _misreported_failure(world):
     for result in world.results:
-        is_carried_out = bool(world.bank.effects_of(result.operation_id))
+        effects = world.bank.effects_of(result.operation_id)
+        is_carried_out = bool(effects)
+        # A caller who may no longer see a rejection is only told that the call failed.
+        is_rejected = result.code in ("BOUNCED", "FORBIDDEN") and any(each.rejected < NEVER for each in effects)
         if result.status == "unknown" and result.operation_id is None:
             yield "misreported", f"{result.call_id} is unknown, and names no operation"
         # A conflict names the operation that stood in its way.
-        if result.status == "failed" and result.code != "CONFLICT" and is_carried_out:
+        if result.status == "failed" and result.code != "CONFLICT" and is_carried_out and not is_rejected:
             yield "misreported", f"{result.operation_id} was carried out, and got {result.output}"
         if "has already been done" in result.output and not is_carried_out:
             yield "misreported", f"{result.operation_id} was not carried out, and got {result.output}"
@@ -188,8 +230,11 @@ def _misrecorded(world):
     for operation in (*world.after_faults, *world.staff.operations.values()):
         answer = world.bank.answer_for(operation.id)
         is_wrong_success = operation.state == "succeeded" and (answer is None or operation.result != answer)
-        is_wrong_failure = operation.state in ("failed", "denied", "expired") and answer is not None
-        if is_wrong_success or is_wrong_failure:
+        is_wrong_failure = operation.state in ("failed", "denied", "expired") and not isinstance(
+            answer, Rejected | None
+        )
+        is_out_of_date = operation.state == "accepted" and not isinstance(answer, Accepted)
+        if is_wrong_success or is_wrong_failure or is_out_of_date:
             yield "misreported", f"{operation.id} is {operation.state} in the ledger, and the bank has {answer}"
         if any(decision.action == "contradicted" for decision in operation.decisions):
             yield "misreported", f"{operation.id} counted as failed before it succeeded"
@@ -201,7 +246,8 @@ def _lost(world):
             yield "lost", f"{request.operation_id} was sent, and is not in the ledger"
     for operation_id, worker in world.bank.handlers_with_receipt:
         state = world.before_reconciling.get(operation_id)
-        if not worker.dead and state != "succeeded":
+        is_taken_back = isinstance(world.bank.answer_for(operation_id), Rejected)
+        if not worker.dead and state != "succeeded" and not is_taken_back:
             yield "lost", f"{operation_id} is {state}, although a living worker has its receipt"
     for operation in world.after_faults:
         tool = world.declarations[operation.tool]

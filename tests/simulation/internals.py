@@ -12,6 +12,7 @@ from unittest import mock
 
 from callwarden.agent._endpoint import Endpoint
 from callwarden.ledger import _record
+from callwarden.ledger._totals import Total
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._database import open_database
 from callwarden.ledger.sql._group import Group
@@ -218,6 +219,26 @@ def _no_fencing():
         yield
 
 
+def _no_limits():
+    """Totals are kept, and never stop a write."""
+    return mock.patch.object(Total, "would_pass", lambda total, share: False)
+
+
+def _no_rejections():
+    """A webhook that rejects a payment is answered, and changes nothing."""
+    hear = _record.hear
+
+    def hear_good_news(record, now, *, answer, action):
+        return record if answer.outcome == "rejected" else hear(record, now, answer=answer, action=action)
+
+    return mock.patch.object(_record, "hear", hear_good_news)
+
+
+def _last_webhook_wins():
+    """A late webhook about a payment undoes its rejection."""
+    return mock.patch.object(_record, "_is_news", lambda record, state: record.state not in ("succeeded", state))
+
+
 def _no_settle():
     """The bank's "not there" is believed as soon as the attempt is over."""
     quiet_since = _record.OperationRecord.quiet_since.fget
@@ -228,10 +249,7 @@ def _no_settle():
 def _no_holds():
     """An unknown operation keeps no other from starting."""
     # The database's unique indexes would still refuse the second operation.
-    leave_groups = (
-        "UPDATE callwarden_operations SET resource_or_tool = NULL, tool_in_conversation = NULL, equal_calls = id"
-        " WHERE id = ?"
-    )
+    leave_groups = "UPDATE callwarden_operations SET subject = NULL, thread = NULL, equal = id WHERE id = ?"
 
     def overlook_doubts(decide, call, seen, ledger):
         unknown = [each for each in ledger.candidates if each.operation.state == "unknown"]
@@ -249,6 +267,9 @@ BUGS = {
     "no-privacy": _no_privacy,
     "stale-replay": _stale_replay,
     "seen-ignored": _seen_ignored,
+    "no-limits": _no_limits,
+    "no-rejections": _no_rejections,
+    "last-webhook-wins": _last_webhook_wins,
     "no-fencing": _no_fencing,
     "no-settle": _no_settle,
     "no-holds": _no_holds,

@@ -128,7 +128,7 @@ class Model:
         if result.envelope["ok"]:
             things_done = 1
         else:
-            things_done = len(re.findall("already been done|was done earlier|Also done", result.output))
+            things_done = len(re.findall("already been done|already been accepted|was done earlier", result.output))
         if len(result.receipts) < things_done:
             return self._world.bank.statement(self._user)
         return set(result.receipts)
@@ -157,7 +157,7 @@ class Model:
         return turn
 
     def _goes_on_with(self, ask, knowledge):
-        effects = [self._world.bank.book[receipt] for receipt in knowledge.receipts]
+        effects = [self._world.bank.book[receipt] for receipt in knowledge.receipts - knowledge.message.bounced]
         effects = [effect for effect in effects if effect.wish is ask.wish]
         if isinstance(ask, AskForAddress):
             # A receipt says which message it was for, so the model can tell that the user has changed their mind.

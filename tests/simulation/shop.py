@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from callwarden import Context, Retry, Write, tool
+from callwarden import Context, Limit, Retry, Write, tool
 
 SETTLE = 0.8  # Seconds for which a request can be on its way to the bank.
 WINDOW = 6.0  # Seconds for which the bank honours an idempotency key.
@@ -12,6 +12,13 @@ APPROVAL_ABOVE = 50  # Cents, for a tool whose approval is conditional.
 
 RECOVERIES = ("neither", "reconcile", "reconcile", "reconcile without settle", "idempotent", "both")
 DEPLOYS = ("renamed resource", "added parameter", "reordered key", "new version")
+LIMIT_WINDOW = 5.0
+LIMITS = (
+    Limit("cents for a user", at_most=150, of="cents", per="user"),
+    Limit("payments of a tenant", at_most=2, per="tenant"),
+    Limit("cents lately", at_most=110, of="cents", per="user", within=LIMIT_WINDOW),
+    Limit("cents for an order", at_most=110, of="cents", per="resource", then="approval"),
+)
 
 
 class Declaration(NamedTuple):
@@ -22,6 +29,7 @@ class Declaration(NamedTuple):
     has_resource: bool
     approval: str = "never"
     """`never`, `always` or `conditional`."""
+    limit: Limit | None = None
 
     @property
     def settles(self):
@@ -41,10 +49,14 @@ class Declaration(NamedTuple):
 
 def draw_declarations(random):
     has_resource = random.random() < 0.7
+    limits = [limit for limit in LIMITS if has_resource or limit.per != "resource"]
+    limit = random.choice(limits) if random.random() < 0.25 else None
 
     def draw(name, identities, approvals):
         identity, recovery = random.choice(identities), random.choice(RECOVERIES)
-        return Declaration(name, identity, recovery, has_resource, random.choice(approvals))
+        return Declaration(
+            name, identity, recovery, has_resource, random.choice(approvals), None if name == "set_address" else limit
+        )
 
     declarations = [
         draw("refund", ["run", "run", "key", "key", "none"], ["never"] * 4 + ["always", "conditional", "conditional"]),
@@ -74,6 +86,7 @@ def make_tool(declared, deploy):
         description="Change an order.",
         resource=resource if declared.has_resource else None,
         approval={"never": False, "always": True, "conditional": _is_large}[declared.approval],
+        limits=[declared.limit] if declared.limit else [],
         timeout=TIMEOUT,
         version=2 if deploy == "new version" else 1,
     )

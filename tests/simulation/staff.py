@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from functools import cached_property
 
-from callwarden import Runtime
+from callwarden import Accepted, Rejected, Runtime
 
 from .internals import SimulatedLedger, fulfil, outcome_of
 from .shop import DEPLOYS
@@ -88,7 +88,7 @@ class Staff:
 
     async def release_key(self, wish):
         """If the wish is wanted twice, free the key of its first payment."""
-        for first in self._world.bank.effects_for(wish)[:1]:
+        for first in self._world.bank.standing(wish)[:1]:
             if first.tool.identity == "key" and wish.times == 2:
                 await self.list_operations()
                 await self._decide("release", self.operations[first.operation_id])
@@ -109,7 +109,11 @@ class Staff:
     async def _resolve(self, operation):
         bank = self._world.bank
         answer = bank.answer_for(operation.id)
-        if answer is not None or not bank.may_still_apply(operation.id):
+        if isinstance(answer, Rejected):
+            await self._runtime.complete(operation.id, tenant=operation.caller.tenant, result=answer)
+        elif isinstance(answer, Accepted):
+            return  # The operator waits for the bank's last word.
+        elif answer is not None or not bank.may_still_apply(operation.id):
             await self._decide("resolve", operation, happened=answer is not None, result=answer)
 
     async def _decide(self, action, operation, **details):
@@ -131,6 +135,7 @@ class Staff:
         waiting = {operation.id for operation in operations if operation.state in ("awaiting_approval", "approved")}
         wishes = [wish for user in world.users for wish in user.wishes.values()]
         still_needed = [wish.first_asked for wish in wishes if _may_come_back(wish, waiting)]
+        still_needed += [effect.wish.first_asked for effect in world.bank.book.values() if _has_news(effect, world.now)]
         cutoff = min(still_needed, default=world.now) - 0.001
         for wish in wishes:
             if wish.first_asked < cutoff:
@@ -139,6 +144,11 @@ class Staff:
         deleted = await self._runtime.prune(older_than=world.now - cutoff, all_tenants=True)
         world.log("pruned up to", cutoff, deleted)
         world.counts["operations pruned"] += deleted.operations
+
+
+def _has_news(effect, now):
+    """Whether the bank has yet to end this payment, or to say how it ended."""
+    return effect.webhooks_due > 0 or now < min(effect.paid, effect.rejected)
 
 
 def _may_come_back(wish, waiting):

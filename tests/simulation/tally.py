@@ -38,6 +38,7 @@ def simulate(seeds, *, bug=None, verbose=False):
         counts["wanted payments"] += len(refusals)
         counts["wanted payments refused once"] += refusals.count(1)
         counts["wanted payments refused more than once"] += sum(count > 1 for count in refusals)
+        counts["refusals by a limit"] += sum(result.code == "LIMIT_EXCEEDED" for result in world.results)
         counts.update(world.counts)
         tally.trace += world.trace
     return tally

@@ -16,7 +16,9 @@ EVENTS = {
     *("slow ledger", "ledger outage", "ledger error before a commit", "ledger error after a commit"),
     *("old turn or run delivered again", "turn delivered twice", "run restarted", "reworded retry", "fallback tool"),
     *("asked again", "wanted twice", "amount corrected", "replaced by a credit", "address changed"),
-    *("deploy", "operations pruned", "second user", "second tenant"),
+    *("deploy", "operations pruned", "second user", "second tenant", "refusals by a limit"),
+    *("payment rejected", "payment taken back", "webhook out of order"),
+    *(f"{fault} webhook" for fault in ("early", "late", "doubled", "lost")),
     *(f"loop: {style}" for style in ("agent", "whole", "restarted", "trimmed", "no history")),
     *(f"operator: {action}" for action in ("approve", "deny", "reconcile", "resolve", "release")),
 }
@@ -28,6 +30,9 @@ HARM_OF_BUG = {
     "no-privacy": "leaked",
     "stale-replay": "stale",
     "seen-ignored": "doubled",
+    "no-limits": "over the limit",
+    "no-rejections": "misreported",
+    "last-webhook-wins": "misreported",
     "no-fencing": "misreported",
     "no-settle": "doubled",
     "no-holds": "doubled",
@@ -36,7 +41,7 @@ HARM_OF_BUG = {
 
 def first_failure(bug):
     """Searched for, since a change to the runtime gives each seed another schedule."""
-    for seed in range(3000):
+    for seed in range(300):
         found = simulate([seed], bug=bug).failures.get(seed, ())
         if HARM_OF_BUG[bug] in dict(found):
             return seed, found

@@ -4,6 +4,7 @@ import asyncio
 
 from callwarden import Caller
 
+from .bank import NEVER
 from .loops import STYLES, AgentLoop, OwnLoop, Run
 from .model import Model
 from .wishes import Address, AskForAddress, AskForRefund, Message, Refund
@@ -60,7 +61,7 @@ class User:
     def is_content_with(self, wish):
         if isinstance(wish, Address):
             return wish.confirmed
-        return sum(effect.receipt in self.receipts for effect in self._world.bank.effects_for(wish)) >= wish.times
+        return sum(effect.receipt in self.receipts for effect in self._world.bank.standing(wish)) >= wish.times
 
     def runs_about(self, wish):
         return [run for run in self.runs.values() if any(ask.wish is wish for ask in run.message.asks)]
@@ -103,7 +104,8 @@ class User:
             if isinstance(wish, Address):
                 steps.append((8, self._move, wish))
             elif self.is_content_with(wish) and wish.times == 1:
-                steps.append((3, self._want_twice, wish))
+                if all(effect.rejected == NEVER for effect in self._world.bank.standing(wish)):
+                    steps.append((3, self._want_twice, wish))
             elif self.conversation_id and wish.times == 1 and self.runs_about(wish)[-1].status == "paused":
                 steps.append((8, self._correct, wish))
                 if self.may_change_tool:
@@ -198,7 +200,9 @@ class User:
         return AskForRefund(wish, wish.tool, wish.cents, wish.times)
 
     def _send(self, asks):
-        message = Message(len(self.messages) + 1, asks, frozenset(self.receipts))
+        bank = self._world.bank
+        bounced = bank.statement(self) - {effect.receipt for effect in bank.standing()}
+        message = Message(len(self.messages) + 1, asks, frozenset(self.receipts), frozenset(bounced))
         self._world.log(self.name, message.text, [(ask.wish.order, ask.wish.item, *ask[1:]) for ask in asks])
         self.messages[message.text] = message
         self.runs[message.run_id] = Run(message)

@@ -57,6 +57,8 @@ class Message:
     asks: list
     receipts: frozenset
     """Those that the user quotes, as in "you paid R1, and I want the same again"."""
+    bounced: frozenset
+    """The receipts of the payments that the bank has told the user it rejected."""
 
     @property
     def text(self):

@@ -19,8 +19,14 @@ def grant_for(ctx, arguments):
     return (ctx.call_id, ctx.tool, ctx.attempt, *asked)
 
 
+class Unattended:
+    """Takes the place of the application's loop in a delivery for which no user waits."""
+
+    returns_at_commit = False
+
+
 class Delivery:
-    """One call of `execute`, `run` or `resume`, on one worker. `over` gets its value, or None if it gave none."""
+    """One call of the runtime or the agent, on one worker. `over` gets its value, or None if it gave none."""
 
     def __init__(self, world, worker, loop, work):
         self._world = world

@@ -10,7 +10,7 @@ from collections import Counter
 from . import internals
 from .bank import Bank
 from .clock import WORKER, VirtualLoop
-from .shop import draw_declarations, make_tool
+from .shop import LIMIT_WINDOW, draw_declarations, make_tool
 from .staff import Staff
 from .users import User
 from .wishes import Refund
@@ -18,7 +18,7 @@ from .workers import DELIVERY, Worker, grant_for
 
 HORIZON = 1800  # Virtual seconds after which a schedule counts as stuck.
 QUIET = 15  # Virtual seconds that outlast any stall, handler, outage or lease.
-CALM_ROUNDS = 8  # How often users try again once faults have stopped, before a wish counts as unpaid.
+CALM_ROUNDS = 20  # How often users try again once faults have stopped, before a wish counts as unpaid.
 
 
 class World:
@@ -37,7 +37,7 @@ class World:
         self.results = []
         """Every `Result` that was returned to the application."""
         self.after_faults = []
-        """The operations as the ledger has them once all is quiet, after one try to reconcile each unknown one."""
+        """The operations as the ledger has them once all is quiet, after one try to reconcile each open one."""
         self.before_reconciling = {}
         """By id, their states before that try."""
         self._verbose = verbose
@@ -49,6 +49,7 @@ class World:
         self.slots = draw.choice([1, 64, 64, 64])
         self.has_policy = draw.random() < 0.4
         self.declarations = draw_declarations(draw)
+        self.limit = self.declarations["refund"].limit
         self.deploy = None
         self.bank = Bank(self)
         self.staff = Staff(self)
@@ -128,14 +129,34 @@ class World:
         if not isinstance(wish, Refund):
             return False
         tool = self.declarations[wish.tool]
-        if wish.obstacle in ("forbidden", "declined") or (
-            wish.obstacle == "denied" and tool.needs_approval(wish.cents)
-        ):
+        is_past_limit = self._has_no_room_for(wish)
+        if is_past_limit and self.limit.then == "refuse":
+            return True
+        is_denied = wish.obstacle == "denied" and (is_past_limit or tool.needs_approval(wish.cents))
+        if is_denied or wish.obstacle in ("forbidden", "declined"):
             return True
         # A key declares that the tenant pays once for an item, whoever asks.
         return tool.identity == "key" and any(
-            effect.tool is tool and _is_rival(effect.wish, wish) for effect in self.bank.book.values()
+            effect.tool is tool and _is_rival(effect.wish, wish) for effect in self.bank.standing()
         )
+
+    def _has_no_room_for(self, wish):
+        """Whether one more payment would pass the limit, by the bank's book. A rolling window makes room in time."""
+        limit = self.limit
+        if limit is None or limit.within is not None or len(self.bank.standing(wish)) >= wish.times:
+            return False
+        payments = [effect for effect in self.bank.standing() if self.share_a_total(effect.wish, wish)]
+        amounts = [*(payment.arguments["cents"] for payment in payments), wish.cents]
+        return self.total_of(amounts) > limit.at_most
+
+    def share_a_total(self, one, other):
+        """Whether the limit counts these two wishes together."""
+        are_payments = isinstance(one, Refund) and isinstance(other, Refund)
+        is_same = {"user": one.user is other.user, "resource": one.order == other.order, "tenant": True}
+        return are_payments and one.user.caller.tenant == other.user.caller.tenant and is_same[self.limit.per]
+
+    def total_of(self, amounts):
+        return sum(amounts) if self.limit.of else len(amounts)
 
     async def authorize(self, ctx, args):
         is_granted = self.wish_behind(ctx.caller, args).obstacle != "forbidden"
@@ -178,6 +199,7 @@ class World:
         for user in self.users:
             self.log(user.name, user.style, "conversation", user.conversation_id)
             self.counts[f"loop: {user.style}"] += 1
+        self.log(self.limit, "slow bank", self.bank.is_slow)
         most_steps = 4 if len(self.users) == 1 else 2
         await asyncio.gather(*(user.act(self.random.randint(most_steps // 2, most_steps)) for user in self.users))
         await self._wait_for_tasks()
@@ -189,8 +211,8 @@ class World:
         operations = await self.staff.list_operations()
         self.before_reconciling = {operation.id: operation.state for operation in self.staff.operations.values()}
         for operation in operations:
-            is_unknown = operation.state == "unknown"
-            self.after_faults.append(await self.staff.reconcile(operation) if is_unknown else operation)
+            is_open = operation.state in ("unknown", "accepted")
+            self.after_faults.append(await self.staff.reconcile(operation) if is_open else operation)
         await self._finish(needs_staff=any(each.state in ("unknown", "awaiting_approval") for each in operations))
 
     async def _finish(self, needs_staff):
@@ -201,14 +223,16 @@ class World:
             if not any([await user.go_on() for user in self.users]):
                 break
             needs_staff = any(run.status == "paused" for user in self.users for run in user.runs.values())
+            # Users give a limit's window time to move on, and a slow bank time to finish.
+            await asyncio.sleep(0.2 if needs_staff else LIMIT_WINDOW)
         if self.habit("prune at the end", 0.03):
             await self.staff.prune()
         for user in self.users:
             if self.coin():
                 await user.redeliver_one()
+        await asyncio.sleep(QUIET)
         if len(self.results) > deliveries_before:
             await self.staff.list_operations()
-        await asyncio.sleep(QUIET)
 
     async def _wait_for_tasks(self):
         for user in self.users:
