@@ -1,5 +1,8 @@
 """Faults that the simulation has found, each as the shortest sequence that shows it."""
 
+from dataclasses import replace
+
+import pytest
 from support.bank import ANA, LEAD, envelope, refund, reply
 
 from callwarden import Runtime, Write
@@ -15,3 +18,23 @@ async def test_a_retry_with_the_same_call_id_in_another_reply_is_not_taken_for_t
 
     assert bank.paid == [("O-1", 900)]
     assert envelope(retry)["replayed"]
+
+
+async def turn(runtime, id, history, call):
+    """One turn of an own loop whose model reuses one call id. Gives its result's code, and what the history gains."""
+    written = reply(id, replace(call, id="call_0"))
+    [result] = await runtime.execute(written, caller=ANA, run_id="run-1", history=history)
+    return result.code, [written["choices"][0]["message"], result.to_item("chat")]
+
+
+@pytest.mark.parametrize("cents", [1, 2], ids=["the same call", "another call"])
+async def test_a_failure_does_not_pass_on_what_another_turn_with_the_same_failure_had_seen(bank, ledger, cents):
+    runtime = Runtime([bank.tool(None, "declined", None, "declined", resource="order:{order_id}")], ledger=ledger)
+    _, declined = await turn(runtime, "reply-1", [], refund(1, "O-2"))
+    _, paid = await turn(runtime, "reply-2", [], refund())
+    await turn(runtime, "reply-3", paid, refund(cents, "O-2"))
+
+    code, _ = await turn(runtime, "reply-4", declined, refund(reason="reworded"))
+
+    assert code == "CONFLICT"
+    assert bank.paid == [("O-1", 900)]

@@ -1,8 +1,9 @@
 """How the edges say what a model had seen, and how its history is matched with the ledger's reports. Pure.
 
 A result in a history does not name its operation. So each report is stored with a digest of its result, and a turn has
-seen the reports whose digests its history gives. A success is recognized by its call's id and arguments, and a failure
-by its call's id and its message. Neither depends on how the application has spaced or ordered the JSON.
+seen the reports whose digests its history gives. A success is recognized by its call's id and arguments, a `CONFLICT` by
+its call's id and its message, and any other failure by all three. None depends on how the application has spaced or
+ordered the JSON. Results can still look alike, since models reuse call ids.
 """
 
 import json
@@ -83,7 +84,9 @@ def result_digests(results: Iterable[PastResult]) -> list[str]:
         elif envelope.ok:
             looks = ("succeeded", result.call_id, normal_arguments(result.arguments))
         else:
-            looks = ("failed", result.call_id, envelope.code, envelope.message)
+            # A conflict must be recognized even if its call has been trimmed away, or its model could never go on.
+            arguments = "" if envelope.code == "CONFLICT" else normal_arguments(result.arguments)
+            looks = ("failed", result.call_id, envelope.code, envelope.message, arguments)
         digests.append(digest(*looks, counts[looks]))
         counts[looks] += 1
     return digests

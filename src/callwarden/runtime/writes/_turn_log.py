@@ -148,10 +148,14 @@ class TurnLog:
         if not (in_history and has_gaps):
             return operations, 0
         # The history may have been trimmed. Whoever sees a turn's result has seen all that that turn had seen.
-        latest = tx.turns.seen_by(in_history[-1].turn_name, in_history[-1].turn_reply)
-        if latest is None:
+        # If several turns gave a result that looks like this one, we only know what all of them had seen.
+        last_result = in_history[-1].result
+        authors = {(each.turn_name, each.turn_reply) for each in in_history if each.result == last_result}
+        known = [seen for author in authors if (seen := tx.turns.seen_by(*author)) is not None]
+        if len(known) < len(authors):
             return operations, 0
-        return operations | latest.operations, latest.reports_through
+        seen_by_all = frozenset.intersection(*(seen.operations for seen in known))
+        return operations | seen_by_all, min(seen.reports_through for seen in known)
 
     # Recording what it had seen.
 
@@ -262,12 +266,12 @@ class TurnLog:
 
         knowledge = self._turn.knowledge
         history = knowledge.results if isinstance(knowledge, History) else ()
-        # A trimmed history may keep this result alone. It must then lead to all that this turn had seen.
-        has_something_to_pass_on = bool(history) and bool(self.seen.operations or self.seen.reports_through)
         reports = []
         for result, operations in zip(digests_of_new_results(history, results), shown, strict=True):
             reports += [Report(result, each.id, ends_doubt=each.unreported) for each in operations]
-            if not operations and has_something_to_pass_on:
+            # A trimmed history may keep this result alone. It must then lead to what this turn had seen, even if that
+            # is nothing, and not to what another turn with a result like it had seen.
+            if not operations and isinstance(knowledge, History):
                 reports.append(Report(result, None))
         if isinstance(knowledge, McpClient):  # It has no later turn that could have seen them.
             return [report for report in reports if report.ends_doubt]
