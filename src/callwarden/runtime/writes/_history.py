@@ -1,8 +1,8 @@
 """How the edges say what a model had seen, and how its history is matched with the ledger's reports. Pure.
 
 A result in a history does not name its operation. So each report is stored with a digest of its result, and a turn has
-seen the reports whose digests its history gives. A success is recognized by its call's id and arguments, a `CONFLICT` by
-its call's id and its message, and any other failure by all three. None depends on how the application has spaced or
+seen the reports whose digests its history gives. A success is recognized by its call's id and arguments, a `CONFLICT`
+by its call's id and its message, and any other failure by all three. None depends on how the application has spaced or
 ordered the JSON. Results can still look alike, since models reuse call ids.
 """
 
