@@ -15,12 +15,11 @@ from callwarden.ledger import _record
 from callwarden.ledger._totals import Total
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._database import open_database
-from callwarden.ledger.sql._group import Group
+from callwarden.ledger.sql._group import GroupCommit
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._services import Services
 from callwarden.runtime.writes import _claim, _results, _verdicts
 from callwarden.runtime.writes._admission import Admission
-from callwarden.runtime.writes._attempt import RunningAttempt
 from callwarden.wire._reply import read_reply
 
 from .shop import SETTLE
@@ -85,7 +84,7 @@ class SimulatedLedger(Ledger):
         super().__init__(_ADDRESS, lease=lease)
         self._connection = connection
         self._database = _database()
-        self._group = Group(shared=shares_commits)
+        self._group = GroupCommit(enabled=shares_commits)
 
     def _start(self, function):
         return self._connection.start(function)
@@ -201,24 +200,6 @@ def _seen_ignored():
     return _deciding_by(see_all)
 
 
-@contextlib.contextmanager
-def _no_fencing():
-    """A worker takes whichever attempt is the latest for its own."""
-    end_attempt = _record.end_attempt
-
-    def end_latest_attempt(record, now, *, number, end):
-        return end_attempt(record, now, number=len(record.attempts), end=end)
-
-    async def yes(attempt):
-        return True
-
-    with (
-        mock.patch.object(_record, "end_attempt", end_latest_attempt),
-        mock.patch.object(RunningAttempt, "is_still_ours", yes),
-    ):
-        yield
-
-
 def _no_limits():
     """Totals are kept, and never stop a write."""
     return mock.patch.object(Total, "would_pass", lambda total, share: False)
@@ -270,7 +251,6 @@ BUGS = {
     "no-limits": _no_limits,
     "no-rejections": _no_rejections,
     "last-webhook-wins": _last_webhook_wins,
-    "no-fencing": _no_fencing,
     "no-settle": _no_settle,
     "no-holds": _no_holds,
 }

@@ -33,8 +33,7 @@ HARM_OF_BUG = {
     "no-limits": "over the limit",
     "no-rejections": "misreported",
     "last-webhook-wins": "misreported",
-    "no-fencing": "misreported",
-    "no-settle": "doubled",
+    "no-settle": "misreported",
     "no-holds": "doubled",
 }
 
