@@ -44,6 +44,7 @@ class Request:
     deps: Any = None
     approver: str | None = None
     conversation_id: str | None = None
+    callwarden_results: list | None = None
 
 
 @tool(Read())

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from callwarden._internals import RuntimeView
+from callwarden._internals import RuntimeView, sent_arguments
 from callwarden.integrations._origin import Origin
 from callwarden.ledger._digests import digest
 from callwarden.ledger._operation import Operation
@@ -49,6 +49,8 @@ class RunScope:
     run_id: str | None
     conversation_id: str | None
     deps: Any
+    results: list[Result] | None = None
+    """The context's `callwarden_results`, where the application collects results to make receipts of."""
 
     @classmethod
     def from_context(
@@ -73,13 +75,27 @@ class RunScope:
         if given_conversation_id is not None:
             conversation_id = given_conversation_id
         check_ids(run_id=run_id, conversation_id=conversation_id)
+        results = read_field(context, "callwarden_results")
+        if not isinstance(results, list | None):
+            raise TypeError(f"`callwarden_results` in {given_as} is a {type(results).__name__}; give an empty list.")
         return cls(
             runtime=runtime,
             caller=view.require_caller(caller),
             run_id=run_id,
             conversation_id=conversation_id,
             deps=read_field(context, "deps", context),
+            results=results,
         )
+
+    def collect(self, result: Result) -> None:
+        """Add a final result to the application's list. A call that is executed again keeps its one place there."""
+        if self.results is None or result.status == "awaiting_approval":
+            return
+        for position, earlier in enumerate(self.results):
+            if _call_of(earlier) == _call_of(result):
+                self.results[position] = result
+                return
+        self.results.append(result)
 
     async def operation(self, id: str) -> Operation:
         return await self.runtime.operation(id, tenant=self.caller.tenant)
@@ -110,6 +126,11 @@ class RunScope:
         await self.runtime.deny(operation.id, tenant=self.caller.tenant, by=name, reason=reason)
 
 
+def _call_of(result: Result) -> tuple[object, ...]:
+    """What tells the calls of a run apart. The id alone does not, because some models give every call the same one."""
+    return result.call_id, result.tool, sent_arguments(result)
+
+
 def _require_name(by: str | None, operation: Operation, hint: str) -> str:
     if not (isinstance(by, str) and by.strip()):
         raise TypeError(f"Say who decided on operation {operation.id}: {hint}, or decide in the ledger first.")
@@ -126,7 +147,9 @@ class FrameworkCall:
 
     async def execute(self, *, can_pause: bool = True) -> Result:
         """Without `can_pause`, an approved write that cannot start now is withdrawn, and is not left waiting."""
-        return await self._result(can_pause=can_pause)
+        result = await self._result(can_pause=can_pause)
+        self.scope.collect(result)
+        return result
 
     async def prepare(self) -> Result:
         """Store a request for approval if the call needs one, but start no write."""
