@@ -16,6 +16,8 @@ from callwarden.tools._later import Accepted, Rejected
 from callwarden.tools._limits import Limit
 from callwarden.tools._tool import Tool, tool
 from callwarden.wire._types import Usage
+from callwarden.worker._notices import Notice
+from callwarden.worker._worker import Worker
 
 __all__ = [
     "Accepted",
@@ -34,6 +36,7 @@ __all__ = [
     "LedgerError",
     "Limit",
     "ModelError",
+    "Notice",
     "Operation",
     "Read",
     "Receipt",
@@ -48,6 +51,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "Usage",
+    "Worker",
     "Write",
     "tool",
 ]

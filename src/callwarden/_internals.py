@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from callwarden.agent._cancelling import record_cancellation
 from callwarden.ledger._operation import present
 from callwarden.runtime._desk import StaleDecision
 from callwarden.runtime._sync import run_sync
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
     from callwarden.agent._options import Prompt
     from callwarden.agent._run import ModelError
     from callwarden.agent._steps import Steps
+    from callwarden.ledger._notices import NoticeSummary
     from callwarden.ledger._operation import Operation
+    from callwarden.ledger._runs import RunSummary
     from callwarden.ledger._totals import LimitUsage
     from callwarden.ledger.sql._address import Address
     from callwarden.ledger.sql._database import Transaction
@@ -227,6 +230,42 @@ class RuntimeView:
             return [present(record) for record in (*made, *joined)]
 
         return await self.read_ledger(query)
+
+    async def runs(
+        self,
+        tenant: str,
+        *,
+        status: str | None = None,
+        user: str | None = None,
+        after: int | None = None,
+        limit: int | None = None,
+        newest_first: bool = False,
+    ) -> list[RunSummary]:
+        """A page of the tenant's runs, of every agent. `after` is the `seq` of the last one on the page before."""
+        return await self.read_ledger(
+            lambda tx: tx.run_listing.page(
+                tenant, status=status, user=user, after=after, limit=limit, newest_first=newest_first
+            )
+        )
+
+    async def count_runs(self, tenant: str, status: str) -> int:
+        return await self.read_ledger(lambda tx: tx.run_listing.count(tenant, status))
+
+    async def run_summary(self, tenant: str, user: str | None, run_id: str) -> RunSummary | None:
+        return await self.read_ledger(lambda tx: tx.run_listing.find(tenant, user, run_id))
+
+    async def cancel_run(self, caller: Caller, run_id: str) -> None:
+        """Like `Agent.cancel`, without the agent. A worker, or the next resume, then ends the run's journal."""
+        await self._runtime._books.write(lambda tx: record_cancellation(tx, caller, run_id))
+
+    async def undelivered_notices(
+        self, tenant: str | None, *, after: int | None = None, limit: int | None = None
+    ) -> list[NoticeSummary]:
+        """A page of them, oldest first. None means all tenants, and `after` is as for `runs`."""
+        return await self.read_ledger(lambda tx: tx.notices.page(tenant, after=after, limit=limit))
+
+    async def count_undelivered_notices(self, tenant: str) -> int:
+        return await self.read_ledger(lambda tx: tx.notices.count(tenant))
 
     def hold_run(
         self, caller: Caller, run_id: str, conversation_id: str | None = None, *, create: bool = False

@@ -12,7 +12,7 @@ from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, history, 
 from callwarden import Caller, DefinitionError, LedgerError, ModelError, Runtime
 from callwarden.agent._state import RunLimits, RunState, next_step
 from callwarden.agent._timeline import timeline
-from callwarden.runtime._journal import Journal
+from callwarden.runtime._journal import HeldJournal
 from callwarden.testing import ScriptedModel, Step
 
 VOUCHER = [("send_voucher", {"order_id": "V", "cents": 5})]
@@ -183,7 +183,7 @@ async def test_later_runs_claim_no_unknown_write_and_learn_how_it_was_settled(ap
 
 
 async def test_a_refund_whose_result_could_not_be_stored_is_not_forgotten(api, sqlite, start, monkeypatch):
-    paid, append = [], Journal.append
+    paid, append = [], HeldJournal.append
 
     async def fail_once_paid(self, *entries, **options):
         if paid:
@@ -193,7 +193,7 @@ async def test_a_refund_whose_result_could_not_be_stored_is_not_forgotten(api, s
     with ScriptedModel(REFUND, "Refunded.", "Yes.", "Refunded.") as model:
         agent = model.agent(start(sqlite, refunder(paid)), api=api)
         with monkeypatch.context() as patch, pytest.raises(LedgerError) as caught:
-            patch.setattr(Journal, "append", fail_once_paid)
+            patch.setattr(HeldJournal, "append", fail_once_paid)
             await agent.run("Refund me.", caller=ANA, conversation_id="c")
         later = await agent.run("Was I refunded?", caller=ANA, conversation_id="c")
         retried = await agent.resume(caught.value.run.id, caller=ANA)

@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
 from callwarden.agent._answer import AnswerCheck, declared_words
 from callwarden.agent._catalogue import Catalogue
 from callwarden.agent._endpoint import Clients, Endpoint
-from callwarden.agent._engine import drive, stream_events
+from callwarden.agent._engine import cancel_run, drive, stream_events
 from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._options import Prompt, check_options, prompt_items
-from callwarden.agent._run import Output, Run, StreamEvent
+from callwarden.agent._run import Output, Run, RunStatus, StreamEvent
 from callwarden.agent._search import ToolSearch
 from callwarden.agent._state import RunLimits
 from callwarden.agent._steps import Setup, Steps
+from callwarden.agent._stored_runs import list_runs
 from callwarden.agent._summaries import Summarize
+from callwarden.runtime._desk import blocking
 from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._sync import iterate_sync, run_sync
 from callwarden.tools._calls import Api
@@ -62,6 +64,8 @@ class Agent(Generic[Output]):
     Args:
         runtime: The tools, and the ledger that makes runs durable.
         model: The model's name, or the deployment's on Azure.
+        name: Stored with each run. A `Worker` resumes only the runs of its agent's name, so agents that share a
+            ledger need distinct names.
         client: An `openai.AsyncOpenAI`. Left out, it is made from the environment on first use.
         api: "responses" or "chat".
         instructions: The system prompt.
@@ -93,6 +97,7 @@ class Agent(Generic[Output]):
         runtime: Runtime,
         *,
         model: str,
+        name: str = "default",
         client: openai.AsyncOpenAI | None = None,
         api: Api = "responses",
         instructions: str | None = None,
@@ -130,6 +135,7 @@ class Agent(Generic[Output]):
             strict_writes = frozenset(tool.name for tool in runtime.tools if isinstance(tool.effect, Write))
 
         self._setup: Setup = Setup(
+            name=name,
             runtime=runtime,
             endpoint=endpoint,
             catalogue=Catalogue(runtime.tools, translator, search.tool if search else None),
@@ -154,6 +160,10 @@ class Agent(Generic[Output]):
     @property
     def runtime(self) -> Runtime:
         return self._setup.runtime
+
+    @property
+    def name(self) -> str:
+        return self._setup.name
 
     @property
     def model(self) -> str:
@@ -236,6 +246,40 @@ class Agent(Generic[Output]):
     ) -> AsyncGenerator[StreamEvent, None]:
         """`resume`, as the events of `stream`."""
         return stream_events(self._stored_steps(run_id, caller, deps), None)
+
+    async def cancel(self, run_id: str, *, caller: Caller | None = None, deps: Any = None) -> Run[Output]:
+        """End a run, and withdraw its operations that have not started. A finished run is returned as it ended.
+
+        It does not wait for a process that is at work on the run. That one finishes the turn that it is executing,
+        starts no other write, and returns the run as cancelled.
+
+        Raises:
+            LookupError: This tenant and user have no such run.
+        """
+        self._need_ledger("cancel")
+        return await cancel_run(self._stored_steps(run_id, caller, deps))
+
+    async def runs(
+        self,
+        *,
+        tenant: str,
+        status: RunStatus | None = None,
+        user: str | None = None,
+        limit: int | None = None,
+        after: Run[Any] | None = None,
+        newest_first: bool = False,
+    ) -> list[Run[Output]]:
+        """This agent's runs for a tenant, oldest first, as stored. For the next page, pass the last as `after`.
+
+        A run whose process has died is "interrupted" once its lease has run out, and "running" until then.
+        """
+        self._need_ledger("runs")
+        return await list_runs(
+            self._setup, tenant=tenant, status=status, user=user, after=after, limit=limit, newest_first=newest_first
+        )
+
+    cancel_sync = blocking(cancel)
+    runs_sync = blocking(runs)
 
     def run_sync(self, prompt: Prompt, **options: Unpack[_RunOptions]) -> Run[Output]:
         """`run`, for code that is not async."""

@@ -3,8 +3,9 @@
 All that later runs need of those is small: their writes, and what `RunState` carries from one run to the next. A
 checkpoint holds that. It is only a cache, made from the journals, and loading gives the same state without it.
 
-A run that it covers may still be *open*: unfinished, or with a write whose outcome is unknown. Such a run is read and
-brought up to date on every load all the same, and the checkpoint is used only if that run has not changed.
+A run that it covers may still be *open*: unfinished, or with a write that is unknown or has ended later than its call.
+Such a run is read and brought up to date on every load all the same, and the checkpoint is used only if that run has
+not changed.
 """
 
 import hashlib

@@ -21,6 +21,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
+from callwarden.agent._cancelling import closing_entries, record_cancellation
+from callwarden.agent._drivers import Application
 from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._loading import Loaded, load_journal
@@ -29,15 +31,15 @@ from callwarden.agent._state import RunState, StepName, next_step
 from callwarden.agent._steps import Steps, refuses_prompt
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
+from callwarden.runtime._journal import Journal, RunCancelled, RunIsHeld
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError
 
 if TYPE_CHECKING:
-    from callwarden import Operation
     from callwarden.ledger._checkpoint import Checkpoint
+    from callwarden.ledger._operation import Operation
     from callwarden.ledger.sql._database import Transaction
-    from callwarden.runtime._journal import Journal
     from callwarden.runtime._turn import Turn
 
 Observer: TypeAlias = Callable[[Run[Any], str | None], None]
@@ -52,11 +54,42 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
     with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
         if runtime._ledger is None:
             return await _Loop(steps, Loaded(RunState(run_id=steps.run_id)), None, observe).run(start)
-        opening = runtime._journal(
-            steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start
-        )
-        async with opening as journal:
-            return await drive_journal(steps, journal, start, observe)
+        try:
+            return await _take_and_drive(steps, start, observe)
+        except RunCancelled:
+            return await _end_cancelled(steps, observe)
+
+
+async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, *, wait: bool = True) -> Run[Any]:
+    driver = Application(steps.setup.name, steps.caller, steps.run_id, wait=wait)
+    opening = steps.setup.runtime._journal(
+        steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start, driver=driver
+    )
+    async with opening as journal:
+        return await drive_journal(steps, journal, start, observe)
+
+
+async def cancel_run(steps: Steps) -> Run[Any]:
+    await steps.setup.runtime._books.write(lambda tx: record_cancellation(tx, steps.caller, steps.run_id))
+    with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
+        return await _end_cancelled(steps, observe)
+
+
+async def _end_cancelled(steps: Steps, observe: Observer) -> Run[Any]:
+    """End the journal of a run that takes no more steps. If another process holds it, only say how it will end."""
+    with contextlib.suppress(RunIsHeld):
+        return await _take_and_drive(steps, None, observe, wait=False)
+    caller = steps.caller
+    ledger = steps.setup.runtime._books
+    stored = await ledger.read(lambda tx: tx.runs.read(caller.tenant, caller.user, steps.run_id, earlier=True))
+    if stored is None:
+        raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
+    return await drive_journal(steps, Journal(stored), None, lambda *_: None, only=())
+
+
+async def describe_run(steps: Steps, state: RunState, status: RunStatus) -> Run[Any]:
+    """The `Run` for a state that was read from the ledger."""
+    return await _Loop(steps, Loaded(state), None, lambda *_: None).describe(status)
 
 
 async def drive_journal(
@@ -84,6 +117,7 @@ class _Loop:
         self._state = loaded.state
         self._new_checkpoint = loaded.new_checkpoint
         self._read_covered_history = loaded.read_covered_history
+        self._revised_results = loaded.revised
         self._journal = journal
         self._observe = observe
         self._unsaved: list[Entry] = []
@@ -99,6 +133,9 @@ class _Loop:
             if start:
                 await self._record(start)
                 await self._save()
+            if self._journal and self._journal.is_cancelled and not self._state.end:
+                for entry in await closing_entries(self._steps, self._state):
+                    await self._record(entry)
             await self._take_steps(only)
             run = await self._finish()
         except BaseException as error:
@@ -200,6 +237,8 @@ class _Loop:
         """Apply an entry to the state, and keep it for the next save."""
         if entry["type"] == "end":
             entry = await self._steps.with_text_to_show(self._state, entry)
+            if self._revised_results:
+                entry = entry | {"revised": self._revised_results}
         self._state.apply(entry)
         if self._journal:
             self._unsaved.append(entry)
@@ -243,9 +282,7 @@ class _Loop:
         had_ended_before = end and not self._unsaved
         if not had_ended_before:
             await self._save(status, last=True)
-        pending = [] if end else await self._pending_operations()
-        run = self._build_run(status, pending)
-        run.receipts.extend(await self._steps.receipts.of_results(self._state, run.results))
+        run = await self.describe(status)
 
         if self._emitter:
             if end and (self._ended_by_review or "text" in end):
@@ -256,8 +293,16 @@ class _Loop:
                 self._emit_text(run.text)  # A resumed run may have taken no step, and its reader still needs the text.
         return run
 
+    async def describe(self, status: RunStatus) -> Run[Any]:
+        pending = [] if self._state.end else await self._pending_operations()
+        run = self._build_run(status, pending)
+        run.receipts.extend(await self._steps.receipts.of_results(self._state, run.results))
+        return run
+
     async def _interrupt(self, error: BaseException) -> None:
         """Attach to the error what the run has done so far, and try to save that."""
+        if isinstance(error, RunCancelled):
+            return  # The run is about to be ended, from what was stored before the cancellation.
         run = self._build_run("interrupted", [])
         if isinstance(error, ModelError | LedgerError | asyncio.CancelledError):
             vars(error)["run"] = run
@@ -286,7 +331,8 @@ class _Loop:
 
     def _build_run(self, status: RunStatus, pending: list[Operation]) -> Run[Any]:
         state = self._state
-        text = "" if status == "interrupted" else state.text  # An interrupted run's text has not been checked.
+        is_at_rest = state.end is not None or status == "awaiting_approval"
+        text = state.text if is_at_rest and status != "interrupted" else ""  # Any other text has not been checked.
 
         output = None
         if self._setup.shape and status == "completed":
@@ -301,6 +347,8 @@ class _Loop:
         run = Run(
             id=self._steps.run_id,
             status=status,
+            caller=self._steps.caller,
+            conversation_id=self._steps.conversation_id,
             text=text,
             output=output,
             reason=state.end.get("reason") if state.end else None,

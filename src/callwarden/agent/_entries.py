@@ -43,6 +43,8 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
                   fallback?   shown to the user because there is no other text; it is not part of the history
                   news?       the ids of operations of earlier runs that have succeeded since their results were
                               stored, and that this run's model was told of before the run completed
+                  revised?    by the position of a `results` entry, the results that took their place when the run
+                              was resumed, because a write had ended later than its call
 
 A stored result has no call id or arguments. They are read from the reply, so that nothing is stored twice.
 """
@@ -62,6 +64,15 @@ def make_entry(kind: str, /, *, usage: Usage | None = None, **fields: object) ->
     """A journal entry of this type. Fields that are None, and token counts that are zero, are left out."""
     counts = {name: count for name, count in vars(usage).items() if count} if usage else None
     return without_nulls({"type": kind, **fields, "usage": counts or None})
+
+
+def as_it_ended(entries: list[Entry]) -> list[Entry]:
+    """The journal with the results that its answer was checked against."""
+    revised = entries[-1].get("revised", {}) if entries else {}
+    return [
+        entry | {"results": revised[str(position)]} if str(position) in revised else entry
+        for position, entry in enumerate(entries)
+    ]
 
 
 def stored_results(results: Iterable[Result]) -> list[dict[str, Any]]:

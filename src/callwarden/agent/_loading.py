@@ -3,8 +3,8 @@
 A journal says what was known when it was written, and the ledger may know more by now. So the stored results are
 brought up to date as they are loaded. No tool runs here, and the stored journals do not change.
 
-- In an earlier run, a write that was unknown or awaiting approval may have ended since. The model must be told, or
-  it could propose the same refund again.
+- A write that was unknown, accepted or awaiting approval may have ended since, and a success may have been taken back.
+  The model must be told, or it could propose the same refund again, or promise one that has failed.
 - In the run that is being resumed, the caller may have lost the right to see a write's data.
 """
 
@@ -13,10 +13,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from callwarden.agent._checkpoints import EarlierRun, is_current, latest_window, make_checkpoint
-from callwarden.agent._entries import Entry, read_results, stored_results
+from callwarden.agent._entries import Entry, as_it_ended, read_results, stored_results
 from callwarden.agent._state import RunState, next_step
 from callwarden.agent._steps import Steps
 from callwarden.ledger._checkpoint import Checkpoint
@@ -36,6 +36,8 @@ class Loaded(NamedTuple):
     """To be stored, so that the next run has less to read."""
     read_covered_history: Callable[[], list[Item]] | None = None
     """If a checkpoint was used, reads the items that come before `state.history`. It blocks while it does."""
+    revised: dict[str, Any] | None = None
+    """The run's own results that differ from the stored ones, as its `end` entry is to hold them."""
 
 
 async def load(
@@ -52,13 +54,13 @@ async def load(
         LookupError: There is neither a journal nor a prompt.
         ValueError: The stored run has another prompt, or the conversation used another API.
     """
-    loaded = await _load(steps, earlier_runs, entries, start, None)
+    loaded = await _load(steps, earlier_runs, entries, start, None, frozenset())
     return loaded.state
 
 
 async def load_journal(steps: Steps, journal: Journal, start: Entry | None) -> Loaded:
     """Like `load`, for a journal whose earlier runs may begin at a checkpoint."""
-    return await _load(steps, journal.earlier, journal.entries, start, journal.checkpoint)
+    return await _load(steps, journal.earlier, journal.entries, start, journal.checkpoint, journal.changed_runs)
 
 
 async def _load(
@@ -67,16 +69,21 @@ async def _load(
     entries: list[Entry],
     start: Entry | None,
     checkpoint: Checkpoint | None,
+    changed_runs: frozenset[str],
 ) -> Loaded:
     if not entries and not start:
         raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
     if entries and start and entries[0]["prompt"] != start["prompt"]:
         raise ValueError(f"Run {steps.run_id!r} exists, with another prompt; give each user message a new run_id.")
     _check_same_api(steps.setup.endpoint.translator.api, [*earlier_runs, (steps.run_id, entries)])
+    has_changed = steps.run_id in changed_runs
     if not earlier_runs and checkpoint is None:
-        return Loaded(await _own_state(steps, entries, None))
+        return await _load_own(steps, entries, None, has_changed=has_changed)
 
-    runs = [await _up_to_date(steps, run_id, earlier_entries) for run_id, earlier_entries in earlier_runs]
+    runs = [
+        await _up_to_date(steps, run_id, its_entries, has_changed=run_id in changed_runs)
+        for run_id, its_entries in earlier_runs
+    ]
     covered = [run for run in runs if checkpoint and run.run_id in checkpoint.open_runs]
     uncovered = runs[len(covered) :]
     window = latest_window([*(run.entries for run in uncovered), entries])
@@ -89,7 +96,7 @@ async def _load(
     if checkpoint is not None:
         if first_sent is None or not is_current(checkpoint, covered):
             all_runs = await steps.setup.runtime._books.read(partial(_read_earlier_runs, steps))
-            return await _load(steps, all_runs, entries, start, None)
+            return await _load(steps, all_runs, entries, start, None, changed_runs)
         previous = RunState.from_checkpoint(checkpoint.state)
         read_covered_history = partial(_read_covered_history, steps, checkpoint.run_id, covered)
 
@@ -98,16 +105,24 @@ async def _load(
         previous = run.replay(previous)
         if count == first_sent:
             new_checkpoint = make_checkpoint(previous, covered + uncovered[:count], window)
-    return Loaded(await _own_state(steps, entries, previous), new_checkpoint, read_covered_history)
+    loaded = await _load_own(steps, entries, previous, has_changed=has_changed)
+    return loaded._replace(new_checkpoint=new_checkpoint, read_covered_history=read_covered_history)
 
 
-async def _own_state(steps: Steps, entries: list[Entry], previous: RunState | None) -> RunState:
+async def _load_own(steps: Steps, entries: list[Entry], previous: RunState | None, *, has_changed: bool) -> Loaded:
     if not entries or entries[-1]["type"] == "end":
-        return RunState(entries, after=previous, run_id=steps.run_id)  # A finished run is returned as it ended.
+        return Loaded(RunState(as_it_ended(entries), after=previous, run_id=steps.run_id))
     state = RunState(after=previous, run_id=steps.run_id)
-    for entry in entries:
+    revised = {}
+    for position, stored in enumerate(entries):
+        entry = stored
+        if has_changed:
+            # The server's copy of the history has the old results, so no request may refer to it.
+            entry = await _with_late_changes(steps, state, {key: stored[key] for key in stored if key != "id"})
+            if entry.get("results") != stored.get("results"):
+                revised[str(position)] = entry["results"]
         state.apply(await _without_forbidden_data(steps, state, entry))
-    return state
+    return Loaded(state, revised=revised)
 
 
 def _read_earlier_runs(steps: Steps, tx: Transaction) -> list[tuple[str, list[Entry]]]:
@@ -141,26 +156,23 @@ async def _without_forbidden_data(steps: Steps, state: RunState, entry: Entry) -
     if not any(result.get("write") and result["status"] == "succeeded" for result in entry.get("results", ())):
         return entry
     stored = read_results(entry, state.last_reply.calls)
-    current = await _results_from_ledger(steps, state)
+    current = await results_from_ledger(steps, state)
     results = [new if new.output == WITHHELD else old for old, new in zip(stored, current, strict=True)]
     return entry | {"results": stored_results(results)}
 
 
-async def _up_to_date(steps: Steps, run_id: str, entries: list[Entry]) -> EarlierRun:
+async def _up_to_date(steps: Steps, run_id: str, entries: list[Entry], *, has_changed: bool) -> EarlierRun:
     """An earlier run of the conversation, with the results that the ledger gives now for those that were not final."""
     has_unknown = any("unknown" in _statuses(entry) for entry in entries if entry["type"] == "results")
-    if entries[-1]["type"] == "end" and not has_unknown:
+    if entries[-1]["type"] == "end" and not (has_unknown or has_changed):
         return EarlierRun(run_id, entries)
 
     steps = replace(steps, run_id=run_id)
     state = RunState(run_id=run_id)
     updated = []
     for entry in entries:
-        statuses = _statuses(entry)
-        # A paused turn is skipped here. Either a later entry supersedes it, or it is closed below.
-        if "unknown" in statuses and "awaiting_approval" not in statuses:
-            results = await _up_to_date_results(steps, state, read_results(entry, state.last_reply.calls))
-            entry = entry | {"results": stored_results(results)}
+        if has_changed or "unknown" in _statuses(entry):
+            entry = await _with_late_changes(steps, state, entry)
         state.apply(entry)
         updated.append(entry)
     closing_results = None
@@ -177,32 +189,50 @@ async def _up_to_date(steps: Steps, run_id: str, entries: list[Entry]) -> Earlie
     )
 
 
+async def _with_late_changes(steps: Steps, state: RunState, entry: Entry) -> Entry:
+    """The entry that comes next in this state's journal, with what the ledger says now about its writes."""
+    has_write = any(result.get("write") for result in entry.get("results", ()))
+    # A paused turn is left as it is. A later entry supersedes it, or it is still open.
+    if not has_write or "awaiting_approval" in _statuses(entry):
+        return entry
+    results = await _up_to_date_results(steps, state, read_results(entry, state.last_reply.calls))
+    return entry | {"results": stored_results(results)}
+
+
 def _statuses(entry: Entry) -> set[str]:
     return {result["status"] for result in entry.get("results", ())}
 
 
 async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result] | None) -> list[Result]:
-    """The open turn's results: the stored one where that was final, and otherwise what the ledger says now.
+    """The open turn's results: the stored one where that still holds, and otherwise what the ledger says now.
 
     Also notes each operation that has ended in the meantime, in `state.failed_later` or in `state.news`.
     """
-    current = await _results_from_ledger(steps, state)
+    current = await results_from_ledger(steps, state)
     results = []
     for old, new in zip(stored or current, current, strict=True):
         was_final = old.status not in ("awaiting_approval", "unknown")
+        still_holds = was_final and not _has_ended_otherwise(old, new)
         # A write that waits behind another has no operation yet, so the ledger would report it as cancelled. It is
         # not cancelled: resuming its run will still execute it.
-        if stored and (was_final or new.operation_id is None):
+        if stored and (still_holds or new.operation_id is None):
             results.append(old)
             continue
-        if new.status == "failed" and not was_final:
+        if new.status == "failed" and not still_holds:
             state.failed_later.add(new.operation_id)
-        state.news.update(new._shows)
-        results.append(replace(new, _shows=()))
+        already_shown = old._shows if stored else ()
+        state.news.update(each for each in new._shows if each not in already_shown)
+        results.append(replace(new, _shows=already_shown if new._shows else ()))
     return results
 
 
-async def _results_from_ledger(steps: Steps, state: RunState) -> list[Result]:
+def _has_ended_otherwise(old: Result, new: Result) -> bool:
+    """Whether the service has had the last word on the operation since: it finished it, refused it or took it back."""
+    is_same_operation = new.operation_id is not None and new.operation_id == old.operation_id
+    return is_same_operation and new.status != old.status and new.status in ("succeeded", "accepted", "failed")
+
+
+async def results_from_ledger(steps: Steps, state: RunState) -> list[Result]:
     """What the ledger says now about each call of the open turn. Nothing is executed."""
     turn = replace(steps.turn(state), recall_only=True)
     return await steps.setup.runtime._execute(turn) if turn.calls else []

@@ -68,6 +68,7 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
 
     require("runtime", isinstance(options["runtime"], Runtime), "a Runtime, as in Agent(Runtime([tool]), model=...)")
     require("model", isinstance(options["model"], str) and options["model"], "the model's name")
+    require("name", isinstance(options["name"], str) and options["name"].strip(), 'a name, such as "support"')
     client = options["client"]
     require("client", client is None or inspect.iscoroutinefunction(getattr(client, "post", None)), "an AsyncOpenAI")
     require("api", options["api"] in API_NAMES, API_NAMES_IN_WORDS)

@@ -12,13 +12,16 @@ from typing_extensions import TypeVar
 from callwarden.agent._transcript import Omission
 from callwarden.runtime.receipts._receipt import Receipt
 from callwarden.tools._calls import Call, Result
+from callwarden.tools._context import NOBODY, Caller
 from callwarden.wire._types import Item, Objection, Usage
 
 if TYPE_CHECKING:
-    from callwarden import Operation
+    from callwarden.ledger._operation import Operation
 
 Output = TypeVar("Output", default=None, covariant=True)
-RunStatus: TypeAlias = Literal["completed", "awaiting_approval", "refused", "incomplete", "interrupted"]
+RunStatus: TypeAlias = Literal[
+    "completed", "awaiting_approval", "refused", "incomplete", "interrupted", "cancelled", "running"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +30,13 @@ class Run(Generic[Output]):
 
     id: str
     status: RunStatus
+    """Only `agent.runs` gives "running"."""
+    caller: Caller = NOBODY
+    conversation_id: str | None = None
     text: str
     """What to show the user: the answer, the refusal, what was said last, or else a statement of the results.
 
-    It can be empty only while the run is interrupted or awaits approval.
+    It can be empty only until the run has ended.
     """
     output: Output | None = None
     """The validated answer of a completed run, when the agent has `output=`."""

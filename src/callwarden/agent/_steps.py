@@ -45,8 +45,8 @@ from callwarden.wire._translator import Fields
 from callwarden.wire._types import PARAGRAPH_BREAK, Reply, Usage
 
 if TYPE_CHECKING:
-    from callwarden import Runtime
     from callwarden.agent._search import ToolSearch
+    from callwarden.runtime._runtime import Runtime
     from callwarden.tools._parameters import Shape
     from callwarden.tools._registry import Registry
 
@@ -58,6 +58,7 @@ _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the c
 class Setup:
     """An agent's options, checked and prepared once, and shared by all its runs."""
 
+    name: str
     runtime: Runtime
     endpoint: Endpoint
     catalogue: Catalogue

@@ -52,6 +52,11 @@ def resource_digest(tenant: str, resource: str) -> str:
     return digest("resource", tenant, resource)
 
 
+@lru_cache(maxsize=256)
+def agent_digest(name: str) -> str:
+    return digest("agent", name)
+
+
 def is_from_mcp(run_id: str, conversation_id: str | None) -> bool:
     return conversation_id == MCP_CONVERSATION and run_id.startswith(MCP_RUN_PREFIX)
 

@@ -4,7 +4,7 @@ Each change is a pure function from a record and the time to a new record. A fun
 returns the record that it was given, and the store then writes nothing. `_states.py` lists the moves that are allowed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, UNSTARTED, WITHOUT_EFFECT, State
@@ -74,6 +74,14 @@ class AttemptEnd(NamedTuple):
     """Seconds for which to keep the operation running, because another attempt is coming."""
 
 
+class Stored(NamedTuple):
+    """How an operation's row stands."""
+
+    state: State
+    until: float | None
+    was_unknown: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class OperationRecord:
     """One logical write, with all its attempts and decisions."""
@@ -134,6 +142,8 @@ class OperationRecord:
     """Its place in the order of creation. The database assigns it, so it is None until the record is read back."""
     revision: int = 0
     """Counts its changes. An update names the revision that it read, and fails if there is a newer one."""
+    stored: Stored | None = field(default=None, compare=False, repr=False)
+    """Set by the store when it reads or saves the record, so that it can tell what has changed. None for a new one."""
 
     def replace(self, **changes: Any) -> "OperationRecord":
         """A changed copy. Each write makes several, and `dataclasses.replace` takes ten times as long."""

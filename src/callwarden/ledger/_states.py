@@ -40,6 +40,7 @@ UNSTARTED: tuple[State, ...] = ("awaiting_approval", "approved")
 IN_FLIGHT: tuple[State, ...] = ("running", "unknown")
 SUCCESSES: tuple[State, ...] = ("succeeded", "accepted")
 """An accepted write counts as a success wherever a repeat of it must be stopped."""
+OPEN: tuple[State, ...] = (*UNSTARTED, *IN_FLIGHT, "accepted")
 WITHOUT_EFFECT: tuple[State, ...] = ("failed", "denied", "expired")
 
 

@@ -203,7 +203,8 @@ class Desk:
         """Delete settled operations and finished runs that have not changed for `older_than` seconds.
 
         An open operation stays, and so does one whose success its user has not been told of. So does all that an
-        unfinished run would need if it were executed again.
+        unfinished run would need if it were executed again. Undelivered notices of that age are deleted too, unless
+        their operation is open.
 
         Args:
             live_keys: Also delete successes that hold a `key`. The same write can then be made again.
@@ -219,7 +220,16 @@ class Desk:
         deleted = await self._delete(select, dry_run)
         if not dry_run:
             await self._prune_totals(tenant, older_than)
+            await self._prune_notices(tenant, older_than)
         return deleted
+
+    async def _prune_notices(self, tenant: str | None, older_than: float) -> None:
+        """Most went with their operation or run. These are about one that stays, such as a success with a key."""
+        from callwarden.ledger.sql._retention import BATCH
+
+        cutoff = await self._books.read(lambda tx: tx.now()) - older_than
+        while await self._books.write(lambda tx: tx.notices.prune(tenant, cutoff, BATCH)):
+            pass
 
     async def _prune_totals(self, tenant: str | None, older_than: float) -> None:
         """Delete what has left the window of its limit. That changes no total."""

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._runs import RunHead
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.tools._context import Caller
@@ -34,11 +35,74 @@ class _RunLease(NamedTuple):
         """There is nothing to note. A worker learns that it has lost a run when it next appends to it."""
 
 
+class RunIsHeld(BusyError):
+    """Another process holds the run or its conversation, and the driver does not wait."""
+
+
+class RunCancelled(BusyError):
+    """The run was cancelled while this process held it. Whoever takes it again will end it."""
+
+
+class Ending(NamedTuple):
+    """How a holder lets go of a run."""
+
+    status: str | None
+    """None if it stores none, as when the run could not be loaded."""
+    entries: Sequence[dict[str, Any]]
+    was_stopped: bool
+    """Its task was cancelled."""
+
+
+class Driver:
+    """Whoever takes a run. Its methods share the transactions that take and give up the lease, and may be repeated.
+
+    This one stands for code that drives a run by its own means, as Temporal does, so workers leave that run alone.
+    """
+
+    agent: str | None = None
+    """The name of the agent whose workers are to go on with a new run."""
+    waits_for_holder: bool = True
+
+    def take(self, tx: Transaction, run: StoredRun) -> None:
+        if run.resumed_by == "worker":
+            tx.schedule.hand_over(run.seq, "application")
+
+    def let_go(self, tx: Transaction, run: StoredRun, ending: Ending) -> None:
+        """If the ending has a status, the run is no longer due unless this makes it so."""
+
+
 class Journal:
-    def __init__(self, ledger: Ledger, stored: StoredRun, holder: str) -> None:
-        self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
+    """A run as it was read. This class holds no lease, and so stores nothing."""
+
+    is_cancelled: bool = False
+    changed_runs: frozenset[str] = frozenset()
+
+    def __init__(self, stored: StoredRun) -> None:
+        self.head = stored.head
+        self.conversation_id = stored.conversation_id
+        self.entries = stored.entries
+        self.earlier = stored.earlier
         self.checkpoint = stored.checkpoint
-        self._ledger, self._seq, self._holder = ledger, stored.seq, holder
+        self.changed_runs = stored.changed_runs
+        self.is_cancelled = stored.status == "cancelled"
+
+    async def append(
+        self,
+        *entries: dict[str, Any],
+        status: str | None = None,
+        last: bool = False,
+        also: Sequence[Callable[[Transaction], None]] = (),
+    ) -> None:
+        """One commit, which `also` shares. With `last`, it gives up the lease."""
+
+
+class HeldJournal(Journal):
+    def __init__(self, ledger: Ledger, stored: StoredRun, holder: str, driver: Driver) -> None:
+        super().__init__(stored)
+        self._ledger = ledger
+        self._stored = stored
+        self._holder = holder
+        self._driver = driver
         self._held = True
         ledger.keep(holder, _RunLease(stored.seq, holder))
 
@@ -49,31 +113,49 @@ class Journal:
         last: bool = False,
         also: Sequence[Callable[[Transaction], None]] = (),
     ) -> None:
-        """One commit, which `also` shares. With `last`, it gives up the lease."""
         position = len(self.entries)
-        terms = {"holder": self._holder, "lease": self._ledger.lease, "status": status, "last": last}
+        status = "cancelled" if self.is_cancelled else status
+        ending = Ending(status, [*self.entries, *entries], _is_being_cancelled()) if last else None
 
-        def work(tx: Transaction) -> bool:
-            is_still_ours = tx.runs.append(self._seq, position, entries, **terms)  # type: ignore[arg-type]
-            for more_work in also if is_still_ours else ():
+        def work(tx: Transaction) -> BusyError | None:
+            seq, lease = self._stored.seq, self._ledger.lease
+            if not tx.runs.append(seq, position, entries, holder=self._holder, lease=lease, status=status, last=last):
+                if tx.runs.is_cancelled(self.head):
+                    return RunCancelled("The run has been cancelled.")
+                return BusyError("This worker's lease on the run ran out, and another worker has taken it over.")
+            for more_work in also:
                 more_work(tx)
-            return is_still_ours
+            if ending is not None:
+                self._driver.let_go(tx, self._stored, ending)
+            return None
 
         commit = self._ledger.submit(work)
         try:
             await wait_even_if_cancelled(commit)
         finally:
-            if commit.exception() is None and commit.result():
+            if commit.exception() is None and commit.result() is None:
                 self.entries += entries
                 self._held = not last
-        if not commit.result():
-            raise BusyError("This worker's lease on the run ran out, and another worker has taken it over.")
+        refusal = commit.result()
+        if refusal is not None:
+            raise refusal
 
     async def _let_go(self) -> None:
         self._ledger.drop(self._holder)
+        ending = Ending(None, self.entries, _is_being_cancelled())
+
+        def work(tx: Transaction) -> None:
+            if tx.runs.let_go(self._stored.seq, holder=self._holder):
+                self._driver.let_go(tx, self._stored, ending)
+
         if self._held:
-            with contextlib.suppress(LedgerError):  # then the lease runs out by itself
-                await self._ledger.write(lambda tx: tx.runs.let_go(self._seq, holder=self._holder))
+            with contextlib.suppress(LedgerError):  # Then the lease runs out by itself.
+                await self._ledger.write(work)
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 @contextlib.asynccontextmanager
@@ -85,15 +167,17 @@ async def open_journal(
     *,
     create: bool,
     first: dict[str, Any] | None = None,
+    driver: Driver,
 ) -> AsyncIterator[Journal]:
     """`first` is stored in the same commit if the run has no past that it could disagree with."""
     now, holder = asyncio.get_running_loop().time, secrets.token_hex(16)
     give_up, poll, journal = now() + ledger.lease + PATIENCE, 0.005, None
+    head = RunHead.of(caller, run_id, conversation_id, driver.agent)
 
     def take(tx: Transaction) -> StoredRun | None:
-        stored = tx.runs.take(
-            caller.tenant, caller.user, run_id, conversation_id, holder=holder, lease=ledger.lease, create=create
-        )
+        stored = tx.runs.take(head, holder=holder, lease=ledger.lease, create=create)
+        if stored is not None:
+            driver.take(tx, stored)
         if first and stored and not (stored.entries or stored.earlier):
             tx.runs.add_entries(stored.seq, 0, [first])
             stored.entries.append(first)
@@ -106,9 +190,11 @@ async def open_journal(
                 await wait_even_if_cancelled(commit)
             finally:
                 if commit.exception() is None and (stored := commit.result()) is not None:
-                    journal = Journal(ledger, stored, holder)
+                    journal = HeldJournal(ledger, stored, holder, driver)
             if commit.result() is not None:
                 break
+            if not driver.waits_for_holder:
+                raise RunIsHeld(f"Another worker holds run {run_id!r} or its conversation.")
             if now() > give_up:
                 raise BusyError(f"Another worker holds run {run_id!r} or its conversation; try again later.")
             await asyncio.sleep(poll := min(poll * 1.5, 0.25))

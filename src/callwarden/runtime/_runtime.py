@@ -15,7 +15,7 @@ from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._desk import Desk, blocking
 from callwarden.runtime._events import Event, Reporter
 from callwarden.runtime._gate import Gate
-from callwarden.runtime._journal import Journal, open_journal
+from callwarden.runtime._journal import Driver, Journal, open_journal
 from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._services import Services
 from callwarden.runtime._side_by_side import shared_turn_id
@@ -293,8 +293,11 @@ class Runtime(Desk):
         conversation_id: str | None = None,
         create: bool = True,
         first: dict[str, Any] | None = None,
+        driver: Driver | None = None,
     ) -> AbstractAsyncContextManager[Journal]:
-        return open_journal(self._books, caller, run_id, conversation_id, create=create, first=first)
+        return open_journal(
+            self._books, caller, run_id, conversation_id, create=create, first=first, driver=driver or Driver()
+        )
 
 
 def check_ids(**ids: object) -> None:

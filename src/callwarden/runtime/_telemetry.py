@@ -70,10 +70,16 @@ def mark_failed(current: Span, kind: str) -> None:
     current.set_status(StatusCode.ERROR)
 
 
+def meter_provider() -> Any:
+    """None until the application has set one."""
+    return _provider("opentelemetry.metrics", "get_meter_provider")
+
+
 def metering() -> bool:
-    return _provider("opentelemetry.metrics", "get_meter_provider") is not None
+    return meter_provider() is not None
 
 
 def record(name: str, value: float, attributes: Mapping[str, Any]) -> None:
-    if (provider := _provider("opentelemetry.metrics", "get_meter_provider")) is not None:
+    provider = meter_provider()
+    if provider is not None:
         _instrument(provider, name)(value, attributes)

@@ -14,13 +14,16 @@ import sqlalchemy as sa
 from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _format
 from callwarden.ledger.sql._address import Address
+from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._related import RelatedOperations
 from callwarden.ledger.sql._retention import Retention
 from callwarden.ledger.sql._rows import Damaged
+from callwarden.ledger.sql._run_listing import RunListing
 from callwarden.ledger.sql._run_store import RunStore
+from callwarden.ledger.sql._schedule import Schedule
 from callwarden.ledger.sql._statement import Contended, driver_of
-from callwarden.ledger.sql._tables import operations
+from callwarden.ledger.sql._tables import clock, operations
 from callwarden.ledger.sql._total_store import TotalStore
 from callwarden.ledger.sql._turn_store import TurnStore
 
@@ -38,12 +41,19 @@ class Transaction:
         self.turns = TurnStore(connection)
         self.totals = TotalStore(connection)
         self.runs = RunStore(connection)
+        self.run_listing = RunListing(connection)
+        self.notices = NoticeStore(connection)
+        self.schedule = Schedule(connection)
         self.retention = Retention(connection)
 
     def set_answer_timeout(self, seconds: float) -> None:
         """Change how long this transaction waits for each answer of the server. SQLite has no server to wait for."""
         if self.connection.dialect.name != "sqlite":
             driver_of(self.connection).answer_timeout = seconds
+
+    def now(self) -> float:
+        """Seconds since 1970, by the database's clock."""
+        return clock(self.connection)
 
     def check_writable(self) -> None:
         """Fail on a replica, a read-only file, or a role that may only read. No row is changed."""

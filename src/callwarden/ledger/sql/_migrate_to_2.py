@@ -1,4 +1,4 @@
-"""The step from format 1 to format 2, which adds what each turn had seen, limits, and the state "accepted".
+"""The step from format 1 to format 2, which adds what each turn had seen, limits, notices, and the state "accepted".
 
 A worker of format 1 may still be running. It looks every write up in `callwarden_links` before it starts one, so
 renaming that table stops it from starting any. The table of operations only gains columns, so a write that it has
@@ -15,9 +15,12 @@ from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._tables import calls, metadata, operations, runs
 
 _NEW_COLUMNS = {
-    operations: ("conversation", "tool", "created", "turn", "declarations", "first_report", "tracked", "was_unknown"),
+    operations: (
+        *("conversation", "tool", "created", "turn", "declarations"),
+        *("first_report", "tracked", "was_unknown", "next_check"),
+    ),
     calls: ("run", "turn", "position"),
-    runs: ("checkpoint",),
+    runs: ("checkpoint", "agent", "resumed_by", "due", "failures", "has_late_changes"),
 }
 _CHANGED_CHECKS = ("callwarden_known_state", "callwarden_untold_success")  # Both now admit the state "accepted".
 _BATCH = 2000  # Rows that are in memory at once.
@@ -30,7 +33,7 @@ def migrate(connection: sa.Connection) -> None:
         _alter_tables(connection)
     _add_columns(connection, runs)
     _fill_new_columns(connection)
-    for index in (*operations.indexes, *calls.indexes):
+    for index in (*operations.indexes, *calls.indexes, *runs.indexes):
         index.create(connection, checkfirst=True)
     metadata.create_all(connection)  # The tables that are new.
 

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
+from callwarden.ledger._changes import ends_later_than_its_call, newly_decided_at, state_to_announce
 from callwarden.ledger._digests import (
     OperationDigests,
     digests_of,
@@ -17,9 +18,11 @@ from callwarden.ledger._digests import (
     tool_digest,
 )
 from callwarden.ledger._listing import Listing
-from callwarden.ledger._record import OperationRecord, as_of
+from callwarden.ledger._record import OperationRecord, Stored, as_of
 from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
+from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, Damaged, compact_json, decode, encode
+from callwarden.ledger.sql._schedule import Schedule
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import (
     MAY_HAVE_EFFECT,
@@ -108,7 +111,7 @@ class OperationStore:
         record = record.replace(created=now, updated=now)
         digests = digests or digests_of(record)
         _INSERT.send(self._connection, {**encode(record), **digests._asdict(), "created": now})
-        return record
+        return self._announce(record)
 
     def save(self, record: OperationRecord, now: float) -> OperationRecord:
         """Store a changed record. If another worker has changed it since it was read, the transaction starts again."""
@@ -127,7 +130,19 @@ class OperationStore:
         for name in ("id", "keyed", "turn", *unchanged):
             del row[name]
         statement.send(self._connection, row, fenced=True)
-        return saved
+        return self._announce(saved)
+
+    def _announce(self, saved: OperationRecord) -> OperationRecord:
+        """Store what follows from a change, in its own transaction. For a plain write, that is nothing."""
+        state = state_to_announce(saved)
+        if state is not None:
+            NoticeStore(self._connection).add_for_operation(f"operation.{state}", saved)
+        decided_at = newly_decided_at(saved)
+        if decided_at is not None:
+            Schedule(self._connection).wake_runs_of(saved, decided_at)
+        if ends_later_than_its_call(saved):
+            Schedule(self._connection).note_late_change(saved)
+        return saved.replace(stored=Stored(saved.state, saved.until, saved.was_unknown))
 
     def page(self, listing: Listing) -> list[OperationRecord]:
         """The operations that the listing asks for, in the order of their creation."""

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from callwarden.ledger._digests import owner_digest, tenant_digest
+from callwarden.ledger._runs import FINISHED
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger.sql._tables import calls, clock, operations, reports, runs, turns
 
 BATCH = 500
-_FINISHED = ("completed", "refused", "incomplete")
 
 
 class Selection(NamedTuple):
@@ -130,7 +130,7 @@ class _KeptRuns:
         is_open = sa.or_(operation.state.in_((*IN_FLIGHT, "accepted")), may_still_start)
         is_unfinished = sa.and_(run.holder.is_not(None), run.until > now)
         if unfinished_runs_too:
-            is_unfinished = sa.or_(is_unfinished, sa.func.coalesce(run.status, "").not_in(_FINISHED))
+            is_unfinished = sa.or_(is_unfinished, sa.func.coalesce(run.status, "").not_in(FINISHED))
         is_needed = sa.or_(is_unfinished, run.updated > cutoff)
 
         # An own loop stores no run. Its turns and its open operations are all that shows it to be at work.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from callwarden.ledger._record import AttemptRecord, DecisionRecord, OperationRecord
+from callwarden.ledger._record import AttemptRecord, DecisionRecord, OperationRecord, Stored
 from callwarden.ledger.sql._tables import operations
 
 
@@ -38,6 +38,10 @@ def decode(row: Sequence[Any]) -> OperationRecord:
         fields["call_ids"] = tuple(fields["call_ids"])
         fields["attempts"] = tuple(AttemptRecord(**attempt) for attempt in fields["attempts"])
         fields["decisions"] = tuple(DecisionRecord(**decision) for decision in fields.pop("rulings"))
+        # Format 1 did not store `was_unknown`.
+        fields["stored"] = Stored(
+            fields["state"], fields["until"], fields["was_unknown"] or fields["state"] == "unknown"
+        )
         return OperationRecord(**fields)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Damaged from None
@@ -46,6 +50,7 @@ def decode(row: Sequence[Any]) -> OperationRecord:
 def encode(record: OperationRecord) -> dict[str, Any]:
     """The values of the columns that a record sets, by name."""
     body = dict(vars(record))
+    del body["stored"]
     row = {name: body.pop(name) for name in _FIELDS_IN_COLUMNS}
     for name in _FLAGS:
         row[name] = int(row[name])

@@ -14,22 +14,43 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._checkpoint import Checkpoint
-from callwarden.ledger._digests import conversation_digest, owner_digest, run_digest, tenant_digest
+from callwarden.ledger._digests import agent_digest, conversation_digest, owner_digest, run_digest, tenant_digest
+from callwarden.ledger._runs import ResumedBy, RunHead
 from callwarden.ledger.sql._rows import compact_json
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import HELD, InList, Now, as_list, entries, runs
+from callwarden.ledger.sql._tables import (
+    HAS_LATE_CHANGES,
+    HELD,
+    IS_UNFINISHED_RUN,
+    InList,
+    Now,
+    as_list,
+    constant,
+    entries,
+    runs,
+)
 
 _column = runs.c
 _END_OF_LEASE = Now() + param("lease", type_=sa.Double())
 _IS_LEASED = (_column.until > Now()).label("is_leased")
 
 _FIND = Statement(
-    sa.select(_column.seq, _column.status, _column.body, _column.holder, _IS_LEASED).where(_column.run == param("run"))
+    sa.select(
+        _column.seq,
+        _column.status,
+        _column.body,
+        _column.holder,
+        _IS_LEASED,
+        _column.resumed_by,
+        _column.has_late_changes,
+    ).where(_column.run == param("run"))
 )
 _HELD_IN_CONVERSATION = Statement(
     sa.select(_column.seq, _IS_LEASED).where(_column.conversation == param("conversation"), HELD)
 )
-_CREATE = Statement(runs.insert().values(until=_END_OF_LEASE, updated=Now()))
+_NEW = runs.insert().values(until=_END_OF_LEASE, updated=Now())
+_CREATE = Statement(_NEW)
+_CREATE_FOR_WORKERS = Statement(_NEW.values(resumed_by=constant("worker"), due=Now()))
 
 _IS_FREE = sa.or_(_column.holder.is_(None), _column.until <= Now())
 _SET_HOLDER_IF_FREE = Statement(
@@ -37,12 +58,21 @@ _SET_HOLDER_IF_FREE = Statement(
 )
 _IF_STILL_HELD = runs.update().where(_column.seq == param("which"), _column.holder == param("current_holder"))
 _SET_LEASE = Statement(_IF_STILL_HELD.values(until=_END_OF_LEASE))
-_MARK_CHANGED = Statement(_IF_STILL_HELD.values(until=_END_OF_LEASE, updated=Now()))
+_CHANGE = _IF_STILL_HELD.values(until=_END_OF_LEASE, updated=Now())
+_MARK_CHANGED = Statement(_CHANGE)
+_MARK_CHANGED_UNLESS_CANCELLED = Statement(_CHANGE.where(_column.status.is_distinct_from(constant("cancelled"))))
+# It becomes due, so that a worker ends its journal if nobody else does.
+_CANCEL = Statement(
+    runs.update()
+    .where(_column.seq == param("which"), IS_UNFINISHED_RUN)
+    .values(status=constant("cancelled"), updated=Now(), failures=0)
+    .values(due=sa.case((_column.resumed_by == constant("worker"), Now())))
+)
 
 _ADD_ENTRIES = Statement(entries.insert())
 _ENTRIES = Statement(sa.select(entries.c.body).where(entries.c.run == param("which")).order_by(entries.c.position))
 _JOURNALS = (
-    sa.select(_column.body.label("run"), entries.c.body.label("entries"))
+    sa.select(_column.body.label("run"), entries.c.body.label("entries"), _column.has_late_changes)
     .join_from(runs, entries)
     .order_by(_column.seq, entries.c.position)
 )
@@ -50,6 +80,8 @@ _IN_CONVERSATION = _column.conversation == param("of_conversation")
 _IS_EARLIER = sa.and_(_IN_CONVERSATION, _column.seq < param("which"))
 _EARLIER_JOURNALS = Statement(_JOURNALS.where(_IS_EARLIER, _column.seq > param("after")))
 _JOURNALS_OF_RUNS = Statement(_JOURNALS.where(InList(_column.run, param("runs"))))
+
+_WITH_LATE_CHANGES = Statement(sa.select(_column.seq, _column.body).where(_IS_EARLIER, HAS_LATE_CHANGES))
 
 _HAS_CHECKPOINT = _column.checkpoint.is_not(None)
 _LATEST_CHECKPOINT = Statement(
@@ -64,12 +96,21 @@ RunJournal: TypeAlias = tuple[str, list[dict[str, Any]]]
 
 class StoredRun(NamedTuple):
     seq: int
-    conversation_id: str | None
+    head: RunHead
     status: str | None
     entries: list[dict[str, Any]]
     earlier: list[RunJournal]
     """The runs before it in its conversation, oldest first. Of those that `checkpoint` covers, only the open ones."""
     checkpoint: Checkpoint | None = None
+    changed_runs: frozenset[str] = frozenset()
+    """The ids of this run and of earlier ones, if one of their writes has ended later than its call."""
+    resumed_by: ResumedBy | None = None
+    """As it was before the run was taken."""
+    is_new: bool = False
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.head.conversation_id
 
 
 class RunStore:
@@ -81,9 +122,25 @@ class RunStore:
         row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
         if row is None:
             return None
-        conversation_id = json.loads(row.body)["conversation_id"]
-        stored = StoredRun(row.seq, conversation_id, row.status, self._entries(row.seq), [])
-        return self._with_earlier(stored, tenant, user) if earlier else stored
+        stored = self._stored(row)
+        return self._with_earlier(stored) if earlier else stored
+
+    def _stored(self, row: Any) -> StoredRun:
+        head = RunHead.from_json(row.body)
+        changed = frozenset([head.run_id] if row.has_late_changes else [])
+        own_entries = self._entries(row.seq)
+        return StoredRun(row.seq, head, row.status, own_entries, [], changed_runs=changed, resumed_by=row.resumed_by)
+
+    def cancel(self, tenant: str, user: str | None, run_id: str) -> bool:
+        """Set the status of a run that has not ended, whoever holds it. Says whether it now counts as cancelled."""
+        row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
+        if row is None:
+            raise LookupError(f"There is no run {run_id!r} for this caller.")
+        return row.status == "cancelled" or _CANCEL.count(self._connection, {"which": row.seq}) == 1
+
+    def is_cancelled(self, head: RunHead) -> bool:
+        row = _FIND.first(self._connection, {"run": run_digest(head.tenant, head.user, head.run_id)})
+        return row is not None and row.status == "cancelled"
 
     def all_earlier(self, tenant: str, user: str | None, run_id: str) -> list[RunJournal]:
         """Every run before this one in its conversation, whether or not a checkpoint covers it."""
@@ -91,7 +148,8 @@ class RunStore:
         if row is None:
             return []
         conversation = conversation_digest(tenant, user, json.loads(row.body)["conversation_id"])
-        return self._journals(_EARLIER_JOURNALS, {"of_conversation": conversation, "which": row.seq, "after": 0})
+        values = {"of_conversation": conversation, "which": row.seq, "after": 0}
+        return _journals(_EARLIER_JOURNALS.rows(self._connection, values))
 
     def store_checkpoint(
         self, tenant: str, user: str | None, conversation_id: str | None, checkpoint: Checkpoint
@@ -102,18 +160,12 @@ class RunStore:
         run = run_digest(tenant, user, checkpoint.run_id)
         _SET_CHECKPOINT.send(self._connection, {"of_run": run, "checkpoint": compact_json(checkpoint._asdict())})
 
-    def take(
-        self,
-        tenant: str,
-        user: str | None,
-        run_id: str,
-        conversation_id: str | None,
-        *,
-        holder: str,
-        lease: float,
-        create: bool,
-    ) -> StoredRun | None:
-        """Take the lease on a run and its conversation. None while another worker has either."""
+    def take(self, head: RunHead, *, holder: str, lease: float, create: bool) -> StoredRun | None:
+        """Take the lease on a run and its conversation. None while another worker has either.
+
+        A new run is stored with this head. If that names an agent, workers resume the run when its process dies.
+        """
+        tenant, user, run_id, conversation_id = head.tenant, head.user, head.run_id, head.conversation_id
         run = run_digest(tenant, user, run_id)
         row = _FIND.first(self._connection, {"run": run})
         if row is None and not create:
@@ -131,11 +183,11 @@ class RunStore:
             return None
         if row is not None:
             self._set_holder(row.seq, holder, lease)
-            own_entries = self._entries(row.seq)
-            if conversation is not None and not own_entries:
+            stored = self._stored(row)
+            if conversation is not None and not stored.entries:
                 # This run stopped before its prompt was stored, so a checkpoint made since knows nothing of it.
                 _DROP_CHECKPOINTS.send(self._connection, {"of_conversation": conversation})
-            return self._with_earlier(StoredRun(row.seq, conversation_id, row.status, own_entries, []), tenant, user)
+            return self._with_earlier(stored)
 
         new_row = {
             "run": run,
@@ -144,10 +196,11 @@ class RunStore:
             "conversation": conversation,
             "holder": holder,
             "lease": lease,
-            "body": json.dumps({"tenant": tenant, "user": user, "run_id": run_id, "conversation_id": conversation_id}),
+            "body": head.to_json(),
+            "agent": None if head.agent is None else agent_digest(head.agent),
         }
-        seq = _CREATE.key(self._connection, new_row)
-        return self._with_earlier(StoredRun(seq, conversation_id, None, [], []), tenant, user)
+        seq = (_CREATE if head.agent is None else _CREATE_FOR_WORKERS).key(self._connection, new_row)
+        return self._with_earlier(StoredRun(seq, head, None, [], [], is_new=True))
 
     def _free_conversation(self, conversation: str) -> bool:
         """Take the conversation from a worker whose lease has run out. False if a live worker holds it."""
@@ -167,28 +220,30 @@ class RunStore:
         rows = _ENTRIES.rows(self._connection, {"which": seq})
         return [entry for row in rows for entry in json.loads(row.body)]
 
-    def _with_earlier(self, run: StoredRun, tenant: str, user: str | None) -> StoredRun:
+    def _with_earlier(self, run: StoredRun) -> StoredRun:
+        tenant, user = run.head.tenant, run.head.user
         conversation = conversation_digest(tenant, user, run.conversation_id)
         if conversation is None:
             return run
         before_run = {"of_conversation": conversation, "which": run.seq}
-        row = _LATEST_CHECKPOINT.first(self._connection, before_run)
-        earlier = self._journals(_EARLIER_JOURNALS, {**before_run, "after": row.seq if row else 0})
-        if row is None:
-            return run._replace(earlier=earlier)
-        checkpoint = Checkpoint(**json.loads(row.checkpoint))
-        if checkpoint.open_runs:
+        checkpoint, covers_up_to = self._checkpoint(before_run)
+        rows = _EARLIER_JOURNALS.rows(self._connection, {**before_run, "after": covers_up_to})
+        if checkpoint is not None and checkpoint.open_runs:
             open_runs = as_list(run_digest(tenant, user, run_id) for run_id in checkpoint.open_runs)
-            earlier = self._journals(_JOURNALS_OF_RUNS, {"runs": open_runs}) + earlier
-        return run._replace(earlier=earlier, checkpoint=checkpoint)
+            rows = _JOURNALS_OF_RUNS.rows(self._connection, {"runs": open_runs}) + rows
+        changed = {json.loads(row.run)["run_id"] for row in rows if row.has_late_changes}
+        return run._replace(earlier=_journals(rows), checkpoint=checkpoint, changed_runs=run.changed_runs | changed)
 
-    def _journals(self, query: Statement, values: dict[str, Any]) -> list[RunJournal]:
-        """Each row of `query` holds the body of a run, and some of its entries."""
-        journals = []
-        for run, rows_of_run in groupby(query.rows(self._connection, values), key=lambda row: row.run):
-            its_entries = [entry for row in rows_of_run for entry in json.loads(row.entries)]
-            journals.append((json.loads(run)["run_id"], its_entries))
-        return journals
+    def _checkpoint(self, before_run: dict[str, Any]) -> tuple[Checkpoint | None, int]:
+        """The conversation's checkpoint and the `seq` of the last run that it covers, or None and 0."""
+        row = _LATEST_CHECKPOINT.first(self._connection, before_run)
+        if row is None:
+            return None, 0
+        checkpoint = Checkpoint(**json.loads(row.checkpoint))
+        for changed in _WITH_LATE_CHANGES.rows(self._connection, before_run):
+            if changed.seq <= row.seq and json.loads(changed.body)["run_id"] not in checkpoint.open_runs:
+                return None, 0  # It takes a result for final that has changed since.
+        return checkpoint, row.seq
 
     def append(
         self,
@@ -201,13 +256,17 @@ class RunStore:
         status: str | None,
         last: bool,
     ) -> bool:
-        """Store entries and renew the lease or, with `last`, give it up. False if it has gone to another worker."""
+        """Store entries and renew the lease or, with `last`, give it up.
+
+        False if the lease has gone to another worker, or if the run has been cancelled and `status` does not say so.
+        """
         values: dict[str, Any] = {"which": seq, "current_holder": holder, "lease": lease}
         if status is not None:
             values["status"] = status
         if last:
-            values["holder"] = None
-        if _MARK_CHANGED.count(self._connection, values) != 1:
+            values["holder"] = values["due"] = None
+        statement = _MARK_CHANGED if status == "cancelled" else _MARK_CHANGED_UNLESS_CANCELLED
+        if statement.count(self._connection, values) != 1:
             return False
         if added:
             self.add_entries(seq, position, added)
@@ -221,6 +280,16 @@ class RunStore:
         """Does nothing if the run has gone to another worker."""
         _SET_LEASE.send(self._connection, {"which": seq, "current_holder": holder, "lease": lease})
 
-    def let_go(self, seq: int, *, holder: str) -> None:
-        """Give up the lease. Does nothing if the run has gone to another worker."""
-        _SET_LEASE.send(self._connection, {"which": seq, "current_holder": holder, "lease": 0, "holder": None})
+    def let_go(self, seq: int, *, holder: str) -> bool:
+        """Give up the lease. False if the run has gone to another worker."""
+        values = {"which": seq, "current_holder": holder, "lease": 0, "holder": None}
+        return _SET_LEASE.count(self._connection, values) == 1
+
+
+def _journals(rows: Sequence[Any]) -> list[RunJournal]:
+    """Each row holds the body of a run, and some of its entries."""
+    journals = []
+    for run, rows_of_run in groupby(rows, key=lambda row: row.run):
+        its_entries = [entry for row in rows_of_run for entry in json.loads(row.entries)]
+        journals.append((json.loads(run)["run_id"], its_entries))
+    return journals

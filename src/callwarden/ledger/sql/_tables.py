@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, WITHOUT_EFFECT
+from callwarden.ledger._runs import FINISHED
+from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 
 
 class Now(FunctionElement[float]):
@@ -86,7 +87,11 @@ def state_among(states: Iterable[str]) -> str:
 # A query uses a partial index only if it repeats the index's condition with literals, so both take it from here.
 IS_IN_FLIGHT = sa.text(state_among(IN_FLIGHT))
 MAY_HAVE_EFFECT = sa.text(f"NOT ({state_among(WITHOUT_EFFECT)})")
+IS_UNSTARTED = sa.text(state_among(UNSTARTED))
+AWAITS_SERVICE = sa.text(state_among(("unknown", "accepted")))
 IS_UNREPORTED = sa.text("untold = 1")
+HAS_LATE_CHANGES = sa.text("has_late_changes = 1")
+IS_UNFINISHED_RUN = sa.text(f"(status IS NULL OR status NOT IN {FINISHED!r})")
 HELD = sa.text("holder IS NOT NULL")
 
 
@@ -133,6 +138,7 @@ operations = sa.Table(
     sa.Column("first_report", sa.BigInteger),
     sa.Column("tracked", sa.SmallInteger, nullable=False, server_default="0"),
     sa.Column("was_unknown", sa.SmallInteger, nullable=False, server_default="0"),
+    sa.Column("next_check", sa.Double, nullable=False, server_default="0"),
     sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
     sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
     sa.CheckConstraint(f"untold = 0 OR {state_among(SUCCESSES)}", name="callwarden_untold_success"),
@@ -144,6 +150,8 @@ operations = sa.Table(
     _partial("untold", "owner", where=IS_UNREPORTED),
     _partial("by_first_report", "owner", "first_report", where=sa.text("first_report IS NOT NULL")),
     _partial("by_conversation", "conversation", where=sa.text("conversation IS NOT NULL")),
+    _partial("by_expiry", "until", where=IS_UNSTARTED),
+    _partial("by_next_check", "state", "tool", "next_check", where=AWAITS_SERVICE),
     sa.Index("callwarden_one_per_rank", "resource_or_tool", "rank", unique=True),
     sa.Index("callwarden_by_run", "run"),
     sa.Index("callwarden_by_owner_tool", "owner", "tool", "seq"),
@@ -250,6 +258,14 @@ runs = sa.Table(
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Column("checkpoint", sa.Text),  # Stands for its conversation up to this run, so that less has to be read.
+    sa.Column("agent", sa.Text),
+    sa.Column("resumed_by", sa.Text),
+    sa.Column("due", sa.Double),  # `_schedule.py` explains this, and `next_check` of an operation.
+    sa.Column("failures", sa.Integer, nullable=False, server_default="0"),  # A worker's, in a row.
+    sa.Column("has_late_changes", sa.SmallInteger, nullable=False, server_default="0"),  # Its results may be outdated.
+    _partial("due_runs", "agent", "due", where=sa.text("due IS NOT NULL")),
+    _partial("runs_with_late_changes", "conversation", "seq", where=HAS_LATE_CHANGES),
+    sa.Index("callwarden_runs_by_status", "tenant", "status", "seq"),
     _partial("one_per_conversation", "conversation", where=HELD, unique=True),
     sa.Index("callwarden_runs_by_conversation", "conversation", "seq"),
 )
@@ -260,6 +276,25 @@ entries = sa.Table(
     sa.Column("run", sa.ForeignKey(runs.c.seq, ondelete="CASCADE"), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("body", sa.Text, nullable=False),
+)
+
+# Notices that have yet to be delivered. Each is about one operation or one run, and is deleted with it.
+notices = sa.Table(
+    "callwarden_notices",
+    metadata,
+    _serial(),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("operation", sa.ForeignKey(operations.c.seq, ondelete="CASCADE")),
+    sa.Column("run", sa.ForeignKey(runs.c.seq, ondelete="CASCADE")),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("due", sa.Double, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
+    sa.Index("callwarden_notices_by_due", "due", "seq"),
+    sa.Index("callwarden_notices_by_tenant", "tenant", "seq"),
+    sa.Index("callwarden_notices_by_operation", "operation"),
+    sa.Index("callwarden_notices_by_run", "run"),
 )
 
 
