@@ -310,6 +310,8 @@ class AgentView(Generic[Output]):
         """The same, for a run that is already in the ledger."""
         return self._agent._stored_steps(run_id, caller, deps)
 
-    def start_entry(self, prompt: Prompt, tool_choice: str | Tool, allowed: Iterable[str | Tool] | None) -> Entry:
+    def start_entry(
+        self, prompt: Prompt, tool_choice: str | Tool, allowed: Iterable[str | Tool] | None, locale: str | None = None
+    ) -> Entry:
         """The first entry of a run's journal. It checks its arguments as `Agent.run` does."""
-        return self._agent._start(prompt, tool_choice, allowed)
+        return self._agent._start(prompt, tool_choice, allowed, locale)

@@ -465,6 +465,19 @@ async def test_an_accepted_write_ends_its_workflow_and_is_sent_again_only_if_rej
     assert (again.status, again.operation_id == accepted.operation_id) == (then, then == "succeeded")
 
 
+async def test_receipts_are_in_the_locale_that_the_run_was_given(make, sqlite):
+    refund = refunder([], receipt={"en": "Refund on {order_id}", "fr": "Remboursement sur {order_id}"})
+    runtime = Runtime([refund], ledger=sqlite, authorize=lambda ctx, args: ctx.deps == "shop")
+    agent, _ = make(runtime, REFUND, "Done.", REFUND, "Done.")
+    async with agent.worker(deps=lambda caller: "shop"):
+        first = await agent.run("Please refund my order.", caller=ANA, locale="fr-CA")
+        await agent.start("Please refund my order.", caller=ANA, run_id="r", locale="fr")
+        second = await agent.resume("r", caller=ANA)
+    for run in (first, second):
+        [receipt] = run.receipts
+        assert receipt.status == "succeeded" and receipt.text.startswith("Remboursement sur O-1")
+
+
 async def test_a_worker_without_a_key_fails_the_run_at_once(make, sqlite, monkeypatch, caplog):
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY"):
         monkeypatch.delenv(name, raising=False)

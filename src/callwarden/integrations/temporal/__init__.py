@@ -117,10 +117,11 @@ class TemporalAgent(Generic[Output]):
         conversation_id: str | None = None,
         tool_choice: str | Tool[..., Any] = "auto",
         allowed: Iterable[str | Tool[..., Any]] | None = None,
+        locale: str | None = None,
     ) -> Run[Output]:
         """`Agent.run`, on the workers. Returns at the end or at a pause. The run goes on if this is cancelled."""
         steps = self._reader.steps(caller, None, run_id, conversation_id)
-        return await self._wait_for_run(steps, self._reader.start_entry(prompt, tool_choice, allowed))
+        return await self._wait_for_run(steps, self._reader.start_entry(prompt, tool_choice, allowed, locale))
 
     async def resume(self, run_id: str, *, caller: Caller | None = None) -> Run[Output]:
         """Wait for the run's next pause or its end. If its workflow failed or was cancelled, start another."""
@@ -135,11 +136,12 @@ class TemporalAgent(Generic[Output]):
         conversation_id: str | None = None,
         tool_choice: str | Tool[..., Any] = "auto",
         allowed: Iterable[str | Tool[..., Any]] | None = None,
+        locale: str | None = None,
     ) -> WorkflowHandle[Any, str]:
         """`run`, without the wait. The workflow's result is the run's last status, and `resume` gives the run."""
         # None would get a random id, which the caller could never resume. An empty id is refused.
         steps = self._reader.steps(caller, None, run_id or "", conversation_id)
-        await store_prompt(steps, self._reader.start_entry(prompt, tool_choice, allowed))
+        await store_prompt(steps, self._reader.start_entry(prompt, tool_choice, allowed, locale))
         return await self._client.start_workflow(RunWorkflow.run, _reference_to(steps), **self._start_options(steps))
 
     async def approve(
