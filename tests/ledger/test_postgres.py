@@ -335,3 +335,13 @@ async def test_limits_add_one_round_trip_and_no_commit(bank, relay, admin):
             result = await execute(runtime, refund(order_id=f"O-{count}"), run_id=f"run-{count}")
             assert (result.status, relay.round_trips) == ("succeeded", 5)
             assert len(admin.execute(writers).fetchall()) == count
+
+
+async def test_the_search_of_a_prune_may_take_longer_than_other_answers(postgres, admin, monkeypatch):
+    async with Runtime([], ledger=postgres) as runtime:
+        monkeypatch.setattr("callwarden.ledger.sql.postgres._connection.ANSWER_TIMEOUT", 0.1)
+        with admin.transaction():
+            admin.execute("lock table callwarden_runs")  # This makes the search as slow as a large ledger would.
+            prune = asyncio.ensure_future(runtime.prune(older_than=0, all_tenants=True, dry_run=True))
+            await asyncio.sleep(1.5)
+        assert (await prune).runs == 0

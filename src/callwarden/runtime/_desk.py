@@ -285,7 +285,13 @@ class Desk:
         return await self._delete(select, dry_run)
 
     async def _delete(self, select: Callable[[Transaction], Selections], dry_run: bool) -> Deleted:
-        runs, operations, turns = await self._books.read(lambda tx: [tx.retention.find(each) for each in select(tx)])
+        from callwarden.ledger.sql._retention import SEARCH_TIMEOUT
+
+        def find(tx: Transaction) -> list[list[Batch]]:
+            tx.set_answer_timeout(SEARCH_TIMEOUT)
+            return [tx.retention.find(selection) for selection in select(tx)]
+
+        runs, operations, turns = await self._books.read(find)
 
         async def delete(batches: list[Batch]) -> int:
             if dry_run:

@@ -16,6 +16,7 @@ from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger.sql._tables import calls, clock, operations, reports, runs, turns
 
 BATCH = 500
+SEARCH_TIMEOUT = 600  # seconds for one query that finds what to delete, since it reads whole tables
 
 
 class Selection(NamedTuple):
