@@ -6,7 +6,7 @@ This is also where its resource is worked out, which the order of the turn depen
 import contextlib
 
 from callwarden.ledger._states import UNSTARTED
-from callwarden.runtime._order import Place
+from callwarden.runtime._order import CallToOrder
 from callwarden.runtime._services import INTERNAL, Services
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes._identity import parsed_arguments
@@ -58,17 +58,17 @@ async def find_resource(services: Services, call: ActiveCall) -> None:
             call.refusal = error
 
 
-def place_of(call: ActiveCall) -> Place:
+def call_to_order(call: ActiveCall) -> CallToOrder:
     """What the order of the turn needs to know about this call. Its resource must have been looked for."""
     tool = call.tool
     if tool is None:
-        return Place("", call.is_write, None, ())
+        return CallToOrder("", call.is_write, None, ())
     will_be_refused = call.refusal is not None or not tool._scopes <= call.turn.caller.scopes
     if call.resource is None and tool._resource is not None and will_be_refused:
         # The writes behind it on the same record must not run without it.
         meant = _resource_meant_by(call)
-        return Place(tool.name, call.is_write, meant, tool._after, resource_unclear=meant is None)
-    return Place(tool.name, call.is_write, call.resource, tool._after)
+        return CallToOrder(tool.name, call.is_write, meant, tool._after, resource_is_unclear=meant is None)
+    return CallToOrder(tool.name, call.is_write, call.resource, tool._after)
 
 
 def _resource_meant_by(refused: ActiveCall) -> str | None:

@@ -1,4 +1,8 @@
-"""What is said about each call: one event, for the application's hook, the log and OpenTelemetry."""
+"""Reports each call as one `Event`: to the application's `on_event` hook, to the log and to OpenTelemetry.
+
+Logs travel further than the ledger does. So an event has no result and no exception text, and shows only the argument
+values that the tool lists in `log`.
+"""
 
 from __future__ import annotations
 
@@ -24,8 +28,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger("callwarden")
 
 HIDDEN = "[hidden]"
-NO_TOOL = "(unknown)"  # a name that the model made up is its text, and would also give metrics endless labels
-HOOK_WAIT = 5  # seconds for which a turn waits for an async hook
+NO_TOOL = "(unknown)"
+"""Stands for a name that the model made up. That is the model's text, and would also give metrics endless labels."""
+HOOK_WAIT = 5
+"""Seconds for which a turn waits for an async hook."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +54,15 @@ class Event:
     """Times that this call ran the handler; 0 for a refusal or a replay."""
 
 
-def sanitized(tool: Tool | None, args: Mapping[str, Any] | None) -> dict[str, Any]:
+def loggable_arguments(tool: Tool | None, args: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The arguments by name, with every value hidden that the tool does not list in `log`."""
     if tool is None or args is None:
         return {}
     shown = {name: args[name] for name in tool._log if name in args}
-    declared = args if tool._parameters._typed else tool._declared.get("properties", ())  # a free key is a value too
-    return {name: HIDDEN for name in args if name in declared and name not in shown} | tool._plain(shown)
+    # A schema may allow any keys. A key that it does not declare is the model's text, so even the name is left out.
+    declared = args if tool._parameters._typed else tool._declared.get("properties", ())
+    hidden = {name: HIDDEN for name in args if name in declared and name not in shown}
+    return hidden | tool._plain(shown)
 
 
 def call_span(tool: Tool | None, call_id: str) -> AbstractContextManager[Span | None]:
@@ -68,24 +77,27 @@ def call_span(tool: Tool | None, call_id: str) -> AbstractContextManager[Span | 
 
 
 class Reporter:
+    """Sends out a runtime's events, and logs the exceptions of the application's code. It never raises."""
+
     def __init__(self, hook: Callable[[Event], object] | None, *, log_exceptions: bool) -> None:
-        self._hook, self._log_exceptions = hook, log_exceptions
-        self._hooks_running: set[asyncio.Task[None]] = set()
+        self._hook = hook
+        self._log_exceptions = log_exceptions
+        self._hooks_running: set[asyncio.Task[None]] = set()  # The event loop keeps only a weak reference to a task.
 
-    def heard(self, current: Span | None) -> bool:
+    def has_listener(self, open_span: Span | None) -> bool:
         """Whether anyone listens. If not, no event is even built."""
-        return self._hook is not None or current is not None or logger.isEnabledFor(logging.INFO) or metering()
+        return self._hook is not None or open_span is not None or logger.isEnabledFor(logging.INFO) or metering()
 
-    def emit(self, event: Event, current: Span | None = None) -> asyncio.Task[None] | None:
-        """Gives the task of an async hook, for the turn to wait for."""
+    def emit(self, event: Event, open_span: Span | None = None) -> asyncio.Task[None] | None:
+        """Send the event everywhere. If the hook is async, this returns its task, for the turn to wait for."""
         name = NO_TOOL if event.version is None else event.tool
         outcome = {"gen_ai.tool.name": name, "callwarden.status": event.status}
         if event.code is not None:
             outcome["callwarden.code"] = event.code
         record("callwarden.calls", 1, outcome)
         record("callwarden.call.duration", event.duration, outcome)
-        if current is not None:
-            _describe(current, event, outcome)
+        if open_span is not None:
+            _describe_in_span(open_span, event, outcome)
         level = logging.ERROR if event.code == "CONTRADICTED" else logging.INFO
         if logger.isEnabledFor(level):
             fields = {**vars(event), "tool": name, "duration": round(event.duration, 6)}
@@ -125,7 +137,8 @@ class Reporter:
             return None
         if not inspect.isawaitable(returned):
             return None
-        if (loop := asyncio._get_running_loop()) is None:  # a late success, seen from the ledger's thread
+        loop = asyncio._get_running_loop()
+        if loop is None:  # A late success is reported from the ledger's thread, which has no event loop.
             asyncio.run_coroutine_threadsafe(self._await_hook(returned), background_loop())
             return None
         task = loop.create_task(self._await_hook(returned))
@@ -142,17 +155,18 @@ class Reporter:
     def crashed(self, what: str, error: BaseException) -> None:
         """Log the type of the application's exception and where it arose. Its text may hold secrets."""
         frames = [f" at {frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
+        last_frame = frames[-1] if frames else ""
         details = error if self._log_exceptions else None
-        logger.warning("%s raised %s%s", what, type(error).__name__, "".join(frames[-1:]), exc_info=details)
+        logger.warning("%s raised %s%s", what, type(error).__name__, last_frame, exc_info=details)
 
 
-def _describe(current: Span, event: Event, outcome: Mapping[str, str]) -> None:
+def _describe_in_span(open_span: Span, event: Event, outcome: Mapping[str, str]) -> None:
     facts = {
         "callwarden.tool.version": event.version,
         "callwarden.operation.id": event.operation_id,
         "callwarden.arguments": json.dumps(event.arguments),
         "callwarden.attempts": event.attempts,
     }
-    current.set_attributes({**outcome, **{name: value for name, value in facts.items() if value is not None}})
+    open_span.set_attributes({**outcome, **{name: value for name, value in facts.items() if value is not None}})
     if event.status in ("failed", "unknown"):
-        mark_failed(current, event.code or event.status)
+        mark_failed(open_span, event.code or event.status)

@@ -1,4 +1,8 @@
-"""One run of the application's code, as a task or on a thread, that can be waited for, stopped, and outlived."""
+"""Runs one of the application's functions, a handler or a callback, so that it cannot block or crash the runtime.
+
+An async function runs as a task, and any other on a thread. Waiting for a job is apart from the job itself, because a
+thread cannot be stopped: after a timeout it goes on, and may still pay. Whoever needs to know watches `Job.ended`.
+"""
 
 import asyncio
 import contextvars
@@ -6,94 +10,111 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple
 
 from callwarden.ledger._threads import DaemonThreadPool, wait_until_done
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback
 
-# Handlers are bounded by `max_concurrency`. This bounds callbacks that hang, and keeps within what systems allow.
+# `max_concurrency` already bounds handlers. This number bounds callbacks that hang, and is one that systems allow.
 _threads = DaemonThreadPool("callwarden-handler", 2048)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_threads.reset)
 
 
-class Exit(NamedTuple):
+class JobResult(NamedTuple):
+    """What the function returned, or what it raised."""
+
     value: Any = None
     error: BaseException | None = None
     started: bool = True
+    """False if it was stopped before its first line, so that it is known to have done nothing."""
 
 
 class Job:
-    """`ended` is set when the code has really stopped, which for a thread may be long after `stop`."""
+    """One call of `function(ctx, args)`, which starts at once."""
 
     def __init__(self, function: Callback, ctx: Context[Any], args: Mapping[str, Any], *, is_async: bool) -> None:
-        self.ended: Future[Exit] = Future()
+        self.ended: Future[JobResult] = Future()
+        """Set when the function has really stopped, which for a thread may be long after `stop`."""
         self._loop = asyncio.get_running_loop()
-        self._task: asyncio.Task[Exit] | None = None
-        self._started = self._stopped = False
+        self._task: asyncio.Task[JobResult] | None = None
+        self._has_started = False
+        self._was_told_to_stop = False
+
+        call = partial(function, ctx, args)
         if is_async:
-            self._spawn(lambda: function(ctx, args))
+            self._start_task(call)
         else:
             variables = contextvars.copy_context()
-            _threads.start(lambda: variables.run(self._in_thread, lambda: function(ctx, args)))
+            _threads.start(lambda: variables.run(self._run_in_thread, call))
 
-    def _spawn(self, call: Callable[[], Any]) -> None:
-        self._task = self._loop.create_task(self._in_task(call))
-        self._task.add_done_callback(self._task_done)
-        if self._stopped:
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self._task is not None
+
+    def stop(self) -> None:
+        """Cancel a task. A thread cannot be stopped, only kept from starting."""
+        self._was_told_to_stop = True
+        if self._task is not None:
             self._task.cancel()
 
-    async def _in_task(self, call: Callable[[], Any]) -> Exit:
-        self._started = True
+    async def wait(self, timeout: float) -> JobResult | None:
+        """None when the time ran out. Then, and when the wait is cancelled, the job is told to stop."""
+        try:
+            has_ended = await wait_until_done(self.ended, timeout)
+            return self.ended.result() if has_ended else None
+        finally:
+            if not self.ended.done():
+                self.stop()
+
+    def _start_task(self, call: Callable[[], Any]) -> None:
+        self._task = self._loop.create_task(self._run_in_task(call))
+        self._task.add_done_callback(self._note_end_of_task)
+        if self._was_told_to_stop:
+            self._task.cancel()
+
+    async def _run_in_task(self, call: Callable[[], Any]) -> JobResult:
+        self._has_started = True
         try:
             value = call()
             while inspect.isawaitable(value):
                 value = await value
         except (KeyboardInterrupt, GeneratorExit):
             raise
-        except BaseException as error:
-            return Exit(error=error)
-        return Exit(value)
+        except BaseException as error:  # A handler's `sys.exit()` must not end the event loop.
+            return JobResult(error=error)
+        return JobResult(value)
 
-    def _task_done(self, task: asyncio.Task[Exit]) -> None:
+    def _note_end_of_task(self, task: asyncio.Task[JobResult]) -> None:
         if task.cancelled():
-            self.ended.set_result(Exit(error=asyncio.CancelledError(), started=self._started))
+            result = JobResult(error=asyncio.CancelledError(), started=self._has_started)
+        elif task.exception() is not None:
+            result = JobResult(error=task.exception())
         else:
-            self.ended.set_result(Exit(error=task.exception()) if task.exception() else task.result())
+            result = task.result()
+        self.ended.set_result(result)
 
-    def _in_thread(self, call: Callable[[], Any]) -> None:
-        if self._stopped:
-            return self.ended.set_result(Exit(error=asyncio.CancelledError(), started=False))
-        self._started = True
+    def _run_in_thread(self, call: Callable[[], Any]) -> None:
+        if self._was_told_to_stop:
+            self.ended.set_result(JobResult(error=asyncio.CancelledError(), started=False))
+            return
+        self._has_started = True
         try:
-            if inspect.isawaitable(value := call()):
-                self._loop.call_soon_threadsafe(self._spawn, lambda: value)
-                return None
+            value = call()
+            if inspect.isawaitable(value):
+                # A lambda or a decorator may wrap an async function. The job then goes on as a task.
+                self._loop.call_soon_threadsafe(self._start_task, lambda: value)
+                return
+            result = JobResult(value)
         except BaseException as error:
-            return self.ended.set_result(Exit(error=error))
-        return self.ended.set_result(Exit(value))
-
-    @property
-    def stoppable(self) -> bool:
-        return self._task is not None
-
-    def stop(self) -> None:
-        """Cancel a task. A thread cannot be stopped, only kept from starting."""
-        self._stopped = True
-        if self._task is not None:
-            self._task.cancel()
-
-    async def wait(self, timeout: float) -> Exit | None:
-        """None when the time ran out. Then, and when the wait is cancelled, the job is told to stop."""
-        try:
-            return self.ended.result() if await wait_until_done(self.ended, timeout) else None
-        finally:
-            if not self.ended.done():
-                self.stop()
+            result = JobResult(error=error)
+        self.ended.set_result(result)
 
 
-async def call_back(callback: Callback, ctx: Context[Any], args: Mapping[str, Any], timeout: float) -> Exit:
+async def call_back(callback: Callback, ctx: Context[Any], args: Mapping[str, Any], timeout: float) -> JobResult:
     """Ask one of the application's callbacks. Like a handler, it may block, hang or raise."""
     job = Job(callback, ctx, args, is_async=inspect.iscoroutinefunction(callback))
-    return await job.wait(timeout) or Exit(error=TimeoutError())
+    result = await job.wait(timeout)
+    return JobResult(error=TimeoutError()) if result is None else result

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING
 from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._states import UNSTARTED
-from callwarden.runtime._checks import check, find_resource, place_of
-from callwarden.runtime._events import HOOK_WAIT, Event, call_span, logger, sanitized
-from callwarden.runtime._order import Plan, plan
+from callwarden.runtime._checks import call_to_order, check, find_resource
+from callwarden.runtime._events import HOOK_WAIT, Event, call_span, loggable_arguments, logger
+from callwarden.runtime._order import PlannedCall, plan
 from callwarden.runtime._read import read
 from callwarden.runtime._services import INTERNAL, Services
 from callwarden.runtime._turn import MAX_CALLS, ActiveCall, Turn
@@ -104,29 +104,29 @@ class Pipeline:
                 call.operation = log.recalled.get(name)
         return log
 
-    async def _plan(self) -> list[Plan]:
+    async def _plan(self) -> list[PlannedCall]:
         calls = self._calls
         has_order = len(calls) > 1 and any(call.is_write or (call.tool and call.tool._after) for call in calls)
         for call in calls:
             if has_order or call.is_write:
                 await find_resource(self._services, call)
         if not has_order:
-            return [Plan(call.position, [], []) for call in calls]
-        plans = plan([place_of(call) for call in calls])
+            return [PlannedCall(call.position, [], []) for call in calls]
+        plans = plan([call_to_order(call) for call in calls])
         for place, planned in enumerate(plans):
             calls[planned.position].place_in_order = place
         return plans
 
-    async def _run_in_order(self, plans: Sequence[Plan]) -> None:
+    async def _run_in_order(self, plans: Sequence[PlannedCall]) -> None:
         if len(plans) == 1:
             await self._answer(self._calls[0], ())
             return
         tasks: dict[int, asyncio.Task[None]] = {}
         limit = asyncio.Semaphore(MOST_AT_ONCE) if len(plans) > MOST_AT_ONCE else contextlib.nullcontext()
 
-        async def wait_and_answer(planned: Plan) -> None:
-            if planned.waits:
-                await asyncio.wait([tasks[position] for position in planned.waits])
+        async def wait_and_answer(planned: PlannedCall) -> None:
+            if planned.waits_for:
+                await asyncio.wait([tasks[position] for position in planned.waits_for])
             async with limit:
                 needed = [self._calls[position] for position in planned.needs]
                 await self._answer(self._calls[planned.position], needed)
@@ -227,7 +227,7 @@ class Pipeline:
         turn, reporter = self._turn, self._services.reporter
         # A call that was only prepared is executed again, and gets its event then.
         is_only_prepared = turn.prepare_only and result.status != "awaiting_approval"
-        if turn.recall_only or is_only_prepared or not reporter.heard(span):
+        if turn.recall_only or is_only_prepared or not reporter.has_listener(span):
             return
         event = Event(
             tool=result.tool,
@@ -235,7 +235,7 @@ class Pipeline:
             call_id=result.call_id,
             run_id=turn.run_id,
             operation_id=result.operation_id,
-            arguments=sanitized(call.tool, call.args),
+            arguments=loggable_arguments(call.tool, call.args),
             duration=0.0 if began is None else time.perf_counter() - began,
             status=result.status,
             code=result.code,

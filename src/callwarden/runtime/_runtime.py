@@ -1,4 +1,8 @@
-"""A fixed set of tools, and the one guarded way to call them."""
+"""`Runtime`: a fixed set of tools, and the one guarded way to call them.
+
+The class checks its arguments, and hands each turn to `_pipeline.py`. The methods for operators, such as `approve` and
+`prune`, come from its base classes.
+"""
 
 import asyncio
 import copy
@@ -14,9 +18,9 @@ from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._desk import Desk, blocking
 from callwarden.runtime._events import Event, Reporter
-from callwarden.runtime._gate import Gate
 from callwarden.runtime._journal import Driver, Journal, open_journal
 from callwarden.runtime._pipeline import Pipeline
+from callwarden.runtime._semaphore import Semaphore
 from callwarden.runtime._services import Services
 from callwarden.runtime._side_by_side import shared_turn_id
 from callwarden.runtime._turn import Turn, refused_by_ending
@@ -38,7 +42,7 @@ from callwarden.wire._endings import Ending
 from callwarden.wire._history import read_history
 from callwarden.wire._reply import read_reply
 
-CLOSING_WAIT = 5  # seconds for which `aclose` waits for writes that outlived their calls
+CLOSING_WAIT = 5  # Seconds for which `aclose` waits for writes that outlived their calls.
 
 
 class Runtime(Desk):
@@ -93,22 +97,20 @@ class Runtime(Desk):
             "receipt_words": receipt_words,
             "log_exceptions": log_exceptions,
         }
-        given: Any = ledger  # `_replace`, and commands that must create nothing, pass one that is already made
         self._services = Services(
             registry=registry,
-            ledger=given
-            if isinstance(given, Ledger | None)
-            else Ledger(parse(given), lease=lease, pool_size=pool_size),
+            ledger=_as_ledger(ledger, lease=lease, pool_size=pool_size),
             authorize=None if authorize is None else callback("authorize", authorize),
             approval_ttl=approval_ttl,
             reporter=Reporter(on_event, log_exceptions=log_exceptions),
             receipt_words=Words(receipt_words),
-            slots=Gate(max_concurrency),
+            slots=Semaphore(max_concurrency),
             jitter=random.random,
         )
 
     @property
     def tools(self) -> tuple[Tool, ...]:
+        """Its tools, in the order in which they were given."""
         return tuple(self._registry)
 
     @property
@@ -225,14 +227,17 @@ class Runtime(Desk):
 
     async def aclose(self) -> None:
         """Give late writes a few seconds to be recorded, and close the ledger's connections."""
-        if (ledger := self._ledger) is not None:
-            now = asyncio.get_running_loop().time
-            give_up = now() + CLOSING_WAIT
-            while ledger.busy and now() < give_up:
-                await asyncio.sleep(0.02)
-            await ledger.close()
+        ledger = self._ledger
+        if ledger is None:
+            return
+        now = asyncio.get_running_loop().time
+        deadline = now() + CLOSING_WAIT
+        while ledger.busy and now() < deadline:
+            await asyncio.sleep(0.02)
+        await ledger.close()
 
     def close(self) -> None:
+        """`aclose`, for code that is not async."""
         blocking(Runtime.aclose)(self)
 
     async def _open(self) -> None:
@@ -270,13 +275,12 @@ class Runtime(Desk):
         return Runtime(**{"tools": self.tools, "ledger": self._ledger, **self._settings, **changes})
 
     def _require(self, caller: Caller | None) -> Caller:
-        if caller is None and self._registry.has_writes:
-            raise TypeError("This runtime has a write tool, so every run needs caller=Caller(tenant=..., user=...).")
+        """The caller to act for. A runtime that only reads may be used without one."""
         if not isinstance(caller, Caller | None):
             raise TypeError(f"caller is a {type(caller).__name__}; give a Caller(tenant=..., user=...).")
-        if caller is not None and not caller and self._registry.has_writes:
-            return self._require(None)
-        return NOBODY if caller is None else caller
+        if not caller and self._registry.has_writes:
+            raise TypeError("This runtime has a write tool, so every run needs caller=Caller(tenant=..., user=...).")
+        return caller or NOBODY
 
     async def _execute(self, turn: Turn) -> list[Result]:
         return await Pipeline(self._services, turn).run()
@@ -300,9 +304,17 @@ class Runtime(Desk):
         )
 
 
+def _as_ledger(given: Any, *, lease: float, pool_size: int) -> Ledger | None:
+    """Users give a location. A copy of a runtime, or a command that must create no file, gives a `Ledger` itself."""
+    if given is None or isinstance(given, Ledger):
+        return given
+    return Ledger(parse(given), lease=lease, pool_size=pool_size)
+
+
 def check_ids(**ids: object) -> None:
+    """Raise TypeError for an id that is not text or is empty. An empty one would join unrelated requests."""
     for name, value in ids.items():
-        if value is not None and not (isinstance(value, str) and value):  # an empty id would join unrelated requests
+        if value is not None and not (isinstance(value, str) and value):
             raise TypeError(f"{name} is {value!r}; give text that is not empty, such as str(id).")
 
 

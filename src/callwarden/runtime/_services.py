@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import Reporter
-from callwarden.runtime._gate import Gate
-from callwarden.runtime._job import Exit, Job, call_back
+from callwarden.runtime._job import Job, JobResult, call_back
+from callwarden.runtime._semaphore import Semaphore
 from callwarden.runtime.receipts._words import Words
 from callwarden.runtime.writes._identity import declarations_digest
 from callwarden.tools._context import Context
@@ -26,22 +26,24 @@ if TYPE_CHECKING:
 
 FORBIDDEN = refusal("FORBIDDEN", "The caller is not allowed to do this.")
 INTERNAL = refusal("INTERNAL_ERROR", "The tool failed with an internal error.")
-CROWDED = refusal("BUSY", "Not run: too many calls are running. Try again later.")
+NO_FREE_SLOT = refusal("BUSY", "Not run: too many calls are running. Try again later.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Services:
+    """The parts of a runtime that the pipeline uses. It holds nothing that belongs to one turn."""
+
     registry: Registry
     ledger: Ledger | None
     authorize: Callback | None
     approval_ttl: float
     reporter: Reporter
     receipt_words: Words
-    slots: Gate
+    slots: Semaphore
     """One for each handler at work, whether or not its call still waits for it."""
     jitter: Callable[[], float]
     """Gives a random number from 0 up to 1, for backoff."""
-    queues: WeakValueDictionary[str, Gate] = field(default_factory=WeakValueDictionary)
+    queues: WeakValueDictionary[str, Semaphore] = field(default_factory=WeakValueDictionary)
     """By resource, the calls of this process that wait for it."""
     reread: dict[str, Mapping[str, AsDeclaredToday]] = field(default_factory=dict)
     """Operations from before a deploy, as today's tools read them. Each user has their own, as `deps` may be theirs."""
@@ -50,7 +52,9 @@ class Services:
     def declarations(self) -> str:
         return declarations_digest(self.registry)
 
-    async def ask(self, what: str, callback: Callback, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Exit:
+    async def ask(
+        self, what: str, callback: Callback, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]
+    ) -> JobResult:
         """Run a callback under the tool's timeout. It gets its own mapping of the arguments, with the same values."""
         answer = await call_back(callback, ctx, dict(args), tool.timeout)
         if answer.error is not None and not isinstance(answer.error, ToolError):
@@ -89,12 +93,12 @@ class Services:
         if callable(tool._options.get("resource")):
             answer = await self.ask("resource", tool._resource, tool, ctx, args)
         else:
-            answer = Exit(tool._resource(ctx, args))
+            answer = JobResult(tool._resource(ctx, args))
         if answer.error is None and answer.value is None:
             return None
         return self._as_name("resource", tool, answer)
 
-    def _as_name(self, what: str, tool: Tool, answer: Exit) -> str:
+    def _as_name(self, what: str, tool: Tool, answer: JobResult) -> str:
         """A write must never go ahead without its key or its resource, so anything but text fails the call."""
         if isinstance(answer.error, ToolError):
             raise answer.error
@@ -104,15 +108,15 @@ class Services:
             self.reporter.crashed(f"{what} of {tool.name}, by not giving a string,", TypeError())
         raise refusal(INTERNAL.code, INTERNAL.message)
 
-    def launch(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Job:
+    def start_handler(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> Job:
         """Run the handler in a slot that the caller has taken. The slot is freed when the handler ends."""
         job = Job(tool._invoke, ctx, args, is_async=tool._is_async)
-        job.ended.add_done_callback(self.slots.leave)
+        job.ended.add_done_callback(lambda _: self.slots.release())
         return job
 
 
-def error_of(exit: Exit, *, of_write: bool) -> BaseException | None:
+def error_of(ending: JobResult, *, of_write: bool) -> BaseException | None:
     """The exception that the code raised, or that its return value stands for. None if it succeeded."""
-    if exit.error is not None:
-        return exit.error
-    return returned_error(exit.value, of_write=of_write)
+    if ending.error is not None:
+        return ending.error
+    return returned_error(ending.value, of_write=of_write)

@@ -13,33 +13,34 @@ from collections.abc import Hashable, Iterator
 
 _lock = threading.Lock()
 _ids: dict[Hashable, str] = {}
-_members: Counter[Hashable] = Counter()
+_executions: Counter[Hashable] = Counter()
 
 
 @contextlib.contextmanager
 def shared_turn_id(run: Hashable) -> Iterator[str]:
     """Gives an id that all executions for this run share, for as long as they overlap."""
     with _lock:
-        if not _members[run]:
+        if not _executions[run]:
             _ids[run] = secrets.token_hex(16)
-        _members[run] += 1
+        _executions[run] += 1
         turn_id = _ids[run]
     try:
         yield turn_id
     finally:
         with _lock:
-            _members[run] -= 1
-            if _members[run] <= 0:
-                del _members[run]
+            _executions[run] -= 1
+            if _executions[run] <= 0:
+                del _executions[run]
                 _ids.pop(run, None)
 
 
-def _forget_the_parents() -> None:
+def _reset_after_fork() -> None:
+    """The executions that were under way go on in the parent alone."""
     global _lock
     _lock = threading.Lock()
     _ids.clear()
-    _members.clear()
+    _executions.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_the_parents)
+    os.register_at_fork(after_in_child=_reset_after_fork)

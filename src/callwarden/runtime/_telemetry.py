@@ -1,4 +1,8 @@
-"""OpenTelemetry, when the application has set it up. Until then it is not even imported."""
+"""Sends spans and metrics to OpenTelemetry, if the application has set it up.
+
+Importing OpenTelemetry is slow, and most of its users have imported it already. So this module only looks for it among
+the loaded modules, and does nothing until it finds a real provider there.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
 _NO_SPAN = contextlib.nullcontext()
-_SECONDS = [0.01 * 2**n for n in range(14)]  # the boundaries that the GenAI conventions advise
+_SECONDS = [0.01 * 2**n for n in range(14)]  # The bucket boundaries that the GenAI conventions advise.
 _HISTOGRAMS: dict[str, tuple[str, str, list[float]]] = {
     "gen_ai.client.operation.duration": ("s", "Duration of a request to a model", _SECONDS),
     "gen_ai.client.token.usage": ("{token}", "Tokens used by a request to a model", [4.0**n for n in range(14)]),
@@ -23,9 +27,13 @@ _COUNTERS = {"callwarden.calls": ("{call}", "Calls, by outcome"), "callwarden.ru
 
 
 def _provider(module: str, getter: str) -> Any:
-    get = getattr(sys.modules.get(module), getter, None)
-    provider = get and get()
-    return None if type(provider).__name__.lstrip("_").startswith(("Proxy", "NoOp")) else provider
+    """The application's tracer or meter provider. None if there is only OpenTelemetry's own placeholder."""
+    get_provider = getattr(sys.modules.get(module), getter, None)
+    if get_provider is None:
+        return None
+    provider = get_provider()
+    is_placeholder = type(provider).__name__.lstrip("_").startswith(("Proxy", "NoOp"))
+    return None if is_placeholder else provider
 
 
 @lru_cache(maxsize=1)
@@ -35,6 +43,7 @@ def _tracer(provider: Any) -> Any:
 
 @lru_cache(maxsize=16)
 def _instrument(provider: Any, name: str) -> Any:
+    """The function that takes a measurement for this metric."""
     meter = provider.get_meter("callwarden")
     if name in _COUNTERS:
         return meter.create_counter(name, *_COUNTERS[name]).add

@@ -48,27 +48,46 @@ def field_path(option: str, field: str, has: Has) -> list[str]:
 
 
 def key_of(key: Any, has: Has) -> Callback | None:
-    if key is None or callable(key):
-        return key and callback("key", key)  # type: ignore[no-any-return]
+    """A callback that gives a call's key, from a `key` option: a list of fields, a callback already, or None."""
+    if key is None:
+        return None
+    if callable(key):
+        checked: Callback = callback("key", key)
+        return checked
     paths = [field_path("key", field, has) for field in key]
-    # Ledgers store this text. A list keeps ("a,b", "c") apart from ("a", "b,c").
-    return lambda ctx, args: json.dumps([_text_at(args, path) for path in paths], separators=(",", ":"))
+
+    def key_of_fields(ctx: Any, args: Mapping[str, Any]) -> str:
+        # Ledgers store this text, so its form cannot change. A list keeps ("a,b", "c") apart from ("a", "b,c").
+        return json.dumps([_text_at(args, path) for path in paths], separators=(",", ":"))
+
+    return key_of_fields
 
 
 def resource_of(resource: Any, has: Has) -> Callback | None:
+    """A callback that gives a call's resource, from a `resource` option: a template, a callback already, or None."""
+    if resource is None:
+        return None
     if not isinstance(resource, str):
-        return None if resource is None else callback("resource", resource)
+        checked: Callback = callback("resource", resource)
+        return checked
     try:
         pieces = list(Formatter().parse(resource))
     except ValueError:
         pieces = []
-    if not pieces or any(spec or conversion for _, _, spec, conversion in pieces):
+    has_formatting = any(spec or conversion for _, _, spec, conversion in pieces)
+    if not pieces or has_formatting:
         raise DefinitionError(f'resource is {resource!r}; give a plain template such as "order:{{order_id}}".')
+    # Each part is some literal text, and the path of the field that follows it, if one does.
     parts = [(text, None if field is None else field_path("resource", field, has)) for text, field, _, _ in pieces]
-    return lambda ctx, args: "".join(text + _text_at(args, path) if path else text for text, path in parts)
+
+    def fill_template(ctx: Any, args: Mapping[str, Any]) -> str:
+        return "".join(text + _text_at(args, path) if path else text for text, path in parts)
+
+    return fill_template
 
 
 def value_at(value: Any, path: list[str]) -> Any:
+    """Follow a path through mappings and attributes. None if it leads nowhere."""
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value

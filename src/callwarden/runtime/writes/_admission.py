@@ -15,8 +15,8 @@ from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Search
 from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._events import logger
-from callwarden.runtime._gate import Gate
-from callwarden.runtime._services import CROWDED, Services
+from callwarden.runtime._semaphore import Semaphore
+from callwarden.runtime._services import NO_FREE_SLOT, Services
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes import _results
 from callwarden.runtime.writes._claim import Claim, records_turn
@@ -64,7 +64,7 @@ class Admission:
         self._tool, self._effect = call.tool, call.tool.effect
         self._execution = Execution(services, call, log)
         self._clock = asyncio.get_running_loop().time
-        self._place_in_queue: Gate | None = None
+        self._place_in_queue: Semaphore | None = None
 
     async def answer(self) -> Result:
         call = self._call
@@ -84,7 +84,7 @@ class Admission:
                 await self._execution.release()
             finally:
                 if self._place_in_queue is not None:
-                    self._place_in_queue.leave()
+                    self._place_in_queue.release()
 
     def _without_ledger(self, error: LedgerError) -> Result:
         call, operation = self._call, self._call.operation
@@ -136,7 +136,7 @@ class Admission:
                     return call.fail(_results.CANCELLED)
                 case None:
                     call.obstacle_may_pass = True
-                    return call.fail(CROWDED)
+                    return call.fail(NO_FREE_SLOT)
 
                 case Reread(operations):
                     await self._reread(write, operations)
@@ -281,8 +281,8 @@ class Admission:
             return
         has_resource = self._call.resource is not None
         name = search.digests.resource_or_tool if has_resource else search.digests.equal_calls
-        queue = self._services.queues.setdefault(name or "", Gate(1))
-        if await queue.enter(waits_until - self._clock()):
+        queue = self._services.queues.setdefault(name or "", Semaphore(1))
+        if await queue.acquire(waits_until - self._clock()):
             self._place_in_queue = queue
 
     async def _settle(self, unknown: OperationRecord, *, may_resend: bool) -> None:

@@ -23,8 +23,8 @@ from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._states import SUCCESSES
 from callwarden.ledger._threads import wait_even_if_cancelled, wait_until_done
-from callwarden.runtime._events import sanitized
-from callwarden.runtime._job import Exit, Job
+from callwarden.runtime._events import loggable_arguments
+from callwarden.runtime._job import Job, JobResult
 from callwarden.runtime._services import Services, error_of
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes._lease import AttemptLease
@@ -72,8 +72,8 @@ class RunningAttempt:
 
     async def abandon(self) -> None:
         """Record that the handler was never started."""
-        self._services.slots.leave()
-        await self._commit(self._end_of(Exit(started=False), None))
+        self._services.slots.release()
+        await self._commit(self._end_of(JobResult(started=False), None))
 
     async def run(self, args: Mapping[str, Any], *, keep_for: float | None, log: TurnLog | None) -> None:
         """Run the handler, and leave the operation as it then stands in the call.
@@ -83,7 +83,7 @@ class RunningAttempt:
             log: The turn whose reports may go with a success.
         """
         self._call.attempts += 1
-        job = self._services.launch(self._tool, self._call.context(self._number), args)
+        job = self._services.start_handler(self._tool, self._call.context(self._number), args)
         try:
             await self._wait_for(job)
         except asyncio.CancelledError:
@@ -107,7 +107,7 @@ class RunningAttempt:
 
     async def _conclude(self, job: Job, *, keep_for: float | None, log: TurnLog | None, late: bool) -> None:
         try:
-            if job.stoppable:
+            if job.can_be_cancelled:
                 await wait_until_done(job.ended, GRACE)
         finally:
             if job.ended.done():
@@ -115,13 +115,13 @@ class RunningAttempt:
             else:
                 await self._leave_running(job)
 
-    def _end_of(self, exit: Exit, keep_for: float | None) -> AttemptEnd:
+    def _end_of(self, ending: JobResult, keep_for: float | None) -> AttemptEnd:
         limit, hidden = room_for_output(self._record, self._tool), self._tool._hide
-        if not exit.started:
+        if not ending.started:
             return AttemptEnd("refused", _envelope.failure(CANCELLED, limit))
-        error = error_of(exit, of_write=True)
+        error = error_of(ending, of_write=True)
         if error is None:
-            return AttemptEnd(*service_answer(exit.value, self._record, self._tool))
+            return AttemptEnd(*service_answer(ending.value, self._record, self._tool))
         if isinstance(error, ToolError):
             self.refusal = error
             return AttemptEnd(
@@ -177,7 +177,7 @@ class RunningAttempt:
     async def _leave_running(self, job: Job) -> None:
         """The handler goes on without us. Its lease is kept until it ends, and its end is recorded from its thread."""
 
-        def record_late_end(ended: Future[Exit]) -> None:
+        def record_late_end(ended: Future[JobResult]) -> None:
             self._deliver(self._end_of(ended.result(), None)._replace(late=True))
 
         end = AttemptEnd("unknown", still_running=True)
@@ -206,5 +206,5 @@ class RunningAttempt:
         """Raise an event if this attempt succeeded after an operator had said that the write did not happen."""
         if change[0].state != "failed":
             return
-        arguments = sanitized(self._tool, self._call.args)
+        arguments = loggable_arguments(self._tool, self._call.args)
         self._services.reporter.note_contradiction(*change, call_id=self._call.proposed.id, arguments=arguments)

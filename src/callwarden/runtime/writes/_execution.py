@@ -17,7 +17,7 @@ from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.runtime._events import logger
-from callwarden.runtime._services import CROWDED, FORBIDDEN, Services
+from callwarden.runtime._services import FORBIDDEN, NO_FREE_SLOT, Services
 from callwarden.runtime._turn import ActiveCall
 from callwarden.runtime.writes._attempt import RunningAttempt
 from callwarden.runtime.writes._reconcile import change, reconcile
@@ -58,7 +58,7 @@ class Execution:
 
         The slot is taken first, so that a committed intent never waits for one.
         """
-        if not await self._services.slots.enter(self._tool.timeout):
+        if not await self._services.slots.acquire(self._tool.timeout):
             return None
         sent_at = self._clock()
         commit = self._ledger.submit(claim)
@@ -77,7 +77,7 @@ class Execution:
         if isinstance(verdict, Start):
             self._claimed = RunningAttempt(self._services, self._call, verdict.operation, claimed_at=sent_at)
         else:
-            self._services.slots.leave()
+            self._services.slots.release()
 
     async def _drop_claim_if_lost(self, asked_at: float) -> None:
         """A slow answer from the ledger may be out of date, so it is checked. A slow check is checked again."""
@@ -182,7 +182,7 @@ class Execution:
         permitted = await self._services.permits(self._tool, call.context(made + 1), args)
         if not permitted or await self.commit_claim(claim) is None:
             if self._is_between_attempts:
-                await self._give_up(CROWDED if permitted else FORBIDDEN)
+                await self._give_up(NO_FREE_SLOT if permitted else FORBIDDEN)
             return False
         call.args = args
         assert call.operation is not None
