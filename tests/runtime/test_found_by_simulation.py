@@ -38,3 +38,15 @@ async def test_a_failure_does_not_pass_on_what_another_turn_with_the_same_failur
 
     assert code == "CONFLICT"
     assert bank.paid == [("O-1", 900)]
+
+
+async def test_a_replay_does_not_pass_on_what_the_turn_with_the_same_calls_had_seen(bank, ledger):
+    runtime = Runtime([bank.tool(resource="order:{order_id}")], ledger=ledger)
+    _, paid = await turn(runtime, "reply-1", [], refund())
+    await turn(runtime, "reply-2", paid, refund(1, "O-2"))
+    _, replayed = await turn(runtime, "reply-3", [], refund(1, "O-2"))
+
+    code, _ = await turn(runtime, "reply-4", replayed, refund(reason="reworded"))
+
+    assert code == "CONFLICT"
+    assert bank.paid == [("O-1", 900), ("O-2", 1)]

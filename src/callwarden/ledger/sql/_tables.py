@@ -201,7 +201,7 @@ reports = sa.Table(
     sa.Column("turn_reply", sa.Text, nullable=False),
     sa.Column("run", sa.Text, nullable=False),
     sa.Column("scope", sa.Text, nullable=False),  # The conversation or, if there is none, the run.
-    sa.Index("callwarden_one_per_report", "operation", "turn_name", "result", unique=True),
+    sa.Index("callwarden_one_per_report", "operation", "turn_name", "turn_reply", "result", unique=True),
     sa.Index("callwarden_reports_by_scope", "scope", "seq"),
     sqlite_autoincrement=True,
 )
