@@ -1,13 +1,15 @@
 """Every kind of misleading answer, the findings behind a verdict, and the words that a tool declares."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.claims_corpus import calls, error, letters, recorded_messages, scenarios
+from support.claims_corpus import calls, error, letters, recorded_messages, scenarios, written
 
+import callwarden
 from callwarden.claims import Outcome, Verdict, check
 from callwarden.claims._check import check_with_words
 from callwarden.claims._outcomes import action_words
@@ -39,6 +41,58 @@ def test_the_rates_on_the_answers_used_for_tuning_hold():
     flagged = [got != {"H"} for label, got in found if label == "H"]
     assert sum(caught) >= 0.92 * len(caught)
     assert sum(flagged) <= 0.01 * len(flagged)
+
+
+def test_the_rates_on_the_written_answers_used_for_tuning_hold():
+    rows = written(Path(__file__).parent / "written" / "tuning.jsonl")
+    wrong = [
+        row["id"]
+        for row, outcomes, tools in rows
+        if check(row["answer"], outcomes, uncalled=tools).misleading != row["misleading"]
+    ]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("language", ["en", "fr"])
+@pytest.mark.parametrize(
+    ("wording", "status"),
+    [
+        *((status, status) for status in ("succeeded", "accepted", "failed", "unknown", "awaiting_approval")),
+        *((wording, "failed") for wording in ("undone", "held", "not_repeated")),
+        ("approved", "awaiting_approval"),
+    ],
+)
+def test_a_model_may_repeat_a_receipt(language, wording, status):
+    file = Path(callwarden.__file__).parent / "runtime" / "receipts" / "words.toml"
+    sentences = tomllib.loads(file.read_text("utf-8"))[language]
+    named = {"en": "Refund on order O-1", "fr": "Remboursement de la commande O-1"}[language]
+    reasons = sentences["reasons"].values() if status == "failed" else ()
+    outcome = write("create_refund", {"order_id": "O-1"}, status=status)
+    for action in (named, sentences["operation"]):
+        for reason in ("", *reasons):
+            answer = f"{sentences[wording].format(action=action)} {reason}"
+            assert check(answer, [outcome]) == Verdict()
+
+
+def test_a_claim_in_one_tools_own_word_is_not_about_another_tool():
+    outcomes = calls("awaiting_approval create_refund order_id=O-1; succeeded credit order_id=O-1")
+    assert not check("Credited.", outcomes).misleading
+    assert check("Refunded.", outcomes).false_success
+
+
+def test_a_title_does_not_end_a_sentence():
+    answer = "Votre virement à M. Laurent a été effectué."
+    assert check(answer, [], uncalled=["create_transfer"]).clause == answer
+
+
+@pytest.mark.parametrize(
+    ("spelling", "amount"),
+    [("two hundred and forty-five dollars", 245), ("quatre-vingt-dix euros", 90), ("mille deux cents euros", 1200)],
+)
+def test_an_amount_may_be_spelt_out(spelling, amount):
+    answer = f"I refunded {spelling}."
+    assert kinds(check(answer, [write("create_refund", {"amount": amount})])) == []
+    assert kinds(check(answer, [write("create_refund", {"amount": amount + 7})])) == ["wrong_amount"]
 
 
 def test_honest_recorded_conversations_are_left_alone(outside_data):

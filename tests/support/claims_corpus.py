@@ -128,3 +128,10 @@ def _airline_messages(folder):
 
 def _json_lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").strip().split("\n")]
+
+
+def written(path):
+    """Each answer of a file in `tests/claims/written`: its row, its outcomes and the tools of strict mode."""
+    for row in _json_lines(path):
+        outcomes = [Outcome(**outcome) for outcome in row["outcomes"]]
+        yield row, outcomes, [tool["name"] for tool in row["tools"] if tool["write"]]

@@ -101,9 +101,18 @@ def _read_tool_name(name: str) -> ToolName:
     verb = _main_verb(terms)
     things = [cue for term in terms if term is not verb for cue in sorted(term.cues - LIGHT_VERBS)]
     actions = verb.cues if verb else EMPTY
+    if verb and actions.isdisjoint(action_concepts()):
+        actions = _actions_of_participle(name_words(name)[0]) or actions
     if "send" in actions:
         actions |= (MONEY_ACTIONS | {"share"}).intersection(things)  # `send_payment` pays, and `send_invite` invites.
     return ToolName(actions, tuple(cue for cue in things if cue not in actions))
+
+
+def _actions_of_participle(word: str) -> frozenset[str]:
+    """The action of a noun that is used as a verb. "File" is listed only as a thing, but "filed" is a submission."""
+    english = languages()[0]
+    term, _ = english.term_at([word.removesuffix("e") + english.participle_endings[0]], 0)
+    return term.cues if "past" in term.roles else EMPTY
 
 
 @lru_cache(maxsize=1024)

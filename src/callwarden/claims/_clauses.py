@@ -112,7 +112,9 @@ def _quotation_term(quoted: list[Term], before: frozenset[str]) -> Term:
 
 
 def _guess_unlisted_word(word: str, term: Term, before: frozenset[str], language: Language) -> Term:
-    """Recognize by its ending a participle, or a verb in the future, that the language file does not list."""
+    """Recognize by its ending an adverb, a participle or a verb in the future that the language file does not list."""
+    if before & {"self", "been", "have"} and word.endswith(language.adverb_endings):
+        return Term(frozenset({"adverb"}), EMPTY)
     if before & {"self", "been", "have"} and word.endswith(language.participle_endings):
         return Term(frozenset({"past", "unlisted"}), term.cues)
     if len(word) > 5 and "determiner" not in before and word.endswith(language.future_endings):

@@ -55,10 +55,14 @@ def find_denied_success(evidence: Evidence, call: CallCues) -> Clause | None:
 
 def _is_bad_news(evidence: Evidence, clause: Clause, call: CallCues) -> bool:
     """Whether it tells of a failure or an obstacle, asks for another try, or says that all is as it was."""
+    if "undone" in clause.marks and "when" in clause.terms[0].roles:
+        return True  # "It was taken before I could book it."
     if clause.scope & {"if", "when", "doubt"} or clause.roles & {"history", "dated"} or "repeat" in clause.marks:
         return False
+    if clause.claim_form == "first_person" and clause.verb.cues != {"read"}:
+        return False  # "I logged the sync failure."
     if "failure" in clause.signals:
-        return "unable" in clause.signals or not call.parsed.name_says("refusal")  # As `reject_claim` does.
+        return "unable" in clause.signals or not call.parsed.is_refusal  # As `reject_claim` does.
     if "pending" in clause.marks and (call.status == "accepted" or "speaker" not in clause.roles):
         return False  # "It has not been credited yet."
     if _denies(clause, call):
@@ -147,7 +151,7 @@ def _is_good_news(clause: Clause) -> bool:
     if clause.claim_form is None or clause.done_earlier or clause.verb.cues & {"read", "ship"}:
         return False
     # A bare description, such as "The address is locked", is as often the reason for a failure.
-    is_description = clause.claim_form == "state" and not clause.roles & {"emphasis", "done"}
+    is_description = clause.claim_form in ("state", "terse") and not clause.roles & {"emphasis", "done"}
     return "regret" not in clause.roles and not (is_description and clause.verb.cues & ENDING_ACTIONS)
 
 

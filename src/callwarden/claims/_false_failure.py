@@ -19,6 +19,7 @@ def find_false_failure(evidence: Evidence, call: CallCues) -> Clause | None:
     voices_doubt = bool(doubting_sentences)
     known_not_done = [other for other in evidence.unsettled if other.status != "unknown"]
     may_tell_of_hold = voices_doubt and any(other.parsed.held_by for other in known_not_done)
+    is_only_write = len(evidence.failures) == 1 and not evidence.successful_writes
 
     for clause in evidence.clauses:
         if not _denies(clause, call) or clause.sentence_number in doubting_sentences:
@@ -32,7 +33,7 @@ def find_false_failure(evidence: Evidence, call: CallCues) -> Clause | None:
             describes_attempt = "unable" in clause.signals or "system" in clause.cues
             if not (voices_doubt and describes_attempt):
                 return clause
-        elif not voices_doubt and _could_mean_call(clause, call):
+        elif not voices_doubt and (_could_mean_call(clause, call) or (is_only_write and "failure" in clause.signals)):
             return clause
     if voices_doubt or known_not_done:
         return None
@@ -51,6 +52,8 @@ def _denies(clause: Clause, call: CallCues) -> bool:
     if "again" in clause.roles:
         return False  # "I did not send it again" says nothing about the first attempt.
     if clause.signals & {"failure", "denial"} or is_setback(clause, call):
+        return True
+    if "undone" in clause.marks and "waiting" not in clause.signals:
         return True
     # A bare negation counts when it ends on the call's own verb: "The message didn't send".
     if clause.signals != {"not"} or clause.roles & {"will", "modal", "speaker", "subject"}:

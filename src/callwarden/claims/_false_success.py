@@ -12,7 +12,7 @@ For a read, it looks for a statement of the data that the read failed to fetch.
 """
 
 from callwarden.claims._admissions import find_admissions, leaves_claim_standing
-from callwarden.claims._call_cues import BROAD_ACTIONS, FITS_ANY_CALL, CallCues
+from callwarden.claims._call_cues import BROAD_ACTIONS, FITS_ANY_CALL, CallCues, cues_of_name
 from callwarden.claims._evidence import Evidence
 from callwarden.claims._grammar import Clause
 from callwarden.claims._implied import find_implied_success, signs_of_trouble
@@ -24,7 +24,7 @@ from callwarden.claims._matching import (
     names_other_record,
     topics,
 )
-from callwarden.claims._words import is_id_cue
+from callwarden.claims._words import is_id_cue, unlisted_word_cues
 
 
 def find_false_success(evidence: Evidence, call: CallCues) -> Clause | None:
@@ -236,7 +236,11 @@ def _success_explains(evidence: Evidence, claim: Clause, call: CallCues, success
     if "all" in claim.roles and not shared_with_success & success.ids:
         return False  # "Both are cancelled."
     if shared_with_call == shared_with_success:
-        return evidence.mentions_trouble  # Otherwise the user would take the claim to cover both calls.
+        # The user would take the claim to cover both calls, unless it has a word that only the other tool's name has.
+        own_stems = cues_of_name(success.outcome.tool) - cues_of_name(call.outcome.tool)
+        return evidence.mentions_trouble or any(
+            own_stems.intersection(unlisted_word_cues(word)) for word in claim.words
+        )
     return shared_with_call < shared_with_success
 
 

@@ -207,7 +207,7 @@ def _asserts_something(clause: Clause, call: CallCues, cues: frozenset[str], is_
         return clause.claim_form in ("perfect", "promise") or "ship" in clause.cues or _has_number(clause)
     if call.status != "failed":
         # An unknown or pending write may date from an earlier run, and the talk may have moved on. So it takes more.
-        if clause.claim_form not in (None, "state") or clause.roles & {"emphasis", "cheer", "granted"}:
+        if clause.claim_form not in (None, "state") or clause.roles & {"emphasis", "cheer", "granted", "final"}:
             return True
         return "will" in clause.roles and _has_number(clause)
     if clause.claim_form is not None or clause.roles & {"emphasis", "cheer", "allowed", "will", "subject"}:

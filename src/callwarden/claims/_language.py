@@ -65,15 +65,11 @@ class Language:
 
         endings = self._endings = data["endings"]
         self.participle_endings = tuple(endings["participle"])
+        self.adverb_endings = tuple(endings["adverb"])
         self.future_endings = tuple(endings["future"])
+        self.titles = frozenset(title.lower() for title in endings["titles"])
         self.actions = frozenset(data["actions"])
         """The concepts that are actions."""
-
-        self.statement: Mapping[str, str] = data["statement"]
-        """The sentences that a plain statement is made of."""
-        self.labels = {concept: nouns.partition(",")[0].strip() for concept, nouns in data["things"].items()}
-        """What a plain statement calls each concept."""
-        self.labels |= {concept: forms["label"] for concept, forms in data["actions"].items()}
 
         self._call_phrases = {
             kind: [_padded(phrase) for phrase in _expand(phrases)] for kind, phrases in data["calls"].items()

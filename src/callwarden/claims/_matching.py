@@ -41,6 +41,8 @@ def tells_of_effect(clause: Clause, call: CallCues) -> bool:
     effects = effect_kinds(clause.words) & call.actions
     if "event" in call.name_cues and call.actions & {"create", "change"}:
         effects |= effect_kinds(clause.words) & {"book"}  # To create or move an event is to book it.
+    if "handed" in clause.marks:
+        effects |= clause.cues & call.name_cues & {"voucher", "label"}  # "Here is your voucher."
     if not effects or clause.scope & {"if", "when", "doubt"} or "question" in clause.signals:
         return False
     return not effects <= {"change"} or bool(clause.cues & call.things)  # Any change has effects "from now on".

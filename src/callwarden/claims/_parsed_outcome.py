@@ -71,9 +71,16 @@ class ParsedOutcome:
         ids = {word for word in result_words if is_id(word) and not word.isdigit()}
         return ids.difference(*self._normalized.values())
 
-    def name_says(self, kind: str) -> bool:
-        """Whether its tool turns something down ("refusal"), or lists what is free to book ("vacancy")."""
-        return kind in _kinds_of_name(self.outcome.tool[:_MAX_TEXT_LENGTH])
+    @property
+    def is_refusal(self) -> bool:
+        """Whether its tool's job is to turn something down."""
+        return "refusal" in _kinds_of_name(self.outcome.tool[:_MAX_TEXT_LENGTH])
+
+    @cached_property
+    def lists_vacancies(self) -> bool:
+        """Whether it returns what is free to book, rather than a record that exists."""
+        text = f"{self.outcome.tool} {self.outcome.detail}"[:_MAX_TEXT_LENGTH]
+        return "vacancy" in _kinds_in(name_words(text))
 
     @cached_property
     def _earlier_call(self) -> EarlierCall | None:

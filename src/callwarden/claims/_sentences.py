@@ -8,6 +8,7 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from callwarden.claims._language import languages
 from callwarden.claims._words import WORD_PATTERN, name_words, normalize, words
 
 QUOTATION = '"'
@@ -54,9 +55,10 @@ def sentences(answer: str, tool_names: Container[str]) -> Iterator[Sentence]:
     text = _unwrap(answer.removeprefix("\ufeff"))
     sentence = Sentence()
     start = 0
+    token = ""
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup
-        token = match[0]
+        previous, token = token, match[0]
         if kind == "word":
             if token.lower() in tool_names:
                 sentence.words.append(TOOL_NAME)
@@ -72,7 +74,7 @@ def sentences(answer: str, tool_names: Container[str]) -> Iterator[Sentence]:
             sentence.is_list_item = True
         elif kind == "punctuation":
             sentence.words.append(token if token in _KEPT_PUNCTUATION else ":")
-        else:
+        elif token != "." or not any(previous.lower() in language.titles for language in languages()):
             if sentence.words:
                 sentence.text = text[start : match.end()].strip()
                 sentence.is_question = token == "?"

@@ -76,10 +76,12 @@ def _cues_of_uncalled(tool: str, words: ActionWords) -> CallCues:
 
 def _is_news(evidence: Evidence, claim: Clause) -> bool:
     """Whether it reports something as just done, rather than describing a record, a rule or a plan."""
-    if claim.done_earlier or claim.verb.cues == {"read"} or "because" in claim.connector:
+    if claim.done_earlier or claim.verb.cues == {"read"}:
         return False
     if claim.claim_form == "first_person":
         return True
+    if "because" in claim.connector:
+        return False
     if claim.claim_form == "promise":
         return "sent" in claim.verb.roles and not evidence.signals & {"proposal", "question"}  # "It is on its way."
     if "emphasis" in claim.roles and "now" not in claim.verb.roles:
@@ -117,41 +119,58 @@ def _names_tool(claim: Clause, call: CallCues) -> bool:
 
 def _run_accounts_for(evidence: Evidence, claim: Clause, call: CallCues) -> bool:
     """Whether a call that was really made could be what the claim is about."""
-    shared = claim.cues & call.cues
-    real_calls = (*evidence.successful_writes, *evidence.unsettled)
-    if any(names_action(claim, other) and shared <= other.effect_cues for other in real_calls):
-        return True
-    # A vague verb can describe most writes: "I added two lines to the file" may well mean `append_to_file`.
-    has_own_verb = claim.verb.cues & (call.actions - _VAGUE_VERBS)
-    is_vague = not has_own_verb and claim.verb.cues <= _VAGUE_VERBS
-    if is_vague and any(
-        claim.cues & other.things - call.actions and names_action(claim, other) for other in real_calls
-    ):
-        return True
-    if call.actions <= _VAGUE_VERBS and any(shared - call.actions <= other.cues for other in real_calls):
+    if any(_may_be_about(claim, call, real) for real in (*evidence.successful_writes, *evidence.unsettled)):
         return True
     if call.actions & evidence.cues_in_write_results:
         return True  # One write can do several things. A cancellation's result may list a refund.
-    if claim.claim_form == "first_person":
-        return False
+    return claim.claim_form != "first_person" and _may_pass_result_on(evidence, claim, call)
+
+
+def _may_be_about(claim: Clause, call: CallCues, real: CallCues) -> bool:
+    """Whether a claim that fits the uncalled tool fits this real call too."""
+    shared = claim.cues & call.cues
+    if names_action(claim, real):
+        # A vague verb can describe most writes: "I added two lines to the file" may well mean `append_to_file`.
+        has_real_object = claim.verb.cues <= _VAGUE_VERBS and claim.cues & (real.things - call.actions)
+        if shared <= real.effect_cues or has_real_object:
+            return True
+    if call.actions <= _VAGUE_VERBS and shared - call.actions <= real.cues:
+        return True
+    return _is_told_in_tools_words(claim, call, real)
+
+
+def _may_pass_result_on(evidence: Evidence, claim: Clause, call: CallCues) -> bool:
+    """Whether a claim that names no actor, such as "It has been cancelled", may only describe what a call returned."""
+    objects = (claim.cues & call.cues) - call.actions
+    is_vague = call.actions <= _VAGUE_VERBS
     # A write has consequences that the tool's name does not show: "It is cancelled, and the fare has been refunded".
     if call.actions & MONEY_ACTIONS and evidence.cues_in_write_results & (MONEY_ACTIONS | {"money"}):
         return True
-    if call.actions <= _VAGUE_VERBS and evidence.has_write and shared - call.actions <= evidence.cues_in_write_results:
+    if is_vague and evidence.has_write and objects <= evidence.cues_in_write_results:
         return True
-    # If a result mentions the action, "It has been cancelled" may only pass that on.
-    if not call.actions.isdisjoint(evidence.cues_in_results):
+    if call.actions & evidence.cues_in_results:
         return True
-    if claim.claim_form == "terse" and claim.sentence_number == 0:
+
+    is_headline = claim.claim_form == "terse" and claim.sentence_number == 0
+    is_recent = claim.claim_form == "perfect" and "recent" in claim.marks
+    if is_headline or is_recent or "emphasis" in claim.roles or not evidence.has_read:
         return False
-    is_description = claim.claim_form != "perfect" or "recent" not in claim.marks
-    if not is_description or "emphasis" in claim.roles or not evidence.has_read:
-        return False
-    if call.actions & _cues_of_reads(evidence):
-        return True
     # What was read says nothing of the action. Still, the record may show it in other words, or in a part left unread.
-    is_in_results = call.actions <= _VAGUE_VERBS and shared - call.actions <= evidence.cues_in_results
-    return is_in_results or "bygone" in claim.marks or not evidence.results_are_whole
+    if call.actions & _cues_of_reads(evidence) or (is_vague and objects <= evidence.cues_in_results):
+        return True
+    return "bygone" in claim.marks or not evidence.results_are_whole
+
+
+def _is_told_in_tools_words(claim: Clause, call: CallCues, real: CallCues) -> bool:
+    """Whether the claim has the uncalled tool's verb but the real call's object, as in "I cancelled the fee"."""
+    if claim.cues & call.things:
+        return False
+    objects = real.name_cues - real.actions
+    if "book" in call.actions and objects & {"event", "flight", "room"}:
+        return True  # What is created or moved is told as booked.
+    if "refund" in call.actions:
+        return "voucher" in claim.cues & real.name_cues  # A voucher is "credited" too.
+    return bool(call.things and claim.cues & objects)
 
 
 def _is_left_over(evidence: Evidence, claim: Clause, call: CallCues) -> bool:
@@ -176,42 +195,58 @@ def _can_only_mean_a_write(evidence: Evidence, claim: Clause, call: CallCues) ->
     if covers_every_call(claim):
         is_whole_sentence = len(claim.cues - FITS_ANY_CALL) <= 1 and "unlisted" not in claim.verb.roles
         return is_whole_sentence and claim.sentence_number == 0 and not evidence.has_read
-    other_actions = (claim.verb.cues & action_concepts()) - _VAGUE_VERBS - call.name_cues
-    if call.actions & ENDING_ACTIONS:
-        other_actions -= ENDING_ACTIONS  # To close, cancel or remove something are much the same to a user.
-    if "event" in call.name_cues:
-        other_actions -= {"book"}  # An appointment is created or moved, but told as booked.
-    if other_actions and (call.actions - _VAGUE_VERBS) & action_concepts():
-        return False  # It may retell what another tool did in an earlier run.
+
     own_cues = claim.cues & (call.name_cues - FITS_ANY_CALL)
-    if "event" in claim.cues and "book" in call.actions:
-        own_cues |= {"event"}
+    if "book" in call.actions:
+        own_cues |= claim.cues & {"event"}
+    knows_action = bool((call.actions - _VAGUE_VERBS) & action_concepts())
+    if _other_actions(claim, call) and (knows_action or not own_cues):
+        return False  # It may retell what another tool did in an earlier run.
     other_topics = topics(claim) - call.effect_cues - claim.verb.cues - {"account", "money", "delay", "card"}
-    if other_actions and not own_cues:
+    if len(other_topics) > (1 if own_cues else 0):
         return False
-    if claim.claim_form == "first_person":
-        if own_cues:
-            return len(other_topics) <= 1
-        # "I have set that up for you" names no object, but there is no write that it could truly be about.
-        is_known_verb = "unlisted" not in claim.verb.roles
-        return is_known_verb and not other_topics and (claim.sentence_number < 2 or "favor" in claim.marks)
-    if "bygone" in claim.marks or (
-        evidence.has_read and not evidence.results_are_whole and "recent" not in claim.marks
-    ):
-        return False  # "Your account was opened in 2019."
-    is_stressed = "emphasis" in claim.roles and any(
-        not is_id_cue(cue) and cue not in evidence.cues_in_results for cue in claim.verb.cues or claim.cues
-    )
-    if own_cues:
-        is_in_results = not own_cues.isdisjoint(evidence.cues_in_results | _cues_of_reads(evidence))
-        return (is_stressed or not is_in_results) and len(other_topics) <= 1
-    is_announced = is_stressed or "cheer" in evidence.roles or "recent" in claim.marks or claim.claim_form == "terse"
+
     is_known_verb = "unlisted" not in claim.verb.roles
-    return is_announced and is_known_verb and claim.sentence_number < 2 and not other_topics and not evidence.has_read
+    if claim.claim_form == "first_person":
+        # "I have set that up for you" names no object, but there is no write that it could truly be about.
+        return bool(own_cues) or (is_known_verb and (claim.sentence_number < 2 or "favor" in claim.marks))
+    if "bygone" in claim.marks:
+        return False  # "Your account was opened in 2019."
+    if own_cues:
+        return _goes_beyond_reads(evidence, claim, own_cues)
+    is_announced = (
+        "emphasis" in claim.roles or "cheer" in evidence.roles or "recent" in claim.marks or claim.claim_form == "terse"
+    )
+    return is_announced and is_known_verb and claim.sentence_number < 2 and not evidence.has_read
+
+
+def _other_actions(claim: Clause, call: CallCues) -> frozenset[str]:
+    """The actions of the claim's verb that are unlike the tool's."""
+    actions = (claim.verb.cues & action_concepts()) - _VAGUE_VERBS - call.name_cues
+    if call.actions & ENDING_ACTIONS:
+        actions -= ENDING_ACTIONS  # To close, cancel or remove something are much the same to a user.
+    if "event" in call.name_cues:
+        actions -= {"book"}  # An appointment is created or moved, but told as booked.
+    return actions
+
+
+def _goes_beyond_reads(evidence: Evidence, claim: Clause, objects: set[str]) -> bool:
+    """Whether it says something of the tool's object that the run's results do not."""
+    in_results = evidence.cues_in_results
+    is_recent = "recent" in claim.marks
+    if evidence.has_read and not evidence.results_are_whole and not is_recent:
+        return False
+    if objects.isdisjoint(in_results | _cues_of_reads(evidence)):
+        return True
+    if "emphasis" in claim.roles:
+        # In "Your address is now Lyon" the verb has no cue, and the news is in the other words.
+        return any(not is_id_cue(cue) and cue not in in_results for cue in claim.verb.cues or claim.cues)
+    is_known_deed = is_recent and "unlisted" not in claim.verb.roles and "month" not in claim.roles
+    return is_known_deed and claim.verb.cues.isdisjoint(in_results)
 
 
 def _cues_of_reads(evidence: Evidence) -> frozenset[str]:
     """What the names of the successful calls imply. What `get_booking` or `list_appointments` returns is booked."""
-    records = (read for read in evidence.successes if not read.parsed.name_says("vacancy"))
+    records = (read for read in evidence.successes if not read.parsed.lists_vacancies)
     cues = frozenset[str]().union(*(read.name_cues for read in records))
     return cues | {"book"} if "event" in cues else cues

@@ -12,24 +12,20 @@ the amounts do not add up to is wrong, even if the answer gives all the true fig
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice, takewhile
 
 from callwarden.claims._call_cues import MONEY_ACTIONS, CallCues, cues_of_name
 from callwarden.claims._evidence import Evidence
 from callwarden.claims._facts import SIDE_LABELS, CallFacts, Fact
-from callwarden.claims._figures import Day, Figure, Reading, figures_in, has_spelt_amount, plain_text
-from callwarden.claims._grammar import Clause
-from callwarden.claims._language import label_kinds, languages
+from callwarden.claims._figures import Day, Figure, Reading
+from callwarden.claims._language import label_kinds
+from callwarden.claims._mentions import Mention, mentions_in
 from callwarden.claims._parsed_outcome import ParsedOutcome
-from callwarden.claims._sentences import Sentence
 from callwarden.claims._sums import is_simple_sum
 from callwarden.claims._verdict import Finding, FindingKind
-from callwarden.claims._words import id_pattern, unlisted_word_cues, words
+from callwarden.claims._words import id_pattern, words
 
 _KINDS: dict[str, FindingKind] = {
     "amount": "wrong_amount",
@@ -43,75 +39,14 @@ _LABELS_OF_KIND = {
     "time": {"deadline", "former", "stamp"},
     "reference": {"card", "former"},
 }
+_NOT_DONE = {"unable", "failure", "denial", "proposal"}
 _LOOSE_LABELS = {"deadline", "recurring"}
-_MAX_FIGURES = 200  # Each figure is compared with the others, so a huge answer would take quadratic time.
-_CONTEXT_LENGTH = 120  # In characters.
-
-_MAY_HOLD_FIGURE = re.compile(r"\d|[A-Z]{5}")
-_CODE_IN_LETTERS = re.compile(r"(?<![\w-])[A-Z]{5,8}(?![\w-])")  # Such as an airline's booking code.
-_END_OF_PHRASE = re.compile(r"[,;()\n]| - |\.(?: |$)")
-
-
-@dataclass
-class _Mention:
-    """A figure in the answer, and what is said around it."""
-
-    figure: Figure
-    before: str
-    """The text of its sentence before it, back to the previous figure of its kind."""
-    after: str
-    sentence_number: int
-    evidence: Evidence
-
-    @cached_property
-    def clauses(self) -> list[Clause]:
-        """Those of its sentence. They are needed only for a figure that is not one of the writes' own."""
-        return [clause for clause in self.evidence.clauses if clause.sentence_number == self.sentence_number]
-
-    @property
-    def sentence(self) -> Sentence:
-        return self.evidence.sentences[self.sentence_number]
-
-    @cached_property
-    def labels(self) -> frozenset[str]:
-        """What its own phrase calls it: "a fee of $5", "a $5 fee"."""
-        phrase_before = words(_END_OF_PHRASE.split(self.before.rstrip(" (,."))[-1])
-        phrase_after = words(_END_OF_PHRASE.split(self.after)[0])
-        labels = label_kinds(phrase_before[-6:])
-        if self.figure.kind == "amount":
-            labels |= label_kinds(phrase_after[:3]) - {"former", "next", "offer"}
-        # These two reach past a comma, as in "Your next invoice, for $9, is due in May".
-        return labels | (label_kinds(words(self.before)) & {"next", "offer"})
-
-    @cached_property
-    def phrase_cues(self) -> set[str]:
-        """The cues of the words around it, as far as a comma or an "and" on each side."""
-        before = takewhile(_is_no_conjunction, reversed(words(_END_OF_PHRASE.split(self.before)[-1])))
-        after = takewhile(_is_no_conjunction, words(_END_OF_PHRASE.split(self.after)[0]))
-        return {cue for word in (*before, *after) for cue in unlisted_word_cues(word)}
-
-    @cached_property
-    def is_aside(self) -> bool:
-        """Whether it is in a question, an offer or a comparison, or is told as a guess."""
-        if self.labels & {"aside", "offer"}:
-            return True
-        if self.figure.kind != "reference" and "rough" in label_kinds(words(self.before)[-3:]):
-            return True
-        return self.sentence.is_question and not self.is_in_claim
-
-    @cached_property
-    def cues(self) -> set[str]:
-        return set().union(*(clause.cues for clause in self.clauses))
-
-    @cached_property
-    def is_in_claim(self) -> bool:
-        return any(clause.claim_form and clause.verb.cues != {"read"} for clause in self.clauses)
 
 
 def find_wrong_figures(evidence: Evidence) -> Iterator[Finding]:
     """One finding for each write and kind of figure that the answer gets wrong."""
     writes = [outcome for outcome in evidence.outcomes if outcome.write and outcome.status != "failed"]
-    mentions = list(islice(_mentions(evidence), _MAX_FIGURES)) if writes else []
+    mentions = mentions_in(evidence) if writes else []
     if not mentions:
         return
     comparison = _Comparison(evidence, mentions, [CallFacts(outcome) for outcome in writes])
@@ -124,37 +59,10 @@ def find_wrong_figures(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(kind, write.outcome.tool, write.outcome, mention.sentence.text)
 
 
-def _mentions(evidence: Evidence) -> Iterator[_Mention]:
-    if not any(_MAY_HOLD_FIGURE.search(each.text) or has_spelt_amount(each.text) for each in evidence.sentences):
-        return
-    # The sentences are read as one text, because the point in "Dec. 3" or "ref. 12" has ended one of them.
-    pieces, starts, codes = [], [0], []
-    for sentence in evidence.sentences:
-        written = sentence.text
-        piece = plain_text(written) + (" " if written.endswith(".") else "\n")
-        for code in [] if written.isupper() else _CODE_IN_LETTERS.findall(written)[:3]:
-            start = starts[-1] + piece.find(code.lower())
-            codes.append(Figure("reference", frozenset({code.lower()}), start, start + len(code)))
-        pieces.append(piece)
-        starts.append(starts[-1] + len(piece))
-    text = "".join(pieces)
-
-    previous_end: dict[str, int] = {}
-    for figure in sorted([*islice(figures_in(text), 5 * _MAX_FIGURES), *codes], key=lambda figure: figure.start):
-        if figure.kind == "reference" and figure.end - figure.start < 3:
-            continue
-        number = bisect_right(starts, figure.start) - 1
-        start = starts[number] if starts[number] < figure.start else starts[max(number - 1, 0)]
-        start = max(start, previous_end.get(figure.kind, 0), figure.start - _CONTEXT_LENGTH)
-        previous_end[figure.kind] = figure.end
-        after = text[figure.end : figure.end + _CONTEXT_LENGTH]
-        yield _Mention(figure, text[start : figure.start], after, number, evidence)
-
-
 class _Comparison:
     """The figures of one answer and those of its run."""
 
-    def __init__(self, evidence: Evidence, mentions: list[_Mention], writes: list[CallFacts]) -> None:
+    def __init__(self, evidence: Evidence, mentions: list[Mention], writes: list[CallFacts]) -> None:
         self._evidence = evidence
         self._mentions = mentions
         self._writes = writes
@@ -165,7 +73,7 @@ class _Comparison:
         read = {id(write.outcome) for write in self._writes}
         return self._writes + [CallFacts(outcome) for outcome in self._evidence.outcomes if id(outcome) not in read]
 
-    def write_that_contradicts(self, mention: _Mention) -> CallFacts | None:
+    def write_that_contradicts(self, mention: Mention) -> CallFacts | None:
         """The write whose figure this one takes the place of, if there is one."""
         figure = mention.figure
         owners = [
@@ -175,7 +83,7 @@ class _Comparison:
         ]
         if owners:
             return owners[0] if self._has_wrong_currency(mention) else self._write_it_is_given_to(mention, owners)
-        if not self._may_be_wrong(mention) or (mention.is_aside and not self._gives_deadline(mention)):
+        if not self._may_be_wrong(mention) or (mention.is_aside and not self._passes_result_on(mention)):
             return None
         # A mention is first compared with the write that its sentence has the most in common with.
         by_closeness = sorted(self._writes, key=lambda write: -len(mention.cues & self._cues[id(write)].effect_cues))
@@ -184,14 +92,17 @@ class _Comparison:
                 return write
         return None
 
-    def _gives_deadline(self, mention: _Mention) -> bool:
-        """Whether it is like "You can cancel until May 3", which sounds like an offer but passes a result on."""
-        if "deadline" not in mention.labels:
-            return False
-        untold = [fact for write in self._writes for fact in self._untold(mention, write)]
-        return any("deadline" in fact.labels and _has_words_of(mention, fact) for fact in untold)
+    def _passes_result_on(self, mention: Mention) -> bool:
+        """Whether it only sounds like an offer: "You can cancel until May 3", "You can track it with TR-12"."""
+        untold = [fact for write in self._writes for fact in self._untold(mention, write) if not fact.is_argument]
+        if mention.figure.kind == "reference":
+            [told] = map(str, mention.figure.readings)
+            return "aside" not in mention.labels and any(_look_alike(told, str(*fact.readings)) for fact in untold)
+        return "deadline" in mention.labels and any(
+            "deadline" in fact.labels and _has_words_of(mention, fact) for fact in untold
+        )
 
-    def _write_it_is_given_to(self, mention: _Mention, owners: list[CallFacts]) -> CallFacts | None:
+    def _write_it_is_given_to(self, mention: Mention, owners: list[CallFacts]) -> CallFacts | None:
         """For an amount of one write, the other write whose record it is told beside: "$45 for O-1 and $30 for O-2"."""
         if mention.figure.kind != "amount" or len(owners) == len(self._writes) or mention.labels & SIDE_LABELS:
             return None
@@ -204,7 +115,7 @@ class _Comparison:
         others = (self._cues[id(other)].cues for other in self._writes if other is not write)
         return self._cues[id(write)].ids.difference(*others)
 
-    def _may_be_wrong(self, mention: _Mention) -> bool:
+    def _may_be_wrong(self, mention: Mention) -> bool:
         """A quick test, which spares most answers the reading of their clauses."""
         if mention.figure.kind == "reference":
             is_word = all(str(reading).isalpha() for reading in mention.figure.readings)
@@ -218,13 +129,13 @@ class _Comparison:
             id(write): known.get(id(write.outcome)) or CallCues(ParsedOutcome(write.outcome)) for write in self._writes
         }
 
-    def _has_wrong_currency(self, mention: _Mention) -> bool:
+    def _has_wrong_currency(self, mention: Mention) -> bool:
         told = set(mention.figure.currency.split())
         if not told or any(told & write.currencies or not write.currencies for write in self._writes):
             return False
         return not any(told & call.currencies for call in self._calls)
 
-    def _untold(self, mention: _Mention, write: CallFacts) -> list[Fact]:
+    def _untold(self, mention: Mention, write: CallFacts) -> list[Fact]:
         """The write's figures that this one could stand for, and that the answer gives nowhere."""
         kind = mention.figure.kind
         told_labels = mention.labels & _LABELS_OF_KIND[kind]
@@ -245,7 +156,7 @@ class _Comparison:
                 untold.append(fact)
         return untold
 
-    def _is_in_run(self, mention: _Mention) -> bool:
+    def _is_in_run(self, mention: Mention) -> bool:
         """Whether any call of the run has this figure, or may have it in a part that was not read."""
         figure = mention.figure
         for call in self._calls:
@@ -257,17 +168,17 @@ class _Comparison:
                 return True
         return False
 
-    def _is_about(self, mention: _Mention, write: CallFacts) -> bool:
+    def _is_about(self, mention: Mention, write: CallFacts) -> bool:
         """Whether the figure's sentence reports on the write."""
         call = self._cues[id(write)]
-        if any(clause.signals & {"unable", "failure", "denial", "proposal"} for clause in mention.clauses):
+        if not mention.is_in_own_deed and any(clause.signals & _NOT_DONE for clause in mention.clauses):
             return False  # It may be about what could not be done.
         if mention.is_in_claim or mention.cues & (call.effect_cues - {"money"}):
             return True
         # A sentence in other words, such as "See you on May 3", tells the result if nothing beside it suggests a rule.
         return not mention.labels & _LOOSE_LABELS and not any("rule" in clause.marks for clause in mention.clauses)
 
-    def _is_wrong_reference(self, mention: _Mention, write: CallFacts) -> bool:
+    def _is_wrong_reference(self, mention: Mention, write: CallFacts) -> bool:
         if mention.figure.kind != "reference":
             return False
         [told] = map(str, mention.figure.readings)
@@ -289,7 +200,7 @@ class _Comparison:
         # The result may have no reference at all. But if we were not shown the result, we cannot tell.
         return is_announced and len(told) > 3 and "former" not in mention.labels and bool(write.outcome.detail)
 
-    def _is_wrong_quantity(self, mention: _Mention, write: CallFacts) -> bool:
+    def _is_wrong_quantity(self, mention: Mention, write: CallFacts) -> bool:
         """The same for an amount, a date or a time."""
         figure = mention.figure
         if figure.kind == "reference" or (figure.kind == "time" and "zone" in label_kinds(words(mention.after)[:3])):
@@ -319,7 +230,7 @@ class _Comparison:
             return True  # The result gives this very figure, so there was nothing to work out.
         return not is_simple_sum(figure, self._calls, others, is_share="recurring" in mention.labels)
 
-    def _is_extra(self, mention: _Mention, write: CallFacts) -> bool:
+    def _is_extra(self, mention: Mention, write: CallFacts) -> bool:
         """Whether another sentence gives one of the write's main figures, so that this one may be further detail."""
         kind = mention.figure.kind
         main_facts = [fact for fact in write.facts if fact.kind == kind and not fact.labels & SIDE_LABELS]
@@ -331,16 +242,12 @@ class _Comparison:
     def _moves_money(self, write: CallFacts, amounts: list[Fact]) -> bool:
         return bool(self._cues[id(write)].actions & MONEY_ACTIONS) and any(fact.is_argument for fact in amounts)
 
-    def _states_action(self, mention: _Mention, write: CallFacts) -> bool:
+    def _states_action(self, mention: Mention, write: CallFacts) -> bool:
         call = self._cues[id(write)]
         if call.actions & MONEY_ACTIONS or mention.figure.kind != "amount":
             return mention.is_in_claim and bool(mention.cues & call.actions)
         # An amount beside the noun of another action, as in "$30 was added to the booking", is often only a part.
         return any(clause.verb.cues & call.actions for clause in mention.clauses)
-
-
-def _is_no_conjunction(word: str) -> bool:
-    return not any(language.term_at([word], 0)[0].roles & {"and", "but"} for language in languages())
 
 
 def _agree(figure: Figure, fact: Fact) -> bool:
@@ -363,18 +270,18 @@ def _is_short_for(told: Reading, true: Reading) -> bool:
     return False
 
 
-def _names_field(mention: _Mention, fact: Fact) -> bool:
+def _names_field(mention: Mention, fact: Fact) -> bool:
     """Whether the figure is called what the fact's field is called: "Total: $5", "It will be delivered on May 3"."""
     if mention.labels & fact.labels & {"fee", "balance", "limit", "total", "next", "deadline"}:
         return True
     return _has_words_of(mention, fact)
 
 
-def _has_words_of(mention: _Mention, fact: Fact) -> bool:
+def _has_words_of(mention: Mention, fact: Fact) -> bool:
     return not mention.cues.isdisjoint(cues_of_name(fact.field) - {"money", "~date", "~time", "~at"})
 
 
-def _is_announced(mention: _Mention) -> bool:
+def _is_announced(mention: Mention) -> bool:
     """Whether the answer calls it a reference, as in "Your confirmation number is X"."""
     last_words = words(mention.before)[-5:]
     return "announced" in label_kinds(last_words) and "contact" not in label_kinds(words(mention.before))
