@@ -1,4 +1,4 @@
-"""Turns measurements into the tables of docs/benchmarks.md."""
+"""Turns measurements into the tables of docs/reference/benchmarks.md."""
 
 import os
 import platform

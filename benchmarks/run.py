@@ -1,4 +1,4 @@
-"""Measures callwarden beside its peers, and rewrites the figures and the chart of docs/benchmarks.md.
+"""Measures callwarden beside its peers, and rewrites the figures and the chart of docs/reference/benchmarks.md.
 
 `make bench` installs the peers and runs every part.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import report
 from harness import stay_on_loopback
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference" / "benchmarks.md"
 PARTS = {
     "cpu": "cpu_per_run",
     "start": "cold_start",
@@ -34,9 +34,9 @@ def main():
     if unknown := [part for part in options.parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
     if options.quick and options.page.resolve() == PAGE:
-        parser.error("the figures of --quick mean nothing; give --page a copy of docs/benchmarks.md")
+        parser.error("the figures of --quick mean nothing; give --page a copy of docs/reference/benchmarks.md")
     if not options.page.is_file():
-        parser.error(f"there is no page at {options.page}; copy docs/benchmarks.md there")
+        parser.error(f"there is no page at {options.page}; copy docs/reference/benchmarks.md there")
     stay_on_loopback()
     report.fill(options.page, "setup", report.setup())
     for part in options.parts or PARTS:

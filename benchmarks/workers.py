@@ -2,7 +2,8 @@
 
     python benchmarks/workers.py
 
-Starts its own server, which needs PostgreSQL's programs (`pg_config`), and fills the tables of docs/deployment.md.
+Starts its own server, which needs PostgreSQL's programs (`pg_config`), and fills the tables of
+docs/reference/deployment.md.
 Exits with 1 if a payment was doubled or lost.
 """
 
@@ -28,7 +29,7 @@ from typing import NamedTuple
 
 from callwarden import Call, Caller, Context, LedgerError, Runtime, Write, tool
 
-PAGE = Path(__file__).parent.parent / "docs/deployment.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/deployment.md"
 CALLER = Caller(tenant="acme", user="ana")
 IN_FLIGHT = 8  # deliveries that one worker handles at once
 LEASE = 5  # seconds, and `settle` too. A worker that stalls in mid-send for their sum can pay twice

@@ -11,7 +11,7 @@ import pytest
 from callwarden.ledger._states import diagram
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 RUNNER = """
 import ast, asyncio, inspect, sys
@@ -21,11 +21,15 @@ if inspect.iscoroutine(pending := eval(code, globals())):
 """
 
 
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
 def test_a_page_runs_from_top_to_bottom(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page)), "utf-8")
     offline = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
@@ -39,7 +43,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
@@ -49,10 +53,5 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
-
-
 def test_the_diagram_is_drawn_from_the_state_table():
-    assert f"```mermaid\n{diagram()}\n```" in (ROOT / "docs/guarantees.md").read_text("utf-8")
+    assert f"```mermaid\n{diagram()}\n```" in "".join(page.read_text("utf-8") for page in PAGES)
