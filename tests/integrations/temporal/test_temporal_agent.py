@@ -455,7 +455,7 @@ async def test_rules_limits_hidden_fields_and_edited_approvals_apply(make, sqlit
 async def test_an_accepted_write_ends_its_workflow_and_is_sent_again_only_if_rejected(make, sqlite, outcome, then):
     runtime = Runtime([refunder([])._replace(handler=lambda ctx, args: Accepted({"state": "sent"}))], ledger=sqlite)
     answer = "Here is where things stand."
-    agent, _ = make(runtime, REFUND, answer, REFUND, always=answer)
+    agent, model = make(runtime, REFUND, answer, REFUND, always=answer)
     async with agent.worker():
         first = await agent.run("Refund.", caller=ANA, conversation_id="c")
         [accepted] = first.results
@@ -463,6 +463,24 @@ async def test_an_accepted_write_ends_its_workflow_and_is_sent_again_only_if_rej
         await runtime.complete(accepted.operation_id, tenant="acme", result=outcome)
         [again] = (await agent.run("Refund, please.", caller=ANA, conversation_id="c")).results
     assert (again.status, again.operation_id == accepted.operation_id) == (then, then == "succeeded")
+    [updated] = outputs(model.requests[2]["input"])
+    assert updated["data"] == outcome if then == "succeeded" else updated["error"]["code"] == "CLOSED"
+
+
+@pytest.mark.parametrize("when", ["awaiting approval", "asking the model"])
+async def test_a_cancelled_run_ends_its_workflow_and_pays_nothing(make, sqlite, when):
+    paid, cancelled = [], threading.Event()
+    runtime = Runtime([refunder(paid, approval=when == "awaiting approval")], ledger=sqlite)
+    agent, model = make(runtime, REFUND if when == "awaiting approval" else lambda _: cancelled.wait(90) and REFUND)
+    async with agent.worker(poll=0.05):
+        handle = await agent.start("Refund.", caller=ANA, run_id="r")
+        if when == "awaiting approval":
+            await agent.resume("r", caller=ANA)
+        await until(lambda: model.requests)
+        await agent._agent.cancel("r", caller=ANA)
+        cancelled.set()
+        assert await handle.result() == "cancelled"
+        assert ((await agent.resume("r", caller=ANA)).status, paid) == ("cancelled", [])
 
 
 async def test_receipts_are_in_the_locale_that_the_run_was_given(make, sqlite):

@@ -38,7 +38,7 @@ async def read_run_now(steps: Steps) -> Run[Any]:
     stored = await _read_stored(steps, with_earlier_runs=True)
     if stored is None:
         raise LookupError(f"There is no run {steps.run_id!r} for this caller.")
-    return await _build_run(steps, _ReadOnlyJournal(stored), None)
+    return await _build_run(steps, Journal(stored), None)
 
 
 async def _read_stored(steps: Steps, *, with_earlier_runs: bool) -> StoredRun | None:
@@ -49,14 +49,3 @@ async def _read_stored(steps: Steps, *, with_earlier_runs: bool) -> StoredRun | 
 
 async def _build_run(steps: Steps, journal: Journal, start: Entry | None) -> Run[Any]:
     return await drive_journal(steps, journal, start, observe=lambda run, conversation_id: None, only=())
-
-
-class _ReadOnlyJournal(Journal):
-    """A journal that holds no lease, and so stores nothing."""
-
-    def __init__(self, stored: StoredRun) -> None:
-        self.conversation_id, self.entries, self.earlier = stored.conversation_id, stored.entries, stored.earlier
-        self.checkpoint = stored.checkpoint
-
-    async def append(self, *entries: dict[str, Any], **options: Any) -> None:
-        pass
