@@ -5,10 +5,11 @@ import asyncio
 import pytest
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
-from support.bank import BEN, LEAD, eventually, execute, refund
-from support.workers import accepting_refunder, pass_time, running, types, undelivered
+from support.bank import ANA, BEN, LEAD, eventually, execute, refund
+from support.workers import accepting_refunder, pass_time, refund_then_answer, running, types, undelivered
 
 from callwarden import Rejected, Worker
+from callwarden.testing import ScriptedModel
 from callwarden.worker import _metrics
 
 
@@ -115,3 +116,22 @@ async def test_the_gauges_give_the_number_and_age_of_what_is_open(bank, open_run
         > found["callwarden.operations.oldest_age", "accepted"]
         == 0
     )
+
+
+@pytest.mark.parametrize("has_deps", [True, False])
+async def test_a_notice_has_receipts_in_the_language_of_its_run(bank, open_runtime, has_deps):
+    def deps(caller):
+        return {"name": "Le remboursement"} if has_deps else {}["gone"]
+
+    runtime, received = open_runtime(bank.tool(approval=True, receipt=lambda ctx, args: ctx.deps["name"])), []
+    with ScriptedModel(always=refund_then_answer) as model:
+        agent = model.agent(runtime)
+        run = await agent.run("O-1", caller=ANA, locale="fr")
+        await runtime.approve(run.pending[0].id, **LEAD)
+        await Worker(agent).run_once()
+    await Worker(runtime, deps=deps, on_notice=received.append).run_once()
+    expected = await runtime.receipt(
+        run.pending[0].id, tenant="acme", locale="fr", deps=deps(ANA) if has_deps else None
+    )
+    assert expected.text.startswith("Le remboursement") is has_deps
+    assert [notice.receipts for notice in received] == [(expected,)] * 3

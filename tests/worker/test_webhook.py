@@ -86,3 +86,14 @@ def test_a_webhook_needs_a_secret(monkeypatch, value):
     monkeypatch.setenv("CALLWARDEN_WEBHOOK_SECRET", value)
     with pytest.raises(DefinitionError, match="CALLWARDEN_WEBHOOK_SECRET"):
         Worker(Runtime([], ledger=":memory:"), webhook="http://127.0.0.1/hook")
+
+
+async def test_a_hidden_field_is_masked_in_the_default_preview(bank, sqlite):
+    async with (
+        Runtime([bank.tool(approval=True, hide=["reason"])], ledger=sqlite) as runtime,
+        receiver(OK) as (url, posts),
+    ):
+        await execute(runtime, refund(reason="CANARY"))
+        await Worker(runtime, webhook=url).run_once()
+    [(body, _)] = posts
+    assert b"O-1" in body and b"CANARY" not in body

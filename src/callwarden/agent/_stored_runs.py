@@ -52,14 +52,14 @@ async def list_runs(
     return [await stored_run(setup, summary) for summary in await setup.runtime._books.read(read_page)]
 
 
-async def stored_run(setup: Setup, summary: RunSummary) -> Run[Any]:
-    """The run with its results as they were stored."""
+async def stored_run(setup: Setup, summary: RunSummary, deps: Any = None) -> Run[Any]:
+    """The run with its results as they were stored. `deps` are for the tools' `receipt` callbacks."""
     head = summary.head
     if head.agent not in (None, setup.name):
         setup = replace(setup, shape=None)  # Only its own agent knows the type of its output.
     stored = await setup.runtime._books.read(lambda tx: tx.runs.read(head.tenant, head.user, head.run_id))
     state = RunState(as_it_ended(stored.entries) if stored else (), run_id=head.run_id)
-    steps = Steps(setup=setup, run_id=head.run_id, caller=head.caller, conversation_id=head.conversation_id)
+    steps = Steps(setup=setup, run_id=head.run_id, caller=head.caller, deps=deps, conversation_id=head.conversation_id)
     run = await describe_run(steps, state, cast(RunStatus, summary.status))
     if head.conversation_id is not None:
         run._defer_start_of_history(partial(_history_before, setup, head))

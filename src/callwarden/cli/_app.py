@@ -14,7 +14,7 @@ from callwarden.cli._output import print_note
 from callwarden.harness._errors import UnusableInput
 
 # Each command is the `app` of the module `_<name>.py`.
-COMMANDS = ("demo", "run", "schema", "ops", "lint", "lock", "diff", "check", "eval", "mcp", "console")
+COMMANDS = ("demo", "run", "schema", "ops", "runs", "worker", "lint", "lock", "diff", "check", "eval", "mcp", "console")
 
 
 def main() -> None:
@@ -49,7 +49,7 @@ def _add_command(app: typer.Typer, name: str) -> None:
     module_app: typer.Typer = importlib.import_module(f"callwarden.cli._{name}").app
     for command in module_app.registered_commands:
         command.short_help = command.callback.__doc__  # Otherwise the list of commands cuts each description short.
-    is_group = module_app.info.name == name  # `ops` and `mcp` have commands of their own.
+    is_group = module_app.info.name == name  # `ops`, `runs` and `mcp` have commands of their own.
     if is_group:
         app.add_typer(module_app)
     else:

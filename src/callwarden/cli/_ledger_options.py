@@ -1,4 +1,4 @@
-"""What `ops` and `console` share: the options that name a ledger, a tenant and an operator."""
+"""What `ops`, `runs` and `console` share: the options that name a ledger, a tenant and an operator."""
 
 from __future__ import annotations
 
@@ -29,6 +29,15 @@ LedgerOption = Annotated[
 ]
 TenantOption = Annotated[str, nonblank_option("T", "Whose operations.")]
 ByOption = Annotated[str | None, nonblank_option("WHO", "Who decides, for the record. Default: your login name.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+AllTenantsOption = Annotated[bool, typer.Option("--all-tenants", help="Every tenant's, in the place of --tenant.")]
+
+
+def require_one_or_all(what: str, name: str | None, is_all: bool) -> None:
+    """Leaving a name out must never mean everyone, so exactly one of the two options has to be given."""
+    is_one = name is not None
+    if is_one == is_all:
+        raise InputError(f"give either --{what} or --all-{what}s")
 
 
 def login_name() -> str:

@@ -20,7 +20,8 @@ _MAX_CELL_CHARACTERS = 60  # `ops show` and --json print stored text whole.
 _COLUMN_GAP = 3
 _NEXT_STEP_BY_STATE = {
     "awaiting_approval": "Nothing has run. Decide with ops approve or ops deny.",
-    "approved": "Nothing has run yet. It runs when the application resumes its run.",
+    "approved": "Nothing has run yet. It runs when a worker or the application resumes its run.",
+    "accepted": "The service has yet to finish it. Record its word with ops complete, or ask it with ops reconcile.",
     "unknown": "It may or may not have happened. Settle it with ops reconcile, or check and use ops resolve.",
 }
 
@@ -67,7 +68,7 @@ def _row(operation: Operation, *, with_tenant: bool) -> list[str]:
     stored_texts = [operation.caller.user or "-", operation.tool, _json_text(operation.arguments)]
     if with_tenant:
         stored_texts.insert(0, operation.caller.tenant)
-    return [operation.id, _format_time(operation.created_at), operation.state, *map(table_cell, stored_texts)]
+    return [operation.id, format_time(operation.created_at), operation.state, *map(table_cell, stored_texts)]
 
 
 def print_operation(operation: Operation) -> None:
@@ -88,16 +89,16 @@ def print_operation(operation: Operation) -> None:
         "run": operation.run_id,
         "conversation": operation.conversation_id,
         "calls": ", ".join(operation.call_ids),
-        "created": f"{_format_time(operation.created_at)} UTC",
-        "expires": f"{_format_time(operation.expires_at)} UTC" if operation.expires_at else None,
+        "created": f"{format_time(operation.created_at)} UTC",
+        "expires": f"{format_time(operation.expires_at)} UTC" if operation.expires_at else None,
     }
     for label, value in details.items():
         if value:
-            print_text(f"{label:<13} {_on_one_line(value)}")
+            print_text(f"{label:<13} {on_one_line(value)}")
     print_text()
     for event in history(operation):
         reason = f": {event.reason}" if event.reason else ""
-        print_text(_on_one_line(f"{_format_time(event.at)}  {event.text}{reason}"))
+        print_text(on_one_line(f"{format_time(event.at)}  {event.text}{reason}"))
     if operation.state in _NEXT_STEP_BY_STATE:
         print_text(f"\n{_NEXT_STEP_BY_STATE[operation.state]}")
 
@@ -106,11 +107,11 @@ def _json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _format_time(moment: datetime) -> str:
+def format_time(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}"
 
 
-def _on_one_line(text: str) -> str:
+def on_one_line(text: str) -> str:
     """Spell out line breaks and tabs, so that stored text cannot pass for another row or field."""
     return text.replace("\n", "\\n").replace("\t", "\\t")
 
@@ -118,4 +119,4 @@ def _on_one_line(text: str) -> str:
 def table_cell(text: str) -> str:
     if len(text) > _MAX_CELL_CHARACTERS:
         text = f"{text[: _MAX_CELL_CHARACTERS - 3]}..."
-    return _on_one_line(text)
+    return on_one_line(text)

@@ -14,21 +14,25 @@ from typing import Annotated, Any
 
 import typer
 
-from callwarden import Deleted, Operation, Runtime, Write
+from callwarden import Deleted, Operation, Rejected, Runtime, Write
 from callwarden._internals import RuntimeView
 from callwarden.cli._durations import parse_duration
 from callwarden.cli._errors import InputError
 from callwarden.cli._ledger_options import (
+    AllTenantsOption,
     ByOption,
+    JsonOption,
     LedgerOption,
     TenantOption,
     login_name,
     nonblank_option,
+    require_one_or_all,
     runtime_on_ledger,
 )
 from callwarden.cli._operations import as_json, print_operation, print_operations
 from callwarden.cli._ops_copy import copy
 from callwarden.cli._ops_limits import limits
+from callwarden.cli._ops_notices import notices
 from callwarden.cli._output import print_json, print_note, print_text, reserve_stdout
 from callwarden.cli._target_options import DepsOption
 from callwarden.cli._targets import load_deps, load_runtime
@@ -38,9 +42,7 @@ from callwarden.console._decisions import parse_typed_result
 app = typer.Typer(name="ops", help="List, approve and settle operations, and delete old data.", no_args_is_help=True)
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The operation's id.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 OptionalTenantOption = Annotated[str | None, nonblank_option("T", "Whose operations.")]
-AllTenantsOption = Annotated[bool, typer.Option("--all-tenants", help="Every tenant's, in the place of --tenant.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Count what would be deleted, and delete nothing.")]
 
 
@@ -66,7 +68,7 @@ def list_(
     json: JsonOption = False,
 ) -> None:
     """List operations, newest first."""
-    _require_one_or_all("tenant", tenant, all_tenants)
+    require_one_or_all("tenant", tenant, all_tenants)
     # People also type "Awaiting approval" or "awaiting-approval". The runtime refuses what is no state at all.
     state_name: Any = None if state is None else state.strip().lower().replace("-", "_").replace(" ", "_")
     with _open_ledger(ledger) as runtime:
@@ -167,6 +169,33 @@ def resolve(
 
 
 @app.command()
+def complete(
+    id: IdArgument,
+    tenant: TenantOption,
+    ledger: LedgerOption = None,
+    result: Annotated[str | None, typer.Option(metavar="JSON", help="It succeeded, with this data.")] = None,
+    rejected: Annotated[str | None, nonblank_option("CODE", "It was refused or taken back, with this code.")] = None,
+    message: Annotated[str | None, nonblank_option("TEXT", "With --rejected: why. The model reads it.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Record the service's own word on a write, as its webhook would. Exits 1 if a rejection stands against it."""
+    if (result is None) == (rejected is None):
+        raise InputError("say what the service said, with either --result JSON or --rejected CODE")
+    if message is not None and rejected is None:
+        raise InputError("--message goes with --rejected")
+    with _open_ledger(ledger) as runtime:
+        if rejected is None:
+            word = parse_typed_result(result or "")
+        else:
+            word = Rejected(rejected, message or "The service refused it, or took it back.")
+        operation = runtime.complete_sync(id, tenant=tenant, result=word)
+    _print_operation(operation, json)
+    if rejected is None and operation.state == "failed":
+        print_note("Nothing was changed: the service had rejected it, and that is final.")
+        raise typer.Exit(1)
+
+
+@app.command()
 def reconcile(
     tenant: TenantOption,
     target: Annotated[str, typer.Option("--target", metavar="TARGET", help="The tools: file.py:name or module:name.")],
@@ -226,7 +255,7 @@ def prune(
     json: JsonOption = False,
 ) -> None:
     """Delete old settled operations and finished runs. Open operations always stay."""
-    _require_one_or_all("tenant", tenant, all_tenants)
+    require_one_or_all("tenant", tenant, all_tenants)
     seconds = parse_duration(older_than, "--older-than")
     with _open_ledger(ledger) as runtime:
         deleted = runtime.prune_sync(
@@ -257,7 +286,7 @@ def erase(
     json: JsonOption = False,
 ) -> None:
     """Delete all that is stored about one user or one tenant. Their keys and limits are freed, unless kept."""
-    _require_one_or_all("user", user, all_users)
+    require_one_or_all("user", user, all_users)
     selection: dict[str, Any] = {"tenant": tenant, "user": user, "all_users": all_users, "force": force}
     with _open_ledger(ledger) as runtime:
         if not (yes or dry_run):
@@ -269,6 +298,7 @@ def erase(
 
 
 app.command()(limits)
+app.command()(notices)
 app.command()(copy)
 
 
@@ -280,13 +310,6 @@ def _open_ledger(ledger: str | None, target: Runtime | None = None) -> Iterator[
             yield runtime
     except (LookupError, ValueError) as error:
         raise InputError(str(error)) from error
-
-
-def _require_one_or_all(what: str, name: str | None, is_all: bool) -> None:
-    """Leaving a name out must never mean everyone, so exactly one of the two options has to be given."""
-    is_one = name is not None
-    if is_one == is_all:
-        raise InputError(f"give either --{what} or --all-{what}s")
 
 
 def _why_unknown(runtime: Runtime, operation: Operation) -> str:

@@ -25,11 +25,17 @@ from callwarden.harness._sandbox import is_deps_factory
 
 def load_target(spec: str) -> Runtime | Agent:
     """The `Runtime` or `Agent` that `spec` names. It may also name a function of no arguments that returns one."""
-    found = load_object(spec)
-    if callable(found) and not isinstance(found, Tool):  # A tool is callable too, but calling it would run it.
-        found = _call_factory(spec, found)
+    found = load_made(spec)
     if not isinstance(found, Runtime | Agent):
         raise InputError(f"{spec} is a {type(found).__name__}; name a Runtime, an Agent or a function that returns one")
+    return found
+
+
+def load_made(spec: str) -> Any:
+    """The object that `spec` names or, if that is a function of no arguments, what it returns."""
+    found = load_object(spec)
+    if callable(found) and not isinstance(found, Tool):  # A tool is callable too, but calling it would run it.
+        return _call_factory(spec, found)
     return found
 
 

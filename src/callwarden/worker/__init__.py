@@ -8,7 +8,7 @@ a dead one held becomes due again by itself.
     _sweep.py        the loop that finds what is due and works on several items at once
     _operations.py   two duties: storing what has lapsed, and settling unknown and accepted operations
     _runs.py         the duty to resume runs, to back off, and to give up
-    _notices.py      `Notice`, and the duty to deliver them; `_webhook.py` posts one to a URL
+    _notices.py      `Notice`; `_delivery.py` is the duty to deliver them, and `_webhook.py` posts one to a URL
     _application.py  calls the application's `refresh` and `deps`
     _metrics.py      how much is open, and for how long
 """

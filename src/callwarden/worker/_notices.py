@@ -1,28 +1,26 @@
-"""`Notice`, and a worker's duty to deliver each one until its receiver takes it."""
+"""`Notice`, and how one is made from the row that names its operation or its run."""
 
-from __future__ import annotations
-
-import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import contextlib
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from callwarden.agent._agent import Agent
+from callwarden.agent._receipts import locale_of
 from callwarden.agent._run import Run
+from callwarden.agent._state import RunState
 from callwarden.agent._stored_runs import stored_run
 from callwarden.ledger._notices import NoticeRecord
-from callwarden.ledger._operation import Operation, present
-from callwarden.runtime._events import logger
-from callwarden.tools._effects import Retry
-from callwarden.worker._application import call
-
-if TYPE_CHECKING:
-    from callwarden.ledger.sql._database import Transaction
-
-# A notice is never given up, so only the waits matter here.
-_BACKOFF = Retry(wait=1, max_wait=300)
+from callwarden.ledger._operation import Operation, caller_of, present
+from callwarden.ledger._record import OperationRecord
+from callwarden.runtime.receipts._receipt import Receipt
+from callwarden.tools._context import Caller
+from callwarden.tools._hide import hide
+from callwarden.tools._receipt_options import DEFAULT_LOCALE
+from callwarden.worker._application import Callbacks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,68 +36,67 @@ class Notice:
     """As it stands at this delivery, so its state may be later than the one in `type`."""
     run: Run[Any] | None = None
     """For a notice about a run. Exactly one of `operation` and `run` is set."""
+    receipts: tuple[Receipt, ...] = ()
+    """What the customer can be told now: the operation's receipt, or one for each write of the run."""
     created_at: datetime
     """When the change was stored, in UTC."""
 
 
-class DeliveryFailed(Exception):
-    """The receiver did not take a notice. The message holds nothing of the notice or the URL, so it can be logged."""
-
-
 @dataclass(kw_only=True)
-class DeliverNotices:
+class NoticeReader:
     agent: Agent[Any]
     """Reads the runs that notices are about."""
-    receiver: Callable[[Notice], object]
-    timeout: float
-    head_start: float = 0.25  # A quick receiver gets its notices in order, and a slow one holds up no other notice.
+    callbacks: Callbacks
+    is_for_outside: bool
+    """The notices go to a URL, so they get no receipt, which may quote a result."""
 
-    def find(self, tx: Transaction, due_by: float, most: int) -> Sequence[str]:
-        return tx.notices.due(due_by, most)
-
-    async def handle(self, item: str, due_by: float) -> None:
-        ledger = self.agent.runtime._books
-        record = await ledger.write(lambda tx: tx.notices.take(item, due_by=due_by, lease=ledger.lease))
-        if record is None:
-            return
-        is_delivered = False
-        try:
-            is_delivered = await self._deliver(record)
-        finally:
-            if is_delivered:
-                await ledger.write(lambda tx: tx.notices.delete(record.id))
-            else:
-                wait = _BACKOFF._delay(record.attempts, self.agent.runtime._services.jitter())
-                await ledger.write(lambda tx: tx.notices.give_back(record, retry_in=wait))
-
-    async def _deliver(self, record: NoticeRecord) -> bool:
-        """Call the receiver, and renew the notice's lease while it works."""
-        ledger = self.agent.runtime._books
-        notice = await self._read(record)
-        if notice is None:  # What it was about has just been erased.
-            return True
-        delivery = asyncio.create_task(call(self.receiver, notice, self.timeout))
-        try:
-            await asyncio.wait([delivery], timeout=ledger.lease / 3)
-            while not delivery.done():
-                await ledger.write(lambda tx: tx.notices.renew(record, lease=ledger.lease))
-                await asyncio.wait([delivery], timeout=ledger.lease / 3)
-        finally:
-            delivery.cancel()
-        error = delivery.exception()
-        if isinstance(error, DeliveryFailed):
-            logger.warning("Notice %s was not delivered: %s", notice.id, error)
-        elif error is not None:
-            self.agent.runtime._services.reporter.crashed(f"The delivery of {notice.id}", error)
-        return error is None
-
-    async def _read(self, record: NoticeRecord) -> Notice | None:
+    async def read(self, record: NoticeRecord) -> Notice | None:
+        """None if its operation or run has just been deleted."""
         ledger = self.agent.runtime._books
         notice = partial(Notice, id=record.id, type=record.type, created_at=datetime.fromtimestamp(record.created, UTC))
         if record.operation is not None:
             operation = await ledger.read(lambda tx: tx.notices.operation_of(record))
-            return None if operation is None else notice(tenant=operation.tenant, operation=present(operation))
+            if operation is None:
+                return None
+            if self.is_for_outside:
+                return notice(tenant=operation.tenant, operation=_with_masked_preview(operation))
+            receipt = await self._receipt(operation)
+            return notice(tenant=operation.tenant, operation=present(operation), receipts=(receipt,))
+
         summary = await ledger.read(lambda tx: tx.run_listing.with_seq(record.run))
         if summary is None:
             return None
-        return notice(tenant=summary.head.tenant, run=await stored_run(self.agent._setup, summary))
+        async with self._deps_for_receipts(summary.head.caller) as deps:
+            run = await stored_run(self.agent._setup, summary, deps)
+        return notice(tenant=summary.head.tenant, run=run, receipts=() if self.is_for_outside else tuple(run.receipts))
+
+    async def _receipt(self, operation: OperationRecord) -> Receipt:
+        """In the language of the operation's run. An own loop stores no run, and gets English."""
+        runtime = self.agent.runtime
+        run = await runtime._books.read(lambda tx: tx.runs.read(operation.tenant, operation.user, operation.run_id))
+        locale = DEFAULT_LOCALE if run is None else locale_of(RunState(run.entries))
+        async with self._deps_for_receipts(caller_of(operation)) as deps:
+            return await runtime.receipt(operation.id, tenant=operation.tenant, locale=locale, deps=deps)
+
+    @contextlib.asynccontextmanager
+    async def _deps_for_receipts(self, caller: Caller) -> AsyncIterator[Any]:
+        """Only a tool's `receipt` callback needs them. Without them a receipt is plainer, but is still delivered."""
+        runtime = self.agent.runtime
+        deps = None
+        async with contextlib.AsyncExitStack() as stack:
+            if any(callable(tool._receipt) for tool in runtime.tools):
+                try:
+                    deps = await stack.enter_async_context(self.callbacks.deps_for(caller))
+                except Exception as error:
+                    runtime._services.reporter.crashed("deps", error)
+            yield deps
+
+
+def _with_masked_preview(operation: OperationRecord) -> Operation:
+    """A tool that declares no preview gets one that quotes the arguments. An argument may be a hidden field."""
+    presented = present(operation)
+    start = f"{operation.tool} {{"
+    if not (operation.hide and operation.preview and operation.preview.startswith(start)):
+        return presented
+    arguments = json.dumps(hide(operation.arguments, operation.hide), ensure_ascii=False)
+    return replace(presented, preview=f"{operation.tool} {arguments}")

@@ -1,6 +1,6 @@
 """Posts a notice to a URL, signed as Standard Webhooks describes.
 
-The receiver may be another company's system. So the body holds ids, states and the preview, and never arguments, a
+The receiver may be another company's system. So the body holds ids, states and the preview, and never a
 result, the text of a run or its history. A receiver that needs those reads them from the ledger by id.
 """
 
@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from callwarden.tools._errors import DefinitionError
-from callwarden.worker._notices import DeliveryFailed, Notice
+from callwarden.worker._delivery import DeliveryFailed
+from callwarden.worker._notices import Notice
 
 SECRET_VARIABLE = "CALLWARDEN_WEBHOOK_SECRET"
 

@@ -12,14 +12,15 @@ from typing import Any
 
 from callwarden.agent._agent import Agent
 from callwarden.ledger._errors import LedgerError
-from callwarden.runtime._desk import blocking
 from callwarden.runtime._runtime import Runtime
+from callwarden.runtime._sync import run_sync
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.worker import _metrics
 from callwarden.worker._application import Callbacks
-from callwarden.worker._notices import DeliverNotices, Notice
+from callwarden.worker._delivery import DeliverNotices
+from callwarden.worker._notices import Notice, NoticeReader
 from callwarden.worker._operations import SettleOperations, StoreLapses
 from callwarden.worker._runs import ResumeRuns
 from callwarden.worker._sweep import Duty, Sweep
@@ -90,7 +91,13 @@ class Worker:
         if receiver is not None:
             # A notice may be about another worker's run. Any agent can read one, and asks no model to do so.
             reader = target if isinstance(target, Agent) else Agent(runtime, model="none")
-            self._stages.append([DeliverNotices(agent=reader, receiver=receiver, timeout=notice_timeout)])
+            notices = NoticeReader(agent=reader, callbacks=callbacks, is_for_outside=webhook is not None)
+            delivery = DeliverNotices(runtime=runtime, read=notices.read, receiver=receiver, timeout=notice_timeout)
+            self._stages.append([delivery])
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._runtime
 
     async def run_once(self) -> None:
         """Do all that is due now, and return. It suits cron and other schedulers.
@@ -124,8 +131,15 @@ class Worker:
         for callback in list(self._stop_callbacks):
             callback()
 
-    run_once_sync = blocking(run_once)
-    run_sync = blocking(run)
+    def run_once_sync(self) -> None:
+        """`run_once`, for code that is not async."""
+        with _stopping_on_sigterm(self.stop):
+            run_sync(self.run_once())
+
+    def run_sync(self) -> None:
+        """`run`, for code that is not async."""
+        with _stopping_on_sigterm(self.stop):
+            run_sync(self.run())
 
     def _sweeps(self, duties: list[Duty[Any]], stopping: asyncio.Future[None]) -> list[Sweep[Any]]:
         return [Sweep(self._runtime, duty, concurrency=self._concurrency, stopping=stopping) for duty in duties]
