@@ -4,11 +4,13 @@ import asyncio
 import threading
 
 import pytest
-from support.agent_tools import REFUND
+from support.agent_tools import REFUND, refunder
 from support.bank import ANA, LEAD, eventually
 from support.workers import as_if_killed, pass_time, refund_then_answer, running, types, undelivered
 
-from callwarden import Caller, Context, DefinitionError, ModelError, Retry, Runtime, Worker, Write, tool
+from callwarden import Caller, Context, DefinitionError, LedgerError, ModelError, Retry, Runtime, Worker, Write, tool
+from callwarden.ledger._runs import RunHead
+from callwarden.ledger.sql._schedule import Schedule
 from callwarden.testing import ScriptedModel, Step
 
 DAY = 86_400
@@ -263,3 +265,32 @@ def test_an_option_that_cannot_be_used_is_refused(options):
 def test_a_worker_needs_a_ledger():
     with pytest.raises(DefinitionError, match="ledger"):
         Worker(Runtime([]))
+
+
+async def test_a_run_that_died_before_its_prompt_was_stored_is_given_up_at_once(model, open_runtime):
+    agent, received = model.agent(open_runtime()), []
+    head = RunHead.of(ANA, "r", "c", agent.name)
+    await agent.runtime._books.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
+    await Worker(agent, on_notice=received.append).run_once()
+    assert [(notice.type, notice.run.status) for notice in received] == [("run.given_up", "interrupted")]
+
+
+async def test_a_ledger_that_fails_during_a_pass_cuts_no_write_short(model, sqlite, monkeypatch):
+    def find_or_fail(*arguments, original=Schedule.due_runs, **options):
+        looks.append(1)
+        if len(looks) > 1:
+            has_failed.set()
+            raise LedgerError("The ledger is down.")
+        return original(*arguments, **options)
+
+    looks, has_failed = [], threading.Event()
+    async with Runtime(
+        [refunder([], approval=True, fault=lambda: eventually(has_failed.is_set))], ledger=sqlite
+    ) as runtime:
+        agent = model.agent(runtime)
+        await approved(agent, "O-1")
+        await approved(agent, "O-BAD")  # It is declined at once, and the worker then looks for more.
+        monkeypatch.setattr(Schedule, "due_runs", find_or_fail)
+        with pytest.raises(LedgerError):
+            await Worker(agent).run_once()
+        assert [operation.state for operation in await runtime.operations(tenant="acme")] == ["succeeded", "failed"]

@@ -56,7 +56,7 @@ class _Attempt(Driver):
             wait_for_decision(tx, run.seq, self.tenant, ending.entries)
         elif ending.was_stopped:  # The worker is shutting down, which is no fault of the run.
             tx.schedule.resume_in(run.seq, 0, failures=self.number - 1)
-        elif self.number < self.retry.attempts:
+        elif self.number < self.retry.attempts and ending.entries:
             tx.schedule.resume_in(run.seq, self.retry._delay(self.number, self.jitter), failures=self.number)
         else:
             tx.schedule.hand_over(run.seq, "nobody")
@@ -79,8 +79,9 @@ class ResumeRuns:
         attempt = _Attempt(tenant=item.tenant, due_by=due_by, retry=self.retry, jitter=runtime._services.jitter())
         with contextlib.suppress(_NoLongerDue, RunIsHeld):
             async with runtime._journal(item.caller, item.run_id, create=False, driver=attempt) as journal:
-                # Past the last attempt, each worker that took the run has died. Letting it go gives it up.
-                if attempt.number <= self.retry.attempts:
+                # Past the last attempt, each worker that took the run has died. Without entries, its process died
+                # before its prompt was stored. In both cases, letting it go gives it up.
+                if attempt.number <= self.retry.attempts and journal.entries:
                     await self._resume_and_log(journal)
 
     async def _resume_and_log(self, journal: Journal) -> None:

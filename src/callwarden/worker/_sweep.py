@@ -50,12 +50,19 @@ class Sweep(Generic[Item]):
     async def once(self) -> None:
         """Handle all that is due now. Raises `LedgerError` if that cannot be found."""
         due_by = await self._ledger.read(lambda tx: tx.now())
+        failure = None
         async with asyncio.TaskGroup() as tasks:
             while not self._stopping.done():
-                has_started_any = await self._start_due(tasks, due_by, retry_after=math.inf)
+                try:
+                    has_started_any = await self._start_due(tasks, due_by, retry_after=math.inf)
+                except LedgerError as error:
+                    failure = error  # Raised inside the group, it would cancel the writes that are under way.
+                    break
                 if not (has_started_any or self._active):
-                    return
+                    break
                 await self._wait(None if self._active else 0)
+        if failure is not None:
+            raise failure
 
     async def forever(self, interval: float) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -64,6 +71,9 @@ class Sweep(Generic[Item]):
                     has_started_any = await self._start_due(tasks, None, retry_after=WAIT_AFTER_ERROR)
                 except LedgerError as error:
                     logger.error("%s", error)
+                    await self._wait(WAIT_AFTER_ERROR)
+                except Exception as error:
+                    self._reporter.crashed("The worker", error)
                     await self._wait(WAIT_AFTER_ERROR)
                 else:
                     await self._wait(0 if has_started_any else interval)

@@ -173,18 +173,19 @@ class Worker:
     async def _run_together(self, loops: Iterable[Coroutine[Any, Any, None]], stopping: asyncio.Future[None]) -> None:
         """Run them to their end, but for no more than `grace` seconds after a stop."""
         tasks = [asyncio.create_task(each) for each in loops]
-        all_done = asyncio.gather(*tasks)
+        all_done = asyncio.gather(*tasks, return_exceptions=True)  # One that fails must not cut the others short.
         try:
             events: list[asyncio.Future[Any]] = [all_done, stopping]
             await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait([all_done], timeout=self._grace)
-            if all_done.done():
-                all_done.result()
+            for task in tasks:
+                if task.done():
+                    task.result()
         finally:
             for task in tasks:
                 task.cancel()
             # They are letting go of their runs and notices, so that another worker can take those at once.
-            await asyncio.gather(all_done, *tasks, return_exceptions=True)
+            await asyncio.wait(tasks)
 
 
 @contextlib.contextmanager
