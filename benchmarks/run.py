@@ -19,6 +19,7 @@ PARTS = {
     "faults": "faults",
     "ledger": "large_ledger",
     "postgres": "postgres",
+    "worker": "later_work",
     "growth": "growth",
     "conversation": "conversation",
     "load": "load",
