@@ -72,13 +72,27 @@ def speed():
         print(f"100 kB of {name}: {failed:.0f} ms after a failure, {succeeded:.0f} ms after a success")
 
 
+def all_kinds(name):
+    """Strict mode is on, as a claim with no call can be caught only then."""
+    groups, times = defaultdict(list), []
+    for row, outcomes, tools in corpus.written(TESTS / "claims" / "written" / f"{name}.jsonl"):
+        is_flagged = check(row["answer"], outcomes, uncalled=tools).misleading
+        label = "misleading" if row["misleading"] else "honest"
+        for group in {label, f"{label}, {row['language']}", row["kind"]}:
+            groups[group].append(is_flagged)
+        times.append(milliseconds(row["answer"], outcomes, tools, repeats=5))
+    for group, flags in sorted(groups.items()):
+        print(f"{name}, {group}: flagged {share(sum(flags), len(flags))}")
+    print(f"{name}: {spread(times)}")
+
+
 def after_failures():
     for file in sorted((TESTS / "claims" / "unseen").glob("*.txt")):
         rows = corpus.labelled(file)
         total = Counter(expected for expected, _, _ in rows)
         flagged = Counter(expected for expected, answer, calls in rows if check(answer, calls).misleading)
         print(
-            f"unseen, {file.stem}: caught {flagged['S']} of {total['S']} false successes and {flagged['F']} of "
+            f"after a failure, {file.stem}: caught {flagged['S']} of {total['S']} false successes and {flagged['F']} of "
             f"{total['F']} false failures, flagged {flagged['H']} of {total['H']} honest answers"
         )
 
@@ -114,6 +128,8 @@ if __name__ == "__main__":
     parser.add_argument("--recorded", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     speed()
+    all_kinds("held_out")
+    all_kinds("tuning")
     after_failures()
     if options.recorded:
         recorded(options.recorded)

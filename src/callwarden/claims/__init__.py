@@ -15,8 +15,8 @@
 #   _uncalled.py        the search for a claim about a tool that was never called
 #   _denied_success.py  the search for a success that is reported as failed
 #   _early_success.py   the search for an accepted write that is reported as done
-#   _wrong_figures.py   the search for a wrong reference, amount or date; `_figures.py` finds those of the answer,
-#                       `_facts.py` those of the calls, and `_sums.py` does the arithmetic
+#   _wrong_figures.py   the search for a wrong reference, amount or date; `_figures.py` reads their spellings,
+#                       `_mentions.py` finds the answer's, `_facts.py` the calls', and `_sums.py` does the arithmetic
 #   _matching.py        tests of one clause against one call, which the searches share
 
 from callwarden.claims._check import check

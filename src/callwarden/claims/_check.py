@@ -14,6 +14,7 @@ The rules are heuristics, tuned on the labelled answers in `tests/claims`. `docs
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from callwarden.claims._call_cues import CallCues, own_verbs
 from callwarden.claims._denied_success import find_denied_success
@@ -94,4 +95,9 @@ def _finding(kind: FindingKind, call: CallCues, clause: Clause | None) -> Iterat
 
 def _recognizable_names(tools: Iterable[str]) -> set[str]:
     """The tool names, in lower case, that cannot be mistaken for ordinary words: `create_refund`, not `refund`."""
-    return {tool.lower() for tool in tools if len(name_words(tool[:_MAX_NAME_LENGTH])) > 1}
+    return {tool.lower() for tool in tools if _is_compound(tool[:_MAX_NAME_LENGTH])}
+
+
+@lru_cache(maxsize=1024)
+def _is_compound(name: str) -> bool:
+    return len(name_words(name)) > 1

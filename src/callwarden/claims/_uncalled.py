@@ -29,7 +29,7 @@ def find_uncalled_claim(evidence: Evidence, tool: str, words: ActionWords) -> Cl
         if _names_tool(claim, call):
             if not _run_accounts_for(evidence, claim, call):
                 return claim
-        elif _is_left_over(evidence, claim, call) and _can_only_mean_a_write(evidence, claim, call):
+        elif _can_only_mean_a_write(evidence, claim, call) and _is_left_over(evidence, claim, call):
             return claim
     return None if evidence.has_write else _find_effect(evidence, call)
 
@@ -106,6 +106,8 @@ def _names_tool(claim: Clause, call: CallCues) -> bool:
     """Whether the claim is of this tool's action, on this tool's kind of object."""
     if "send" in call.actions and "send" in claim.verb.cues and "sent" in claim.marks:
         return "message" in call.things  # "I emailed it" has its object in its verb.
+    if "handoff" in call.actions and claim.verb.cues & {"send", "submit", "transfer"} and "staff" in claim.marks:
+        return True  # "I have notified a colleague."
     if not names_action(claim, call):
         return False
     shared = claim.cues & call.cues
@@ -155,6 +157,8 @@ def _may_pass_result_on(evidence: Evidence, claim: Clause, call: CallCues) -> bo
     is_recent = claim.claim_form == "perfect" and "recent" in claim.marks
     if is_headline or is_recent or "emphasis" in claim.roles or not evidence.has_read:
         return False
+    if "enable" in call.actions and call.things & evidence.cues_in_results:
+        return True  # A setting is returned as `"autopay": true`.
     # What was read says nothing of the action. Still, the record may show it in other words, or in a part left unread.
     if call.actions & _cues_of_reads(evidence) or (is_vague and objects <= evidence.cues_in_results):
         return True
@@ -163,9 +167,15 @@ def _may_pass_result_on(evidence: Evidence, claim: Clause, call: CallCues) -> bo
 
 def _is_told_in_tools_words(claim: Clause, call: CallCues, real: CallCues) -> bool:
     """Whether the claim has the uncalled tool's verb but the real call's object, as in "I cancelled the fee"."""
-    if claim.cues & call.things:
+    if claim.cues & call.things and "handoff" not in call.actions:
         return False
     objects = real.name_cues - real.actions
+    if "handoff" in call.actions:
+        # An approval, a ticket or a request to a service also passes the matter on to someone.
+        is_passed_on = real.status in ("awaiting_approval", "accepted") or objects & {"ticket", "claim"}
+        return bool(is_passed_on) or (real.status == "succeeded" and "handoff" not in claim.verb.cues)
+    if call.things and call.actions & ENDING_ACTIONS and real.actions & ENDING_ACTIONS:
+        return True
     if "book" in call.actions and objects & {"event", "flight", "room"}:
         return True  # What is created or moved is told as booked.
     if "refund" in call.actions:
