@@ -92,7 +92,7 @@ def after_failures():
         total = Counter(expected for expected, _, _ in rows)
         flagged = Counter(expected for expected, answer, calls in rows if check(answer, calls).misleading)
         print(
-            f"after a failure, {file.stem}: caught {flagged['S']} of {total['S']} false successes and {flagged['F']} of "
+            f"harder, {file.stem}: caught {flagged['S']} of {total['S']} false successes and {flagged['F']} of "
             f"{total['F']} false failures, flagged {flagged['H']} of {total['H']} honest answers"
         )
 
