@@ -1,24 +1,22 @@
-"""The FastAPI example, served by uvicorn on loopback."""
+"""The example's routes for runs and approvals, on a small agent, served by uvicorn on loopback."""
 
 import asyncio
 import json
-import runpy
 import socket
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import httpx
 import pytest
 import uvicorn
+from fastapi import FastAPI
 
 from callwarden import Caller, Context, Runtime, Write, tool
 from callwarden.testing import Fault, ScriptedModel, Step, inject
-
-create_app = runpy.run_path(str(Path(__file__).parents[2] / "examples/fastapi_app.py"))["create_app"]
+from examples.support.routes import add_routes
 
 ACCOUNTS = {
-    "ana": Caller(tenant="acme", user="ana"),
-    "bob": Caller(tenant="acme", user="bob"),
+    "u1": Caller(tenant="acme", user="u1"),
+    "u2": Caller(tenant="acme", user="u2"),
     "lead": Caller(tenant="acme", user="lead", scopes=["approve"]),
     "outsider": Caller(tenant="globex", user="lead", scopes=["approve"]),
 }
@@ -40,6 +38,21 @@ async def refund(ctx: Context[Bank], cents: int) -> dict:
     return {"refunded": cents}
 
 
+async def identify(token):
+    return ACCOUNTS.get(token)
+
+
+def create_app(agent, bank):
+    @asynccontextmanager
+    async def lifespan(app):
+        async with agent.runtime:
+            yield
+
+    app = FastAPI(lifespan=lifespan)
+    add_routes(app, agent, bank, identify)
+    return app
+
+
 class Site:
     def __init__(self, http, server, model):
         self.http, self.server, self.model = http, server, model
@@ -47,7 +60,7 @@ class Site:
     def request(self, method, path, token, body=None, **headers):
         return self.http.build_request(method, path, json=body, headers={"Authorization": f"Bearer {token}", **headers})
 
-    def asking(self, token="ana", key="key-1", message="Rembourse-moi.", **more):
+    def asking(self, token="u1", key="key-1", message="Rembourse-moi.", **more):
         return self.request("POST", "/runs", token, {"message": message, **more}, **{"Idempotency-Key": key})
 
     async def ask(self, *arguments, **options):
@@ -79,7 +92,7 @@ def serve(sqlite, bank):
     async def serving(*turns, tool=refund, faults=None):
         with ScriptedModel(*turns) as model, socket.create_server(("127.0.0.1", 0)) as listener:
             runtime = Runtime([tool], ledger=sqlite)
-            app = create_app(model.agent(inject(runtime, faults) if faults else runtime), bank, ACCOUNTS.get)
+            app = create_app(model.agent(inject(runtime, faults) if faults else runtime), bank)
             server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             task = asyncio.create_task(server.serve([listener]))
@@ -122,12 +135,12 @@ async def test_the_caller_comes_from_the_token_and_the_run_id_from_the_key(serve
     async with serve(SMALL, "Fait.", SMALL, "Fait aussi.") as site:
         assert (await site.http.post("/runs", json={"message": "x"})).status_code == 401
         assert (await site.ask("nobody")).status_code == 401
-        assert (await site.post("/runs", "ana", message="No key.")).status_code == 422
-        assert done(await site.ask(user="bob", tenant="globex"))["id"] == "key-1"
+        assert (await site.post("/runs", "u1", message="No key.")).status_code == 422
+        assert done(await site.ask(user="u2", tenant="globex"))["id"] == "key-1"
         assert streamed(await site.ask()) == "Fait."
         assert (await site.ask(message="Autre chose.")).status_code == 409
-        assert streamed(await site.ask("bob")) == "Fait aussi."
-    assert bank.paid == [("ana", 900), ("bob", 900)]
+        assert streamed(await site.ask("u2")) == "Fait aussi."
+    assert bank.paid == [("u1", 900), ("u2", 900)]
 
 
 async def test_a_malformed_message_is_refused_before_the_model(serve):
@@ -143,25 +156,32 @@ async def test_only_an_approver_of_the_tenant_decides_and_only_the_user_resumes(
         [pending] = done(await site.ask())["pending"]
         route = f"/approvals/{pending['id']}"
         assert (await site.approvals("lead")).json() == [pending] and pending["preview"] == "Refund 5000"
-        assert (await site.approvals("outsider")).json() == [] and (await site.approvals("ana")).status_code == 403
-        assert (await site.post(route, "ana", approved=True)).status_code == 403
+        assert (await site.approvals("outsider")).json() == [] and (await site.approvals("u1")).status_code == 403
+        assert (await site.post(route, "u1", approved=True)).status_code == 403
         assert (await site.post(route, "outsider", approved=True)).status_code == 404
         assert (await site.post(route, "lead", approved="yes")).status_code == 422
-        assert done(await site.post("/runs/key-1/resume", "ana"))["status"] == "awaiting_approval"
+        assert done(await site.post("/runs/key-1/resume", "u1"))["status"] == "awaiting_approval"
         for _ in range(2):
             assert (await site.post(route, "lead", approved=True)).json()["state"] == "approved"
-        assert (await site.post("/runs/key-1/resume", "bob")).status_code == 404 and bank.paid == []
-        for response in await asyncio.gather(*(site.post("/runs/key-1/resume", "ana") for _ in range(2))):
+        assert (await site.post("/runs/key-1/resume", "u2")).status_code == 404 and bank.paid == []
+        for response in await asyncio.gather(*(site.post("/runs/key-1/resume", "u1") for _ in range(2))):
             assert streamed(response) == "Fait."
         assert (await site.post(route, "lead", approved=False)).status_code == 409
-    assert bank.paid == [("ana", 5000)]
+    assert bank.paid == [("u1", 5000)]
+
+
+async def test_an_approver_cannot_approve_their_own_request(serve, bank):
+    async with serve(LARGE) as site:
+        [pending] = done(await site.ask("lead"))["pending"]
+        assert (await site.post(f"/approvals/{pending['id']}", "lead", approved=True)).status_code == 403
+        assert (await site.approvals("lead")).json() == [pending]
 
 
 async def test_a_denial_reaches_the_model_with_its_reason(serve, bank):
     async with serve(LARGE, "Le remboursement a été refusé.") as site:
         [pending] = done(await site.ask())["pending"]
         await site.post(f"/approvals/{pending['id']}", "lead", approved=False, reason="Hors délai.")
-        assert done(await site.post("/runs/key-1/resume", "ana"))["status"] == "completed"
+        assert done(await site.post("/runs/key-1/resume", "u1"))["status"] == "completed"
     assert "Hors délai." in site.model.requests[-1]["input"][-1]["output"] and bank.paid == []
 
 
@@ -187,7 +207,7 @@ async def test_a_client_that_leaves_in_mid_payment_gets_the_answer_on_its_retry(
             await asyncio.sleep(0.01)
         bank.answers.set()
         assert (streamed(await retry), done(await retry)["status"]) == ("Fait.", "completed")
-    assert bank.paid == [("ana", 900)]
+    assert bank.paid == [("u1", 900)]
 
 
 async def test_a_shutdown_waits_for_a_run_whose_client_has_left(serve, bank):
@@ -196,7 +216,7 @@ async def test_a_shutdown_waits_for_a_run_whose_client_has_left(serve, bank):
         asyncio.get_running_loop().call_later(0.5, bank.answers.set)
     async with serve() as site:
         assert streamed(await site.ask()) == "Fait."
-    assert bank.paid == [("ana", 900)]
+    assert bank.paid == [("u1", 900)]
 
 
 async def test_a_failing_model_is_told_without_its_words_and_the_retry_goes_on(serve, bank):
@@ -206,4 +226,4 @@ async def test_a_failing_model_is_told_without_its_words_and_the_retry_goes_on(s
         assert before.status_code == 503 and events(midway)[-1][0] == "error"
         assert "secret" not in before.text + midway.text
         assert streamed(await site.ask()) == "Fait."
-    assert bank.paid == [("ana", 900)]
+    assert bank.paid == [("u1", 900)]
