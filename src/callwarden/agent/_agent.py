@@ -235,17 +235,23 @@ class Agent(Generic[Output]):
         tool_choice: str | Tool[..., Any] = "auto",
         allowed: Iterable[str | Tool[..., Any]] | None = None,
         locale: str | None = None,
+        detach: bool = False,
     ) -> AsyncGenerator[StreamEvent, None]:
-        """`run`, as events of type "text", "call" and "result", then "done". Closing the stream cancels the run."""
+        """`run`, as events of type "text", "call" and "result", then "done". Closing the stream cancels the run.
+
+        Args:
+            detach: The run goes on when its stream is closed, as a web server does when its client leaves. If the
+                event loop ends first, a `Worker` resumes the run. `cancel` still ends it.
+        """
         steps = self._steps(caller, deps, run_id, conversation_id)
         start = self._start(prompt, tool_choice, allowed, locale)
-        return stream_events(steps, start)
+        return stream_events(steps, start, detach=detach)
 
     def resume_stream(
-        self, run_id: str, *, caller: Caller | None = None, deps: Any = None
+        self, run_id: str, *, caller: Caller | None = None, deps: Any = None, detach: bool = False
     ) -> AsyncGenerator[StreamEvent, None]:
         """`resume`, as the events of `stream`."""
-        return stream_events(self._stored_steps(run_id, caller, deps), None)
+        return stream_events(self._stored_steps(run_id, caller, deps), None, detach=detach)
 
     async def cancel(self, run_id: str, *, caller: Caller | None = None, deps: Any = None) -> Run[Output]:
         """End a run, and withdraw its operations that have not started. A finished run is returned as it ended.

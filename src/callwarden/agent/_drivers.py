@@ -26,11 +26,12 @@ _LONGEST_WAIT = 60.0
 class Application(Driver):
     """A call of `run`, `stream` or `resume`."""
 
-    def __init__(self, agent: str, caller: Caller, run_id: str, *, wait: bool) -> None:
+    def __init__(self, agent: str, caller: Caller, run_id: str, *, wait: bool, is_detached: bool) -> None:
         self.agent = agent
         self.waits_for_holder = wait
         self._caller = caller
         self._run_id = run_id
+        self._is_detached = is_detached
 
     def take(self, tx: Transaction, run: StoredRun) -> None:
         if not run.is_new and run.status not in FINISHED:
@@ -39,6 +40,9 @@ class Application(Driver):
     def let_go(self, tx: Transaction, run: StoredRun, ending: Ending) -> None:
         if ending.status == "awaiting_approval":
             wait_for_decision(tx, run.seq, self._caller.tenant, ending.entries)
+        elif ending.status not in FINISHED and ending.was_stopped and self._is_detached:
+            # Its user has no way to cancel its task, so the process is shutting down.
+            tx.schedule.resume_in(run.seq, 0)
         elif ending.status == "interrupted":
             tx.schedule.hand_over(run.seq, "nobody" if ending.was_stopped else "application")
         elif ending.status is None and run.resumed_by not in ("worker", None):

@@ -31,6 +31,7 @@ from callwarden.agent._state import RunState, StepName, next_step
 from callwarden.agent._steps import Steps, refuses_prompt
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._errors import LedgerError
+from callwarden.runtime._events import logger
 from callwarden.runtime._journal import Journal, RunCancelled, RunIsHeld
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
@@ -61,7 +62,7 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
 
 
 async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, *, wait: bool = True) -> Run[Any]:
-    driver = Application(steps.setup.name, steps.caller, steps.run_id, wait=wait)
+    driver = Application(steps.setup.name, steps.caller, steps.run_id, wait=wait, is_detached=steps.is_detached)
     opening = steps.setup.runtime._journal(
         steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start, driver=driver
     )
@@ -372,13 +373,13 @@ def _is_unchanged(results: list[Result], entry: Entry) -> bool:
     return before == after
 
 
-async def stream_events(steps: Steps, start: Entry | None) -> AsyncGenerator[StreamEvent, None]:
-    """Like `drive`, but yields the run's events. Closing the generator cancels the run.
+async def stream_events(steps: Steps, start: Entry | None, *, detach: bool) -> AsyncGenerator[StreamEvent, None]:
+    """Like `drive`, but yields the run's events. Closing the generator cancels the run, unless it is to `detach`.
 
     The run has a task of its own. So a reader that is slow, or has gone away, cannot keep the run and its lease open.
     """
     queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()  # None marks the end.
-    streamed_steps = replace(steps, emitter=StreamEmitter(queue.put_nowait))
+    streamed_steps = replace(steps, emitter=StreamEmitter(queue.put_nowait), is_detached=detach)
     task = asyncio.create_task(drive(streamed_steps, start))
     task.add_done_callback(lambda _: queue.put_nowait(None))
     try:
@@ -388,19 +389,22 @@ async def stream_events(steps: Steps, start: Entry | None) -> AsyncGenerator[Str
                 break
             yield event
     except BaseException as error:
-        vars(error)["run"] = await _cancel_run(task)
+        if detach:
+            _keep_until_done(task)
+            task.add_done_callback(_log_failure)
+        else:
+            vars(error)["run"] = await _cancel_run(task)
         raise
     yield DoneEvent(run=task.result())
 
 
-_CANCELLED_RUNS: set[asyncio.Task[Any]] = set()
-"""Cancelled runs that are still saving their state. The event loop keeps only a weak reference to a task."""
+_UNREAD_RUNS: set[asyncio.Task[Any]] = set()
+"""Runs that are still at work after their streams were closed. The event loop keeps only a weak reference to a task."""
 
 
 async def _cancel_run(task: asyncio.Task[Run[Any]]) -> Run[Any] | None:
     """Cancel a run's task, wait until it has saved its state, and return the run as it then stands."""
-    _CANCELLED_RUNS.add(task)
-    task.add_done_callback(_forget_cancelled_run)
+    _keep_until_done(task)
     task.cancel()
     # Unlike `await task`, this does not pass on a second cancellation, which would cut the run's last save short.
     await asyncio.wait([task])
@@ -410,7 +414,18 @@ async def _cancel_run(task: asyncio.Task[Run[Any]]) -> Run[Any] | None:
         return getattr(error, "run", None)
 
 
-def _forget_cancelled_run(task: asyncio.Task[Any]) -> None:
-    _CANCELLED_RUNS.discard(task)
+def _keep_until_done(task: asyncio.Task[Any]) -> None:
+    _UNREAD_RUNS.add(task)
+    task.add_done_callback(_forget_run)
+
+
+def _log_failure(task: asyncio.Task[Any]) -> None:
+    """Only the error's type is logged, as its text may quote the application's data."""
+    if not task.cancelled() and task.exception() is not None:
+        logger.warning("A detached run ended in %s after its stream was closed.", type(task.exception()).__name__)
+
+
+def _forget_run(task: asyncio.Task[Any]) -> None:
+    _UNREAD_RUNS.discard(task)
     if not task.cancelled():
         task.exception()  # Mark it as retrieved. The reader may be gone, and asyncio would log it.

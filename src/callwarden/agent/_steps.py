@@ -90,6 +90,8 @@ class Steps:
     conversation_id: str | None = None
     emitter: StreamEmitter | None = None
     """Set when the run is streamed."""
+    is_detached: bool = False
+    """Whether a streamed run goes on when its stream is closed."""
     deadline: float | None = None
     """The time, on the event loop's clock, at which a request to a model is abandoned."""
     _history: RequestHistory | None = None
