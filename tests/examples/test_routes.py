@@ -144,7 +144,7 @@ async def test_the_caller_comes_from_the_token_and_the_run_id_from_the_key(serve
 
 
 async def test_a_malformed_message_is_refused_before_the_model(serve):
-    headers = {"Authorization": "Bearer ana", "Idempotency-Key": "key-1", "Content-Type": "application/json"}
+    headers = {"Authorization": "Bearer u1", "Idempotency-Key": "key-1", "Content-Type": "application/json"}
     async with serve() as site:
         for body in ("{", *(json.dumps({"message": text}) for text in ("", " ", "Merci \ud83d", "x" * 10_001))):
             assert (await site.http.post("/runs", content=body, headers=headers)).status_code == 422

@@ -31,7 +31,9 @@ EUROS = re.compile(r"€\s?([0-9]+(?:[.,][0-9]{1,2})?)|(?<![\w-])([0-9]+(?:[.,][
 
 def scripted_reply(request: dict):
     items = request["input"]
-    start = max(index for index, item in enumerate(items) if item.get("role") == "user")
+    user_messages = [index for index, item in enumerate(items) if item.get("role") == "user"]
+    # A request without tools ends with a correction from the answer check, which is not the customer's message.
+    start = user_messages[-1 if request.get("tools") else -2]
     message = items[start]["content"]
     results = [json.loads(item["output"]) for item in items[start:] if item.get("type") == "function_call_output"]
     step = _next_step(message, results)
@@ -59,7 +61,7 @@ def _next_step(message: str, results: list[dict]) -> str | tuple[str, dict]:
 
     refund = results[-1]
     if refund["ok"]:
-        return "accepted" if refund.get("status") == "accepted" else "succeeded"
+        return "accepted" if refund.get("final") is False else "succeeded"
     return "unknown" if refund["error"]["code"] in ("OUTCOME_UNKNOWN", "IN_PROGRESS") else "failed"
 
 
