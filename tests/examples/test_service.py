@@ -177,6 +177,7 @@ def test_one_command_starts_it_all_with_no_key(tmp_path, monkeypatch):
             wait_for(lambda: "startup complete" in log.read_text())
             client = Client(f"http://127.0.0.1:{port}", dict(re.findall(r"Token of (.*): (.*)", log.read_text())))
             with client.http:
+                wait_for(client.is_up)
                 client.decide(client.ask("Refund order ORD-1042.")["pending"][0]["id"])
             wait_for(lambda: "Refund of €49.90 on order ORD-1042: done." in log.read_text())
         finally:

@@ -28,6 +28,12 @@ class Client:
         self.tokens = tokens
         self.http = httpx.Client(base_url=url, timeout=120, trust_env=False)
 
+    def is_up(self):
+        try:
+            return self.http.get("/login").is_success
+        except httpx.TransportError:
+            return False
+
     def request(self, method, path, user, body=None, **headers):
         headers["Authorization"] = f"Bearer {self.tokens[user]}"
         return self.http.request(method, path, json=body, headers=headers)
