@@ -14,7 +14,22 @@ from callwarden.cli._output import print_note
 from callwarden.harness._errors import UnusableInput
 
 # Each command is the `app` of the module `_<name>.py`.
-COMMANDS = ("demo", "run", "schema", "ops", "runs", "worker", "lint", "lock", "diff", "check", "eval", "mcp", "console")
+COMMANDS = (
+    "init",
+    "demo",
+    "run",
+    "schema",
+    "ops",
+    "runs",
+    "worker",
+    "lint",
+    "lock",
+    "diff",
+    "check",
+    "eval",
+    "mcp",
+    "console",
+)
 
 
 def main() -> None:
