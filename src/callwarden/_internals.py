@@ -10,6 +10,7 @@ A view is a thin wrapper that holds no state of its own. Make one where it is ne
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -19,6 +20,7 @@ from callwarden.agent._cancelling import record_cancellation
 from callwarden.ledger._operation import present
 from callwarden.runtime._desk import StaleDecision
 from callwarden.runtime._sync import run_sync
+from callwarden.runtime.writes._edits import checked_edit
 from callwarden.schema._strict import Reader
 from callwarden.tools._parameters import TypedParameters
 
@@ -187,6 +189,15 @@ class RuntimeView:
         They raise `StaleDecision` if the test fails, or if the decision had been made already.
         """
         return self._runtime._only_if(precondition)
+
+    async def with_changed_arguments(self, operation: Operation, changes: Mapping[str, Any], deps: Any) -> Operation:
+        """The operation as `approve(arguments=changes)` would leave its arguments and its preview. Records nothing.
+
+        Raises `ValueError` for changes that `approve` would refuse.
+        """
+        record = await self._runtime._get(operation.id, operation.caller.tenant)
+        edit = await checked_edit(self._runtime._services, record, changes, deps)
+        return dataclasses.replace(operation, arguments=edit.arguments, preview=edit.preview)
 
     def require_caller(self, caller: Caller | None) -> Caller:
         """The caller to act for. Raises `TypeError` if there is none and a tool writes."""

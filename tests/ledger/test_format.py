@@ -10,8 +10,11 @@ import sqlalchemy as sa
 from support.first_release import ANA, application, send
 
 from callwarden import LedgerError
+from callwarden._internals import RuntimeView
 from callwarden.cli._operations import as_json
-from callwarden.ledger.sql import _format
+from callwarden.ledger.sql import _browsing, _format
+from callwarden.ledger.sql._browsing import Browser, Filter
+from callwarden.ledger.sql._paging import Place
 from callwarden.testing import ScriptedModel
 
 
@@ -37,6 +40,16 @@ async def test_every_operation_of_format_1_reads_as_it_did(old):
     then = [json.loads(line) for line in fixture_file(old, "jsonl").splitlines()]
     now = [as_json(operation) for operation in await application(old, []).operations(tenant="acme")]
     assert [{name: new[name] for name in stored} for stored, new in zip(then, now, strict=True)] == then
+
+
+async def test_the_operations_and_runs_of_format_1_are_in_the_search_index(old, monkeypatch):
+    monkeypatch.setattr(_browsing, "RECENT", 0)  # So that only the index can find them.
+    view, place = RuntimeView(application(old, [])), Place(50, newest_first=False)
+    by_order, by_run = Filter(tenant="acme", text="o-1"), Filter(tenant="acme", text="CHAT-1")
+    operations = await view.read_ledger(lambda tx: Browser(tx.connection).operations(by_order, place))
+    runs = await view.read_ledger(lambda tx: Browser(tx.connection).runs(by_run, place))
+    assert [record.tool for record in operations.items] == ["keyed"]
+    assert [run.head.run_id for run in runs.items] == ["chat-1"]
 
 
 async def test_the_keys_turns_holds_and_decisions_of_format_1_still_protect(old):

@@ -30,8 +30,9 @@ def as_json(value: Any) -> Any:
     """An operation, or a part of one, as JSON values under its Python names."""
     if is_dataclass(value):
         members = {field.name: as_json(getattr(value, field.name)) for field in fields(value)}
-        if members.get("changed", ...) is None:
-            del members["changed"]  # Only an approval that changed arguments has it.
+        for name in ("changed", "note"):  # Only the decisions that have these show them.
+            if members.get(name, ...) is None:
+                del members[name]
         return members
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")

@@ -156,6 +156,7 @@ def resolve(
         bool, typer.Option("--did-not-happen", help="You checked: it had no effect, and may be sent again.")
     ] = False,
     result: Annotated[str | None, typer.Option(metavar="JSON", help="What the tool would have returned.")] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="What you checked. No model reads it.")] = None,
     by: ByOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -164,7 +165,9 @@ def resolve(
         raise InputError("say what you found, with either --happened or --did-not-happen")
     with _open_ledger(ledger) as runtime:
         value = None if result is None else parse_typed_result(result)
-        operation = runtime.resolve_sync(id, tenant=tenant, by=by or login_name(), happened=happened, result=value)
+        operation = runtime.resolve_sync(
+            id, tenant=tenant, by=by or login_name(), happened=happened, result=value, note=note
+        )
         _print_operation(operation, json)
 
 

@@ -33,7 +33,8 @@ def create_app(
         runtime: The application's own, with its tools and its ledger. The console never runs a tool's handler.
         identify: Is given each request, without its body, and says who sent it. It may be sync or async. Anything but
             a `Reviewer` lets nobody in, and so does an exception.
-        deps: `ctx.deps` for the tools' callbacks, when a reviewer changes arguments or asks the service.
+        deps: `ctx.deps` for the tools' callbacks, when a reviewer changes arguments or asks the service. As for a
+            `Worker`, a function is called with the operation's `Caller`, and may be async or `yield` its value.
         login_url: Where the page for somebody who is not signed in sends them.
 
     Raises:

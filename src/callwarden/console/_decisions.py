@@ -1,4 +1,4 @@
-"""Turns a form that an operator submitted into `approve`, `deny` or `resolve` on the runtime.
+"""Turns a form that a reviewer submitted into `approve`, `deny` or `resolve` on the runtime.
 
 A page may have been open for hours. So each form carries a stamp of the operation as its page showed it, and the
 decision is recorded only if the operation still has that stamp.
@@ -7,16 +7,18 @@ decision is recorded only if the operation still has that stamp.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
 from callwarden._internals import RuntimeView
+from callwarden.console._problems import Mistake
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._json import ordinary, parse
 
 if TYPE_CHECKING:
     from callwarden import Operation, Runtime
 
-ACTIONS = ("approve", "deny", "resolve")
+LONGEST_TEXT = 2000  # Characters of a reason or a note. A longer one is refused, and never cut.
 
 
 def stamp(operation: Operation) -> str:
@@ -27,38 +29,77 @@ def stamp(operation: Operation) -> str:
     return f"{operation.state}.{len(operation.attempts)}.{len(operation.decisions)}"
 
 
-async def submit_decision(
-    runtime: Runtime, operation: Operation, action: str, form: Mapping[str, str], *, by: str
-) -> None:
-    """Record one of the `ACTIONS`.
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """What a reviewer wants recorded."""
 
-    Raises:
-        StaleDecision: The operation is no longer as the page showed it.
-        ValueError: The form has a mistake, which the message explains to the operator.
-    """
-    guarded = RuntimeView(runtime).deciding_only_if(lambda current: stamp(current) == form.get("seen"))
-    tenant = operation.caller.tenant
+    action: Literal["approved", "denied", "resolved"]
+    by: str
+    seen: str
+    """The stamp that their page had."""
+    changes: Mapping[str, Any] | None = None
+    reason: str | None = None
+    happened: bool | None = None
+    result: Any = None
+    note: str | None = None
+
+    async def record(self, runtime: Runtime, operation: Operation, deps: Any) -> None:
+        """Raises `StaleDecision` if the operation is no longer as the page showed it."""
+        guarded = RuntimeView(runtime).deciding_only_if(lambda current: stamp(current) == self.seen)
+        id, tenant, by = operation.id, operation.caller.tenant, self.by
+        if self.action == "approved":
+            await guarded.approve(id, tenant=tenant, by=by, arguments=self.changes, deps=deps)
+        elif self.action == "denied":
+            await guarded.deny(id, tenant=tenant, by=by, reason=self.reason)
+        else:
+            await guarded.resolve(
+                id, tenant=tenant, by=by, happened=bool(self.happened), result=self.result, note=self.note
+            )
+
+    def is_recorded_in(self, operation: Operation, arguments: Mapping[str, Any]) -> bool:
+        """Whether this very decision is there already, as after the first half of a double click.
+
+        `arguments` are those that it would approve.
+        """
+        if self.action == "approved" and arguments != operation.arguments:
+            return False
+        wanted = (self.action, self.by, self.reason, self.happened, self.note)
+        return any(
+            (made.action, made.by, made.reason, made.happened, made.note) == wanted for made in operation.decisions
+        )
+
+
+def read_submission(action: str, form: Mapping[str, str], by: str, changes: Mapping[str, Any]) -> Submission:
+    """`action` is the last part of the form's address. Raises `Mistake`."""
+    seen = form.get("seen", "")
     if action == "approve":
-        await guarded.approve(operation.id, tenant=tenant, by=by)
-    elif action == "deny":
-        reason = form.get("reason", "").strip()
-        await guarded.deny(operation.id, tenant=tenant, by=by, reason=reason or None)
-    else:
-        happened, result = _read_resolution(form)
-        await guarded.resolve(operation.id, tenant=tenant, by=by, happened=happened, result=result)
-
-
-def _read_resolution(form: Mapping[str, str]) -> tuple[bool, Any]:
-    """Whether the operator found that the write happened, and its result if they typed one."""
+        return Submission(action="approved", by=by, seen=seen, changes=changes)
+    if action == "deny":
+        return Submission(action="denied", by=by, seen=seen, reason=_read_text(form, "reason"))
     if form.get("happened") not in ("yes", "no"):
-        raise ValueError("Choose whether it happened.")
+        raise Mistake("no_choice")
     happened = form["happened"] == "yes"
-    typed_result = form.get("result", "").strip()
-    if not typed_result:
-        return happened, None
+    result, note = _read_result(form, happened), _read_text(form, "note")
+    return Submission(action="resolved", by=by, seen=seen, happened=happened, result=result, note=note)
+
+
+def _read_text(form: Mapping[str, str], name: str) -> str | None:
+    text = form.get(name, "").strip()
+    if len(text) > LONGEST_TEXT:
+        raise Mistake("too_long", count=len(text), most=LONGEST_TEXT)
+    return text or None
+
+
+def _read_result(form: Mapping[str, str], happened: bool) -> Any:
+    typed = form.get("result", "").strip()
+    if not typed:
+        return None
     if not happened:
-        raise ValueError("An operation that did not happen has no result. Empty that field.")
-    return happened, parse_typed_result(typed_result)
+        raise Mistake("result_of_nothing")
+    try:
+        return parse_typed_result(typed)
+    except ValueError:
+        raise Mistake("result_not_json") from None
 
 
 def parse_typed_result(text: str) -> Any:

@@ -1,40 +1,41 @@
 """Decides who may talk to the console, and tells the browser what it may do with the answers.
 
-The console listens on loopback, but any web page that the operator has open can send requests there. So a request
-needs a loopback name as its host, the secret token and, if it changes anything, the console itself as its origin.
-
-The token travels in every address and never in a cookie: a browser sends a host's cookies to all its ports, and so
-to any other program that listens on loopback.
+Every request passes here before it is routed, so no page can forget the checks. A browser sends the login's cookies
+with a form that another site posts, too. It also says where that form came from, and a page cannot change what it says.
+The console goes by that, and keeps no secret of its own, so any worker of the application can answer any request.
 """
 
-import base64
-import hashlib
-import re
-import secrets
+import contextlib
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, MutableHeaders, QueryParams
-from starlette.responses import PlainTextResponse
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
-# Any other host name is refused, because a foreign site can point its own name at 127.0.0.1 (DNS rebinding).
-# Any port is allowed, because an SSH tunnel may change it.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+from callwarden.console._problems import Problem
+from callwarden.console._reviewer import Reviewer, call_application, log
+from callwarden.console._visit import Site, Visit
+
+VISIT = "callwarden.visit"
+"""The key of the request's `Visit` in the ASGI scope."""
 
 
 class Guard:
-    """ASGI middleware that answers 403 to a request that fails a check, and adds security headers to every answer.
+    """ASGI middleware that refuses a request that fails a check, and adds security headers to every answer."""
 
-    `stylesheet` is the text of the pages' one `<style>` element. The browser is told to allow no other, and no script.
-    """
-
-    def __init__(self, app: ASGIApp, *, token: str, stylesheet: str) -> None:
+    def __init__(self, app: ASGIApp, site: Site, identify: Callable[[Request], Any]) -> None:
         self._app = app
-        self._token = token.encode()
-        style_hash = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
+        self._site = site
+        self._identify = identify
         self._headers = {
-            "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{style_hash}'; img-src data:; "
-            "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-            "Referrer-Policy": "no-referrer",
+            "Content-Security-Policy": site.templates.content_security_policy,
+            # A token in the address must go nowhere. Without one, "same-origin" lets our own forms name their origin.
+            "Referrer-Policy": "same-origin" if site.token is None else "no-referrer",
             "Cache-Control": "no-store",
             "X-Content-Type-Options": "nosniff",
             "X-Frame-Options": "DENY",
@@ -48,29 +49,61 @@ class Guard:
                 MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
-        refusal = self._reason_to_refuse(scope)
-        app = self._app if refusal is None else PlainTextResponse(refusal, 403)
-        await app(scope, receive, send_with_headers)
+        if scope["type"] != "http":
+            app = self._app if scope["type"] == "lifespan" else WebSocketClose()
+            await app(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        admitted = await self._admit(request)
+        if isinstance(admitted, Visit):
+            await self._app({**scope, VISIT: admitted}, receive, send_with_headers)
+        else:
+            await admitted(scope, receive, send_with_headers)
 
-    def _reason_to_refuse(self, scope: Scope) -> str | None:
-        headers = Headers(scope=scope)
-        if not _LOOPBACK.fullmatch(headers.get("host", "")):
-            return "The console answers only at 127.0.0.1 or localhost."
-        token = QueryParams(scope["query_string"]).get("token", "")
-        if not secrets.compare_digest(token.encode(), self._token):
-            return "Open the whole link that `callwarden console` printed. It changes each time the console starts."
-        if scope["method"] not in ("GET", "HEAD") and _from_another_site(headers):
-            return "Nothing was changed: this request did not come from the console's own page."
-        return None
+    async def _admit(self, request: Request) -> Visit | Response:
+        """The visit of a reviewer, or the page that refuses the request."""
+        stranger = Visit(self._site, request, None)
+        if request.method not in ("GET", "HEAD") and _is_from_another_site(request.headers):
+            return stranger.render_problem(Problem(403, "other_site"))
+        try:
+            return Visit(self._site, request, await self._reviewer_of(request))
+        except Problem as problem:
+            # The login may have run out while they were typing, so the page gives them their text back.
+            with contextlib.suppress(Problem):
+                await stranger.read_form()
+            return stranger.render_problem(problem)
+
+    async def _reviewer_of(self, request: Request) -> Reviewer:
+        try:
+            # This copy has no body, so the application cannot use up the form.
+            reviewer = await call_application(self._identify, Request(request.scope))
+        except Problem:
+            raise
+        except HTTPException as refusal:  # This is how a login refuses or redirects in Starlette and FastAPI.
+            status = refusal.status_code if refusal.status_code >= 300 else 403
+            raise Problem(status, "signed_out", headers=refusal.headers) from None
+        except Exception:
+            log.exception("identify raised, so the request was refused.")
+            raise Problem(403, "login_failed") from None
+        if reviewer is None:
+            raise Problem(403, "signed_out")
+        if not isinstance(reviewer, Reviewer):
+            log.error("identify gave a %s, so the request was refused; give a Reviewer.", type(reviewer).__name__)
+            raise Problem(403, "login_failed")
+        return reviewer
 
 
-def _from_another_site(headers: Headers) -> bool:
-    origin = headers.get("origin")
-    is_own_origin = origin is None or origin == f"http://{headers['host']}"
+def _is_from_another_site(headers: Headers) -> bool:
     site = headers.get("sec-fetch-site")
-    if site is None:  # The client is no browser, or an old one, so there is only the origin to go by.
-        return not is_own_origin
-    if site != "same-origin":
+    if site is not None:
+        return site != "same-origin"
+    # A browser sends that header only over HTTPS and to loopback. Elsewhere, there is the origin to go by.
+    origin = headers.get("origin", headers.get("referer"))
+    if origin is None:  # The client is no browser, so no other site can have made it send this.
+        return False
+    forwarded_host = headers.get("x-forwarded-host", "").partition(",")[0].strip()
+    own_hosts = {host.lower() for host in (headers.get("host"), forwarded_host) if host}
+    try:
+        return urlsplit(origin).netloc.lower() not in own_hosts
+    except ValueError:
         return True
-    # Under `no-referrer`, a browser gives even our own forms the origin "null".
-    return not (is_own_origin or origin == "null")

@@ -1,21 +1,28 @@
-"""What happened to an operation, in order and in words, for the console and for `ops show`. No I/O."""
+"""An operation's request for approval, its decisions and its attempts, as one list in order of time. No I/O.
+
+The pages, the export and `ops show` all tell an operation's story from this list.
+"""
 
 import json
 from datetime import datetime
 from typing import NamedTuple
 
-from callwarden.ledger._operation import Decision, Operation
+from callwarden.console._language import language
+from callwarden.ledger._operation import Attempt, Decision, Operation
 from callwarden.tools._calls import Status
 
-# For each outcome of an attempt: the words for it, and the status that a call would be given just after it.
-_ATTEMPT_OUTCOMES: dict[str, tuple[str, Status]] = {
-    "running": ("is running", "unknown"),
-    "succeeded": ("succeeded", "succeeded"),
-    "accepted": ("was accepted by the service, which had yet to finish", "accepted"),
-    "rejected": ("was rejected by the service", "failed"),
-    "refused": ("failed, and did nothing", "failed"),
-    "absent": ("gave no answer, and was later found to have done nothing", "unknown"),
-    "unknown": ("gave no clear answer", "unknown"),
+# The status that a call would be given just after each kind of event. The other kinds do not answer a call.
+_STATUS_AFTER: dict[str, Status] = {
+    "approval_requested": "awaiting_approval",
+    "denied": "failed",
+    "rejected": "failed",
+    "contradicted": "succeeded",
+    **dict.fromkeys(("resolved_happened", "reconciled_happened", "completed_happened"), "succeeded"),
+    **dict.fromkeys(("resolved_not_happened", "reconciled_not_happened"), "failed"),
+    "attempt_succeeded": "succeeded",
+    "attempt_accepted": "accepted",
+    **dict.fromkeys(("attempt_rejected", "attempt_refused"), "failed"),
+    **dict.fromkeys(("attempt_running", "attempt_absent", "attempt_unknown", "attempt_silent"), "unknown"),
 }
 
 
@@ -23,46 +30,46 @@ class HistoryEvent(NamedTuple):
     """A request for approval, a decision or an attempt."""
 
     at: datetime
-    text: str
-    status: Status | None
-    """The status that a call would be given just after it. None for an event that does not answer a call."""
+    kind: str
+    """Its name in the export, and the key of its wording in the section "history" of each language."""
+    by: str | None = None
+    attempt: int | None = None
+    changes: str | None = None
+    """The arguments that an approver changed, as JSON."""
     reason: str | None = None
-    """The operator's own words, for a denial."""
+    """The person's own words: the reason for a denial, or the note on a resolution."""
+
+    @property
+    def status(self) -> Status | None:
+        return _STATUS_AFTER.get(self.kind)
+
+    @property
+    def text(self) -> str:
+        """In English, for the command line."""
+        return language("en").wording(f"history.{self.kind}").format(**self._asdict())
 
 
 def history(operation: Operation) -> list[HistoryEvent]:
     """The operation's events, oldest first."""
     events = []
     if operation.preview is not None:  # Only an operation that needed approval has a preview.
-        events.append(HistoryEvent(operation.created_at, "Approval requested", "awaiting_approval"))
-    events += [_decision_event(decision) for decision in operation.decisions]
-    for attempt in operation.attempts:
-        text, status = _ATTEMPT_OUTCOMES[attempt.outcome]
-        if attempt.outcome == "unknown" and attempt.ended_at is None:
-            text = "has not reported back: its worker was lost, or is still at work"
-        events.append(HistoryEvent(attempt.ended_at or attempt.started_at, f"Attempt {attempt.number} {text}", status))
+        events.append(HistoryEvent(operation.created_at, "approval_requested"))
+    events += map(_decision_event, operation.decisions)
+    events += map(_attempt_event, operation.attempts)
     return sorted(events, key=lambda event: event.at)
 
 
+def _attempt_event(attempt: Attempt) -> HistoryEvent:
+    is_silent = attempt.outcome == "unknown" and attempt.ended_at is None
+    kind = "attempt_silent" if is_silent else f"attempt_{attempt.outcome}"
+    return HistoryEvent(attempt.ended_at or attempt.started_at, kind, attempt=attempt.number)
+
+
 def _decision_event(decision: Decision) -> HistoryEvent:
-    at, by = decision.at, decision.by
-    verdict = "it happened" if decision.happened else "it did not happen"
-    status: Status = "succeeded" if decision.happened else "failed"
-    match decision.action:
-        case "approved":
-            changes = f", who changed {json.dumps(decision.changed, ensure_ascii=False)}" if decision.changed else ""
-            return HistoryEvent(at, f"Approved by {by}{changes}", None)
-        case "completed":
-            return HistoryEvent(at, f"The service reported: {verdict}", status)
-        case "rejected":
-            return HistoryEvent(at, "The service refused it, or took it back", "failed")
-        case "denied":
-            return HistoryEvent(at, f"Denied by {by}", "failed", decision.reason)
-        case "resolved":
-            return HistoryEvent(at, f"Resolved by {by}: {verdict}", status)
-        case "reconciled":
-            return HistoryEvent(at, f"The service was asked: {verdict}", status)
-        case "released":
-            return HistoryEvent(at, f"Key released by {by}", None)
-        case "contradicted":
-            return HistoryEvent(at, "Contradicted: it had been recorded as failed, but it did happen", "succeeded")
+    kind: str = decision.action
+    changes = None
+    if decision.changed:
+        kind, changes = "approved_with_changes", json.dumps(decision.changed, ensure_ascii=False)
+    elif kind in ("resolved", "reconciled", "completed"):
+        kind += "_happened" if decision.happened else "_not_happened"
+    return HistoryEvent(decision.at, kind, by=decision.by, changes=changes, reason=decision.reason or decision.note)

@@ -9,7 +9,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
@@ -21,7 +20,6 @@ _NOT_PLAIN_ASCII = re.compile(r"[^\t\n -~]")
 _INVISIBLE_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _JOINERS = "\u200c\u200d"  # These are format marks too, but Persian and emoji are written with them.
 _INDENTED_JSON = json.JSONEncoder(ensure_ascii=False, indent=2)
-_TIME_UNITS = ((86_400, "day"), (3_600, "hour"), (60, "minute"))
 
 
 class Excerpt(NamedTuple):
@@ -47,8 +45,13 @@ def excerpt(value: object, limit: int) -> Excerpt:
     else:
         text = _join_until_over(_INDENTED_JSON.iterencode(value), limit)
     cut = len(text) > limit
-    visible = _NOT_PLAIN_ASCII.sub(_spell_out_if_invisible, text[:limit])
-    return Excerpt(escape(f"{visible}…" if cut else visible), cut)
+    shown = visible(text[:limit])
+    return Excerpt(escape(f"{shown}…" if cut else shown), cut)
+
+
+def visible(text: str) -> str:
+    """The text with its invisible characters spelled out."""
+    return _NOT_PLAIN_ASCII.sub(_spell_out_if_invisible, text)
 
 
 def fields(values: Mapping[str, object], limit: int) -> Fields:
@@ -73,18 +76,6 @@ def inline(values: Mapping[str, object], limit: int) -> Markup:
     pieces = (f"{name}: {json.dumps(value, ensure_ascii=False)}{separator}" for name, value in values.items())
     text = _join_until_over(pieces, limit + len(separator))
     return excerpt(text.removesuffix(separator), limit).html
-
-
-def relative(moment: datetime, now: datetime) -> str:
-    """A time as "3 hours ago" or "in 1 day"."""
-    seconds = (moment - now).total_seconds()
-    is_future = seconds > 0
-    for unit_seconds, unit in _TIME_UNITS:
-        count = int(abs(seconds) // unit_seconds)
-        if count:
-            span = f"1 {unit}" if count == 1 else f"{count} {unit}s"
-            return f"in {span}" if is_future else f"{span} ago"
-    return "within a minute" if is_future else "just now"
 
 
 def _join_until_over(pieces: Iterable[str], limit: int) -> str:

@@ -35,6 +35,8 @@ class Decision:
     happened: bool | None
     changed: Mapping[str, Any] | None = None
     """For an approval, the arguments that the approver changed, with their new values."""
+    note: str | None = None
+    """For a resolution, what the person wrote for their team. Unlike the `reason` for a denial, no model reads it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,8 +109,10 @@ def _attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> At
 
 
 def _decision(stored: DecisionRecord) -> Decision:
-    at = _time(stored.at)
-    return Decision(**{**stored._asdict(), "at": at})
+    fields = {**stored._asdict(), "at": _time(stored.at)}
+    if stored.action == "resolved":  # A note is stored as the reason, so that a worker of format 1 can read the record.
+        fields.update(reason=None, note=stored.reason)
+    return Decision(**fields)
 
 
 def _time(seconds: float) -> datetime:

@@ -4,10 +4,12 @@ Each change is a pure function from a record and the time to a new record. A fun
 returns the record that it was given, and the store then writes nothing. `_states.py` lists the moves that are allowed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, UNSTARTED, WITHOUT_EFFECT, State
+from callwarden.ledger._totals import Share
 
 # `refused` means that the handler said that it did nothing. `absent` means that the service was asked late enough,
 # and had no trace of the request.
@@ -39,6 +41,7 @@ class DecisionRecord(NamedTuple):
     by: str | None
     at: float
     reason: str | None = None
+    """The reason for a denial, or the note on a resolution."""
     happened: bool | None = None
     changed: dict[str, Any] | None = None
     """For an approval, the arguments that the approver changed, with their new values."""
@@ -128,6 +131,8 @@ class OperationRecord:
     """With `max_output`, how its tool shapes a result. An operator or a webhook may not have the tool."""
     has_shares: bool = False
     """It has taken a share of a limit, which it gives back if it fails."""
+    requested_shares: list[dict[str, Any]] | None = None
+    """For an approver to see, each `Share` that it would have taken when it asked for approval, as JSON values."""
     proposed: dict[str, Any] | None = None
     proposed_fingerprint: str | None = None
     """With `proposed`, what the model asked for, if an approver has changed that."""
@@ -210,8 +215,12 @@ def as_of(record: OperationRecord, now: float) -> OperationRecord:
 # What a worker does with an operation.
 
 
-def request_approval(record: OperationRecord, now: float, preview: str) -> OperationRecord:
-    return record.replace(state="awaiting_approval", until=now + record.approval_ttl, preview=preview)
+def request_approval(
+    record: OperationRecord, now: float, preview: str, shares: Sequence[Share] = ()
+) -> OperationRecord:
+    requested = [{**vars(share), "amount": str(share.amount), "at_most": str(share.at_most)} for share in shares]
+    until = now + record.approval_ttl
+    return record.replace(state="awaiting_approval", until=until, preview=preview, requested_shares=requested or None)
 
 
 def withdraw(record: OperationRecord, now: float, *, output: str) -> OperationRecord:
@@ -378,11 +387,13 @@ def deny(record: OperationRecord, now: float, *, by: str, reason: str | None) ->
     return _move(record, "denied")
 
 
-def resolve(record: OperationRecord, now: float, *, by: str, happened: bool, output: str | None) -> OperationRecord:
+def resolve(
+    record: OperationRecord, now: float, *, by: str, happened: bool, output: str | None, note: str | None = None
+) -> OperationRecord:
     state: State = "succeeded" if happened else "failed"
     if record.state == state and record.has_decision("resolved", happened):
         return record
-    record = _decide(record, DecisionRecord("resolved", by, now, happened=happened), allowed_in=("unknown",))
+    record = _decide(record, DecisionRecord("resolved", by, now, note, happened), allowed_in=("unknown",))
     if happened:
         return _succeed(record, now, "succeeded", output, was_in_doubt=True)
     return _move(record, "failed", output=output)

@@ -150,8 +150,17 @@ class Desk:
         reconciled = await reconcile(self._services, await self._get(id, tenant), deps)
         return present(reconciled.operation)
 
-    async def resolve(self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None) -> Operation:
-        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown, or `result` is not JSON."""
+    async def resolve(
+        self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None, note: str | None = None
+    ) -> Operation:
+        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown, or `result` is not JSON.
+
+        Args:
+            result: What the tool would have returned, if it happened. The model reads it.
+            note: What was checked, and where. It is kept with the decision, and no model reads it.
+        """
+        if not isinstance(note, str | None):
+            raise TypeError(f"note is {note!r}; give text.")
         if not isinstance(happened, bool):
             raise TypeError(f"happened is {happened!r}; give True or False.")
         if result is not None and not happened:
@@ -164,7 +173,8 @@ class Desk:
                 output = _envelope.success(result, room_for_output(record, tool), hidden_paths(record, tool))
             except ValueError as error:
                 raise ValueError("result cannot be written as JSON; give plain data whose keys are text.") from error
-        return await self._decide(id, tenant, by, partial(_record.resolve, by=by, happened=happened, output=output))
+        resolve = partial(_record.resolve, by=by, happened=happened, output=output, note=note)
+        return await self._decide(id, tenant, by, resolve)
 
     async def complete(self, id: str, *, tenant: str, result: Any) -> Operation:
         """Record the service's own word on a write, as from a webhook.

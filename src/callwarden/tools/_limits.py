@@ -74,21 +74,22 @@ def limits_of(given: object) -> tuple[Limit, ...]:
     return tuple(dict.fromkeys(given))  # A limit that is listed twice must not be taken twice.
 
 
+def alternatives(node: Any, schema: Mapping[str, Any], depth: int = 0) -> list[Mapping[str, Any]]:
+    """A node of this JSON Schema, and all that it refers to or is a union of."""
+    if not isinstance(node, Mapping) or depth > 8:
+        return []
+    inner = [each for keyword in ("anyOf", "oneOf", "allOf") for each in node.get(keyword, ())]
+    if "$ref" in node:
+        definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
+        inner.append(definitions.get(str(node["$ref"]).rpartition("/")[2]))
+    return [node, *(found for each in inner for found in alternatives(each, schema, depth + 1))]
+
+
 def can_be_number(schema: Mapping[str, Any], path: list[str]) -> bool:
     """Whether the argument at this path of a tool's JSON Schema may be a number."""
-    definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
-
-    def alternatives(node: Any, depth: int = 0) -> list[Mapping[str, Any]]:
-        if not isinstance(node, Mapping) or depth > 8:
-            return []
-        inner = [each for keyword in ("anyOf", "oneOf", "allOf") for each in node.get(keyword, ())]
-        if "$ref" in node:
-            inner.append(definitions.get(str(node["$ref"]).rpartition("/")[2]))
-        return [node, *(found for each in inner for found in alternatives(each, depth + 1))]
-
-    nodes = alternatives(schema)
+    nodes = alternatives(schema, schema)
     for name in path:
-        nodes = [found for node in nodes for found in alternatives(node.get("properties", {}).get(name))]
+        nodes = [found for node in nodes for found in alternatives(node.get("properties", {}).get(name), schema)]
     for node in nodes:
         types = node.get("type", ())
         if {"integer", "number"} & ({types} if isinstance(types, str) else set(types)):

@@ -6,13 +6,17 @@ already started keeps its lease and is recorded. Otherwise a new worker would ta
 """
 
 import json
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateColumn, CreateTable
 
 from callwarden.ledger._digests import conversation_digest, is_from_mcp, tool_digest
+from callwarden.ledger._terms import operation_terms, run_terms
 from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._tables import calls, metadata, operations, runs
+from callwarden.ledger.sql._term_index import OPERATION_INDEX, RUN_INDEX
 
 _NEW_COLUMNS = {
     operations: (
@@ -36,6 +40,7 @@ def migrate(connection: sa.Connection) -> None:
     for index in (*operations.indexes, *calls.indexes, *runs.indexes):
         index.create(connection, checkfirst=True)
     metadata.create_all(connection)  # The tables that are new.
+    _fill_terms(connection)
 
 
 def _add_columns(connection: sa.Connection, table: sa.Table) -> None:
@@ -66,14 +71,36 @@ def _rebuild_tables(connection: sa.Connection) -> None:
     connection.exec_driver_sql(f"DROP TABLE {old_operations}")
 
 
-def _fill_new_columns(connection: sa.Connection) -> None:
-    seq = operations.c.seq
-    next_rows = sa.select(seq, operations.c.body).where(seq > sa.bindparam("after")).order_by(seq).limit(_BATCH)
-    update = operations.update().where(seq == sa.bindparam("which"))
+def _in_batches(connection: sa.Connection, table: sa.Table) -> Iterator[Sequence[Any]]:
+    """The `seq` and the `body` of every row."""
+    seq = table.c.seq
+    next_rows = sa.select(seq, table.c.body).where(seq > sa.bindparam("after")).order_by(seq).limit(_BATCH)
     rows = connection.execute(next_rows, {"after": 0}).all()
     while rows:
-        connection.execute(update, [{"which": row.seq, **_new_values(row.body)} for row in rows])
+        yield rows
         rows = connection.execute(next_rows, {"after": rows[-1].seq}).all()
+
+
+def _fill_new_columns(connection: sa.Connection) -> None:
+    update = operations.update().where(operations.c.seq == sa.bindparam("which"))
+    for rows in _in_batches(connection, operations):
+        connection.execute(update, [{"which": row.seq, **_new_values(row.body)} for row in rows])
+
+
+def _fill_terms(connection: sa.Connection) -> None:
+    for table, index in ((operations, OPERATION_INDEX), (runs, RUN_INDEX)):
+        for rows in _in_batches(connection, table):
+            index.add_many(connection, {row.seq: _terms_in(row.body) for row in rows})
+
+
+def _terms_in(body: str) -> set[int]:
+    """Of an operation or a run. The body of a run has neither a resource nor arguments."""
+    try:
+        fields = json.loads(body)
+        terms = run_terms(fields["tenant"], fields["user"], fields["run_id"], fields["conversation_id"])
+        return terms | operation_terms(fields["tenant"], fields.get("resource"), fields.get("arguments", {}))
+    except (ValueError, KeyError, TypeError):
+        raise Damaged from None
 
 
 def _new_values(body: str) -> dict[str, object]:

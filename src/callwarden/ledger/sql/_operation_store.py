@@ -35,6 +35,7 @@ from callwarden.ledger.sql._tables import (
     constant,
     operations,
 )
+from callwarden.ledger.sql._term_index import OPERATION_INDEX, terms_of
 from callwarden.ledger.sql._total_store import TotalStore
 
 _column = operations.c
@@ -82,6 +83,8 @@ class OperationStore:
             # Its key went to another operation while it counted as failed.
             after = after.replace(identity=None)
         saved = self.save(after, now)
+        if after.arguments is not before.arguments:  # An approver has changed them.
+            OPERATION_INDEX.replace(self._connection, after.id, terms_of(after))
         has_failed = before.state not in WITHOUT_EFFECT and after.state in WITHOUT_EFFECT
         if after.has_shares and (has_failed or is_late_success):
             TotalStore(self._connection).recount(after.id, counts=is_late_success)
@@ -111,6 +114,7 @@ class OperationStore:
         record = record.replace(created=now, updated=now)
         digests = digests or digests_of(record)
         _INSERT.send(self._connection, {**encode(record), **digests._asdict(), "created": now})
+        OPERATION_INDEX.add(self._connection, record.id, terms_of(record))
         return self._announce(record)
 
     def save(self, record: OperationRecord, now: float) -> OperationRecord:
@@ -154,7 +158,7 @@ class OperationStore:
             query = query.where(_column.seq < cursor if newest_first else _column.seq > cursor)
         queries = [query]
         if listing.state is not None:
-            queries = [query.where(*condition) for condition in _reading_as(listing.state, now)]
+            queries = [query.where(*condition) for condition in reading_as(listing.state, now)]
         rows = sorted((row for each in queries for row in self._connection.execute(each)), reverse=newest_first)
         return [as_of(decode(row), now) for row in rows[: listing.limit]]
 
@@ -207,7 +211,7 @@ def _filters(listing: Listing) -> list[sa.ColumnElement[bool]]:
     return conditions
 
 
-def _reading_as(state: State, now: float) -> list[tuple[sa.ColumnElement[bool], ...]]:
+def reading_as(state: State, now: float) -> list[tuple[sa.ColumnElement[bool], ...]]:
     """One condition, and so one scan of an index, for each stored state that can read as `state`."""
     itself = (_column.state == state, _column.until > now) if state in LAPSES else (_column.state == state,)
     lapsed = [(_column.state == old, _column.until <= now) for old, new in LAPSES.items() if new == state]

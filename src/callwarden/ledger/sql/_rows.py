@@ -21,7 +21,7 @@ _FIELDS_IN_COLUMNS = (
 )
 _FLAGS = ("keyed", "was_unknown", "unreported", "tracked")
 # A worker of format 1 cannot read a body with a field that it does not know, so these are stored only if set.
-_OPTIONAL_FIELDS = ("max_output", "hide", "has_shares", "proposed", "proposed_fingerprint")
+_OPTIONAL_FIELDS = ("max_output", "hide", "has_shares", "proposed", "proposed_fingerprint", "requested_shares")
 
 OPERATION_COLUMNS = tuple(operations.c[name].label(name) for name in (*_FIELDS_IN_COLUMNS, "body"))
 """What a query must select first for `decode` to read its rows."""

@@ -52,17 +52,17 @@ class RunListing:
             query = query.where(sa.or_(_column.agent.is_(None), _column.agent == agent_digest(agent)))
         if after is not None:
             query = query.where(_column.seq < after if newest_first else _column.seq > after)
-        rows = [row for each in _reading_as(status, now) for row in self._connection.execute(query.where(each))]
+        rows = [row for each in reading_as(status, now) for row in self._connection.execute(query.where(each))]
         rows.sort(key=lambda row: row.seq, reverse=newest_first)
         return [_summary(row, now) for row in rows[:limit]]
 
     def count(self, tenant: str, status: str) -> int:
         query = sa.select(sa.func.count()).where(_column.tenant == tenant_digest(tenant))
-        conditions = _reading_as(status, clock(self._connection))
+        conditions = reading_as(status, clock(self._connection))
         return sum(self._connection.execute(query.where(each)).scalar_one() for each in conditions)
 
 
-def _reading_as(status: str | None, now: float) -> list[_Condition]:
+def reading_as(status: str | None, now: float) -> list[_Condition]:
     """One condition, and so one scan of an index, for each stored status that can read as `status`."""
     if status is None:
         return [*(_column.status == each for each in (*FINISHED, "interrupted", "awaiting_approval")), _NO_STATUS]

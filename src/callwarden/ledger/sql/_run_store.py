@@ -16,6 +16,7 @@ from sqlalchemy import bindparam as param
 from callwarden.ledger._checkpoint import Checkpoint
 from callwarden.ledger._digests import agent_digest, conversation_digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger._runs import ResumedBy, RunHead
+from callwarden.ledger._terms import run_terms
 from callwarden.ledger.sql._rows import compact_json
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import (
@@ -29,6 +30,7 @@ from callwarden.ledger.sql._tables import (
     entries,
     runs,
 )
+from callwarden.ledger.sql._term_index import RUN_INDEX
 
 _column = runs.c
 _END_OF_LEASE = Now() + param("lease", type_=sa.Double())
@@ -200,6 +202,7 @@ class RunStore:
             "agent": None if head.agent is None else agent_digest(head.agent),
         }
         seq = (_CREATE if head.agent is None else _CREATE_FOR_WORKERS).key(self._connection, new_row)
+        RUN_INDEX.add(self._connection, run, run_terms(tenant, user, head.run_id, head.conversation_id))
         return self._with_earlier(StoredRun(seq, head, None, [], [], is_new=True))
 
     def _free_conversation(self, conversation: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.sql.functions import FunctionElement, GenericFunction
 
 from callwarden.ledger._runs import FINISHED
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, UNSTARTED, WITHOUT_EFFECT
@@ -68,6 +68,38 @@ def _position(element: Position, compiler: Any, **options: Any) -> str:
 def as_list(digests: Iterable[str]) -> str:
     """The parameter of an `InList`. Digests hold no comma or quote."""
     return ",".join(digests)
+
+
+class Numbers(GenericFunction[Any]):
+    """A table of whole numbers from a parameter, given by `as_numbers`. Its one column is `value`."""
+
+    _register = False
+    inherit_cache = True
+
+
+@compiles(Numbers, "sqlite")
+def _sqlite_numbers(element: Numbers, compiler: Any, **options: Any) -> str:
+    return f"json_each({compiler.process(element.clauses, **options)})"
+
+
+@compiles(Numbers, "postgresql")
+def _postgres_numbers(element: Numbers, compiler: Any, **options: Any) -> str:
+    return f"json_array_elements_text(CAST({compiler.process(element.clauses, **options)} AS json))"
+
+
+def as_numbers(numbers: Iterable[int]) -> str:
+    return str(list(numbers))
+
+
+def given_number() -> sa.ColumnElement[int]:
+    """Stands for each number of the parameter named "numbers" in turn."""
+    given = Numbers(sa.bindparam("numbers", type_=sa.Text)).table_valued("value", name="given")
+    return sa.cast(given.c.value, sa.BigInteger)
+
+
+def is_among_numbers(column: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    """True if the column is one of the parameter named "numbers". Each is looked up in the column's index."""
+    return column.in_(sa.select(given_number()))
 
 
 def constant(text: str) -> sa.ColumnElement[str]:
@@ -296,6 +328,22 @@ notices = sa.Table(
     sa.Index("callwarden_notices_by_operation", "operation"),
     sa.Index("callwarden_notices_by_run", "run"),
 )
+
+
+def _terms_of(table: sa.Table, name: str) -> sa.Table:
+    """Which of the table's rows have each search term. `_term_index.py` keeps it."""
+    return sa.Table(
+        f"callwarden_{name}",
+        metadata,
+        sa.Column("term", sa.BigInteger, primary_key=True),
+        sa.Column("seq", sa.ForeignKey(table.c.seq, ondelete="CASCADE"), primary_key=True),
+        sa.Index(f"callwarden_{name}_by_row", "seq"),
+        sqlite_with_rowid=False,
+    )
+
+
+terms_of_operations = _terms_of(operations, "operation_terms")
+terms_of_runs = _terms_of(runs, "run_terms")
 
 
 def clock(connection: sa.Connection) -> float:

@@ -66,7 +66,7 @@ class Claim:
             case LimitExceeded(share, total):
                 tx.totals.keep_window(share, total)
             case RequestApproval(operation, preview):
-                request = _record.request_approval(operation, related.now, preview)
+                request = _record.request_approval(operation, related.now, preview, shares)
                 return RequestApproval(self._store(tx, related, request, changed=True), preview)
             case AnswerWith(operation, for_whole_run):
                 if for_whole_run:

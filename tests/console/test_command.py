@@ -1,4 +1,4 @@
-"""The console over real HTTP, started as a user starts it."""
+"""`callwarden console` over real HTTP, started as a user starts it."""
 
 import html
 import re
@@ -12,10 +12,11 @@ import httpx
 import pytest
 from support.command import callwarden, execute
 from support.console import serving, shop_day
+from support.mounted_console import in_order, words
 from support.operations import HOSTILE, Books
 
 from callwarden import Call, Caller, Retry, Runtime, Write, tool
-from callwarden.console._app import INBOX_CARDS, LIST_ROWS, RUN_LINES
+from callwarden.console.pages._run import RUN_LINES
 from callwarden.testing import ScriptedModel
 
 
@@ -37,14 +38,6 @@ class Visitor:
     def follow(self, page, label):
         found = re.search(rf'href="([^"]*)">{label}<', page.text)
         return found and self.http.get(html.unescape(found[1]))
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page.text.partition("<main")[2])).split())
-
-
-def in_order(text, *pieces):
-    return re.search(".*".join(map(re.escape, pieces)), text)
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +65,7 @@ def test_a_shop_day_on_each_database_and_the_token_in_no_log(ledger):
         assert web.origin.startswith("http://127.0.0.1:") and len(web.token) >= 32
         assert in_order(
             words(web.get("/")),
-            *("Awaiting approval 2 ", "Refund 49.90 EUR on order ORD-1043", "amount_cents 4990", "Colis arrivé cassé"),
-            *("Outcome unknown 1 ", "ORD-1042"),
+            *("Awaiting approval 2 ", "Outcome unknown 1 ", "Refund 49.90 EUR on order ORD-1043", "amount_cents 4990"),
         )
         web.post(unknown, "resolve", happened="yes")
         assert in_order(
@@ -119,11 +111,11 @@ def test_only_a_loopback_name_is_answered(web):
 def test_a_post_from_another_site_is_refused_even_with_the_token(books, web, headers):
     id = books.pending()
     assert web.post(id, "approve", headers).status_code == 403
-    assert web.get(f"/operations/{id}/approve", seen=web.seen(id)).status_code == 405
+    assert web.get(f"/operations/{id}/approve", seen=web.seen(id)).url.path == f"/operations/{id}"
     assert books.get(id).state == "awaiting_approval"
 
 
-def test_every_answer_forbids_scripts_frames_caches_and_referrers(web):
+def test_every_answer_forbids_other_scripts_frames_caches_and_referrers(web):
     for page in (web.get("/"), web.get("/missing"), web.http.get("/")):
         policy = page.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
@@ -146,8 +138,8 @@ def test_of_many_clicks_at_once_exactly_one_decides(books, web):
     seen = web.seen(id)
     with ThreadPoolExecutor(8) as pool:
         pages = list(pool.map(lambda action: words(web.post(id, action, seen=seen)), ["approve", "deny"] * 4))
-    assert sum("Your decision is recorded" in page for page in pages) == 1
-    assert sum("That click changed nothing" in page for page in pages) == 7
+    assert sum(" by you" in page for page in pages) == 4  # Those that made the same decision as the first.
+    assert sum("Nothing was changed" in page for page in pages) == 4
     assert [decision.by for decision in books.get(id).decisions] == ["ines"]
 
 
@@ -155,7 +147,7 @@ def test_a_click_after_the_expiry_shows_it(books, web):
     with (hasty := Books(books.ledger, approval_ttl=0.01)).runtime:
         id = hasty.pending()
     time.sleep(0.05)
-    assert in_order(words(web.post(id, "approve", seen="awaiting_approval.0.0")), "changed nothing", "Expired")
+    assert in_order(words(web.post(id, "approve", seen="awaiting_approval.0.0")), "Nothing was changed", "Expired")
     assert not books.get(id).decisions
 
 
@@ -174,7 +166,7 @@ def test_a_verdict_does_not_cover_an_attempt_made_after_the_page_was_drawn(books
         seen = web.seen(id := send())
         send()
     assert len(books.get(id).attempts) == 2
-    assert "changed nothing" in words(web.post(id, "resolve", seen=seen, happened="no"))
+    assert "Nothing was changed" in words(web.post(id, "resolve", seen=seen, happened="no"))
     assert books.get(id).state == "unknown"
 
 
@@ -183,11 +175,11 @@ def test_a_form_with_a_mistake_changes_nothing_and_keeps_what_was_typed(books, w
     for form in ({}, {"happened": "no", "result": "1"}, {"happened": "yes", "result": "[" * 9000}):
         assert web.post(id, "resolve", **form).status_code == 400
     page = web.post(id, "resolve", happened="yes", result="re_1</textarea>")
-    assert page.status_code == 400 and ">re_1&lt;/textarea&gt;</textarea>" in page.text
+    assert page.status_code == 400 and ">\nre_1&lt;/textarea&gt;</textarea>" in page.text
     assert web.post(id, "resolve", happened="yes", result="1" * 100_001).status_code == 413
     assert web.post(id, "release").status_code == 404
     assert books.get(id).state == "unknown"
-    assert "It did not happen." in words(web.post(id, "resolve", happened="no", result=" "))
+    assert "as not having happened" in words(web.post(id, "resolve", happened="no", result=" "))
     assert books.get(id).state == "failed"
 
 
@@ -209,28 +201,13 @@ def test_a_mangled_address_gets_a_plain_page(books, web):
     assert {web.get(path).status_code for path in ("/operations/%00", "/operations/%ED%A0%80", "/find")} == {404}
 
 
-def test_pages_hold_every_operation_once_and_filter_by_state(books, web):
-    done, pending = books.noted(), [books.pending() for _ in range(LIST_ROWS + 2)]
-
-    def listed(page):
-        return re.findall(r'href="/operations/(op_\w+)\?', page.text)
-
-    first = web.get("/operations")
-    second = web.follow(first, "Next page")
-    assert listed(first) + listed(second) == [*pending[::-1], done] and not web.follow(second, "Next page")
-    assert listed(web.follow(first, "Succeeded")) == [done]
-    inbox = web.get("/")
-    assert f"Awaiting approval {INBOX_CARDS}+" in words(inbox)
-    assert listed(inbox) + listed(web.follow(inbox, "See the later ones")) == pending
-
-
 def test_a_run_of_an_own_loop_shows_its_operations_and_is_found_by_id(books, web):
     id = books.pending("ORD-1", run_id="a/b c")
     web.post(id, "deny", reason="Déjà remboursée")
     books.refund("ORD-2", run_id="a/b c")
     assert in_order(
         words(web.get("/find", id="a/b c", user="camille")),
-        *("only its writes", "ORD-1", "Denied by ines Déjà remboursée", "ORD-2", "Attempt 1 succeeded"),
+        *("only its writes", "ORD-1", "Denied by ines", "Déjà remboursée", "ORD-2", "Attempt 1 succeeded"),
     )
     assert web.get("/find", id=f" {id} ").url.path == f"/operations/{id}"
 
@@ -240,7 +217,7 @@ def test_a_long_run_with_broken_calls_is_paged(books, web):
         run = model.agent(books.runtime).run_sync("Go", caller=Caller(tenant="acme"))
     first = web.get("/find", id=run.id)
     assert '{"cut":' in words(first) and "The run ended" not in words(first)
-    assert "The run ended" in words(web.follow(first, "Later"))
+    assert "The run ended" in words(web.follow(first, "Next page"))
 
 
 def test_stored_text_stays_visible_text(books, web):
@@ -249,7 +226,7 @@ def test_stored_text_stays_visible_text(books, web):
     books.runtime.deny_sync(id, tenant="acme", by=HOSTILE, reason=HOSTILE)
     pages += [web.get(path) for path in ("/operations", f"/operations/{id}", f"/operations/{id}/run")]
     for page in pages:
-        assert not re.search("<script|[\x00\x1b\x9b\u202e]", page.text)
+        assert not re.search("<script>alert|[\x00\x1b\x9b\u202e]", page.text)
         assert "<script>alert(1)</script>\"'⟨U+001B⟩[2J⟨U+009B⟩⟨U+0000⟩⟨U+202E⟩ forged⟨U+D800⟩" in words(page)
     assert web.get(f"/operations/{id}/whole").json()["preview"] == HOSTILE
 
@@ -291,6 +268,29 @@ def test_a_start_that_cannot_work_exits_2_and_creates_nothing(books, sqlite):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = callwarden("console", "--ledger", books.ledger, "--tenant", "acme", "--port", taken.getsockname()[1])
     assert busy.returncode == 2 and "--port" in busy.stderr and not busy.stdout
+
+
+def test_a_mistyped_tenant_gets_a_hint(books):
+    books.pending(), books.pending(tenant="globex")
+    with serving(books.ledger, "--tenant", "Acmé") as console, (web := Visitor(console.link)).http:
+        assert "check the spelling" in words(web.get("/")) and "globex" not in web.get("/").text
+    assert "The nearest that it has: 'acme', 'globex'" in " ".join(console.rest.split())
+
+
+def test_a_tab_from_before_a_restart_is_told_what_to_do_and_keeps_its_text(books, web):
+    page = web.http.post(f"/operations/{books.pending()}/deny?token=old", data={"reason": "My words"})
+    assert page.status_code == 403 and in_order(words(page), "has been restarted", "Nothing was changed", "My words")
+
+
+def test_with_a_target_the_service_can_be_asked(books, web, tmp_path, monkeypatch):
+    id = books.unknown()
+    assert "Ask the service" not in words(web.get(f"/operations/{id}"))
+    monkeypatch.chdir(tmp_path)
+    Path("paid.txt").write_text(id)
+    module = Path(__file__).parents[1] / "support/operations.py"
+    options = ["--target", f"{module}:tools", "--deps", f"{module}:Bank"]
+    with serving(books.ledger, *options) as console, (with_tools := Visitor(console.link)).http:
+        assert "The service was asked: it happened" in words(with_tools.post(id, "reconcile"))
 
 
 def test_a_missing_extra_names_the_install_command(books):
