@@ -294,3 +294,10 @@ async def test_a_ledger_that_fails_during_a_pass_cuts_no_write_short(model, sqli
         with pytest.raises(LedgerError):
             await Worker(agent).run_once()
         assert [operation.state for operation in await runtime.operations(tenant="acme")] == ["succeeded", "failed"]
+
+
+async def test_a_run_with_no_prompt_can_be_cancelled(model, open_runtime):
+    agent = model.agent(open_runtime())
+    head = RunHead.of(ANA, "r", "c", agent.name)
+    await agent.runtime._books.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
+    assert ((await agent.cancel("r", caller=ANA)).status, await statuses(agent)) == ("cancelled", ["cancelled"])

@@ -71,7 +71,11 @@ async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, 
 
 
 async def cancel_run(steps: Steps) -> Run[Any]:
-    await steps.setup.runtime._books.write(lambda tx: record_cancellation(tx, steps.caller, steps.run_id))
+    ledger, caller = steps.setup.runtime._books, steps.caller
+    await ledger.write(lambda tx: record_cancellation(tx, caller, steps.run_id))
+    stored = await ledger.read(lambda tx: tx.runs.read(caller.tenant, caller.user, steps.run_id))
+    if stored is not None and not stored.entries:  # Its prompt was never stored, so it has no journal to end.
+        return await describe_run(steps, RunState(run_id=steps.run_id), "cancelled")
     with run_span(steps.setup.endpoint.model, steps.run_id) as observe:
         return await _end_cancelled(steps, observe)
 
