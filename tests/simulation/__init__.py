@@ -8,6 +8,7 @@ some point, and the users and the staff then finish what is left. docs/verificat
     model.py      a scripted model, which acts only on what it is shown
     loops.py      the application: the agent's loop, or one of its own
     workers.py    processes that stall and die, and their unreliable way to the ledger
+    background.py the passes of `callwarden.Worker`
     shop.py       the tools, before and after a deploy
     bank.py       the service, whose book is the truth
     webhooks.py   how a slow bank ends a payment, and says so

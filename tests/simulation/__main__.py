@@ -1,6 +1,7 @@
 """Run schedules of the simulation, or replay one: python -m tests.simulation --help."""
 
 import argparse
+import gc
 import json
 import sys
 import time
@@ -20,6 +21,7 @@ def main():
 
     is_replay = options.seed is not None
     seeds = [options.seed] if is_replay else range(options.first, options.first + options.schedules)
+    gc.set_threshold(50_000)  # A schedule is full of cycles that are still in use, so frequent collections are wasted.
     began = time.process_time()
     tally = simulate(seeds, bug=options.bug, verbose=is_replay)
     counts = dict(sorted(tally.counts.items()))

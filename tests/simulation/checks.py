@@ -33,6 +33,7 @@ def violations(world):
         _stale,
         _misrecorded,
         _lost,
+        _abandoned,
         _broken,
     )
     return [violation for check in checks for violation in check(world)]
@@ -254,6 +255,11 @@ def _lost(world):
         can_be_known = tool.settles or (tool.reconciles and world.bank.effects_of(operation.id))
         if operation.state == "running" or (operation.state == "unknown" and can_be_known):
             yield "lost", f"{operation.id} stays {operation.state}"
+
+
+def _abandoned(world):
+    for what in world.background.left_undone if world.background else ():
+        yield "abandoned", what
 
 
 def _broken(world):

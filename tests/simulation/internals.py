@@ -21,6 +21,7 @@ from callwarden.runtime._services import Services
 from callwarden.runtime.writes import _claim, _results, _verdicts
 from callwarden.runtime.writes._admission import Admission
 from callwarden.wire._reply import read_reply
+from callwarden.worker._runs import ResumeRuns
 
 from .shop import SETTLE
 
@@ -220,6 +221,11 @@ def _last_webhook_wins():
     return mock.patch.object(_record, "_is_news", lambda record, state: record.state not in ("succeeded", state))
 
 
+def _no_resuming():
+    """A worker never finds a run to resume."""
+    return mock.patch.object(ResumeRuns, "find", lambda *arguments: [])
+
+
 def _no_settle():
     """The bank's "not there" is believed as soon as the attempt is over."""
     quiet_since = _record.OperationRecord.quiet_since.fget
@@ -251,6 +257,7 @@ BUGS = {
     "no-limits": _no_limits,
     "no-rejections": _no_rejections,
     "last-webhook-wins": _last_webhook_wins,
+    "no-resuming": _no_resuming,
     "no-settle": _no_settle,
     "no-holds": _no_holds,
 }

@@ -26,6 +26,8 @@ class Run:
     may_be_redelivered: bool = True
     is_stored_as_unfinished: bool = False
     """Whether the agent is known to hold it, and cannot have finished it yet."""
+    deliveries: list = field(default_factory=list)
+    """The application's calls of the agent for it."""
     turns: dict = field(default_factory=dict)
     """In an own loop, the Chat messages of each turn that has results."""
     open_turn: object = None
@@ -79,7 +81,9 @@ class AgentLoop(Loop):
                 message.text, run_id=message.run_id, conversation_id=conversation_id, **self._options
             )
 
-        answer = await Delivery(world, world.random.choice(world.workers), self, work).over
+        delivery = Delivery(world, world.random.choice(world.workers), self, work)
+        run.deliveries.append(delivery)
+        answer = await delivery.over
         if answer is None:
             return
         world.log(self._user.name, message.run_id, answer.status)

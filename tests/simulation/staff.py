@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from functools import cached_property
 
-from callwarden import Accepted, Rejected, Runtime
+from callwarden import Accepted, Agent, Rejected, Runtime
 
 from .internals import SimulatedLedger, fulfil, outcome_of
 from .shop import DEPLOYS
@@ -45,6 +45,10 @@ class Staff:
         self.operations.update((operation.id, operation) for operation in operations)
         return operations
 
+    async def list_runs(self, user):
+        agent = Agent(self._runtime, model="scripted", api="chat", check_answer=False)
+        return await agent.runs(tenant=user.caller.tenant, user=user.caller.user)
+
     async def may_step_in(self):
         world = self._world
         if world.deploy is None and world.meets("deploy", 0.1):
@@ -54,6 +58,8 @@ class Staff:
             await self.visit()
         if world.meets("prune", 0.03):
             await self.prune()
+        if world.background is not None and world.coin():
+            world.background.start_pass()
 
     async def visit(self):
         for operation in await self.list_operations():

@@ -18,6 +18,7 @@ EVENTS = {
     *("asked again", "wanted twice", "amount corrected", "replaced by a credit", "address changed"),
     *("deploy", "operations pruned", "second user", "second tenant", "refusals by a limit"),
     *("payment rejected", "payment taken back", "webhook out of order"),
+    *("worker pass", "refused notice", "notice: run.finished"),
     *(f"{fault} webhook" for fault in ("early", "late", "doubled", "lost")),
     *(f"loop: {style}" for style in ("agent", "whole", "restarted", "trimmed", "no history")),
     *(f"operator: {action}" for action in ("approve", "deny", "reconcile", "resolve", "release")),
@@ -33,6 +34,7 @@ HARM_OF_BUG = {
     "no-limits": "over the limit",
     "no-rejections": "misreported",
     "last-webhook-wins": "misreported",
+    "no-resuming": "abandoned",
     "no-settle": "misreported",
     "no-holds": "doubled",
 }

@@ -62,7 +62,7 @@ class Message:
 
     @property
     def text(self):
-        return f"message {self.number}"
+        return f"message {self.number} of {self.asks[0].wish.user.name}"
 
     @property
     def run_id(self):

@@ -5,6 +5,7 @@ import contextvars
 from concurrent.futures import Future
 from functools import cached_property
 
+import callwarden
 from callwarden import Agent, LedgerError, ModelError, Runtime
 
 from .clock import WORKER
@@ -16,7 +17,7 @@ DELIVERY = contextvars.ContextVar("delivery", default=None)
 def grant_for(ctx, arguments):
     """What one answer of `authorize` covers: one attempt at one call."""
     asked = (arguments["order_id"], arguments.get("item"), arguments.get("cents"), arguments.get("city"))
-    return (ctx.call_id, ctx.tool, ctx.attempt, *asked)
+    return (ctx.caller, ctx.run_id, ctx.call_id, ctx.tool, ctx.attempt, *asked)
 
 
 class Unattended:
@@ -29,7 +30,7 @@ class Delivery:
     """One call of the runtime or the agent, on one worker. `over` gets its value, or None if it gave none."""
 
     def __init__(self, world, worker, loop, work):
-        self._world = world
+        self.world = world
         self.worker = worker
         self.loop = loop
         """The application's loop that made it."""
@@ -38,6 +39,8 @@ class Delivery:
         """The latest answers of `authorize`."""
         self.transactions = 0
         self.met_ledger_error = False
+        self.was_given_up = False
+        """It was cancelled, or it raised an error."""
         self.is_spared = False
         """It must reach its end, because it may have made its last commit, and that counts as its return."""
         context = worker.context()
@@ -49,13 +52,14 @@ class Delivery:
             world.later(world.random.choice([0.03, 0.1, 1]) * world.random.random(), self._cancel)
 
     async def _run(self, work):
-        await asyncio.sleep(self._world.moment() / 10)
+        await asyncio.sleep(self.world.moment() / 10)
         try:
             value = await work(self)
         except (LedgerError, ModelError) as error:
-            self._world.log("raised", error)
+            self.world.log("raised", error)
+            self.was_given_up = True
         except Exception as error:
-            self._world.errors.append(f"a delivery raised {error!r}")
+            self.world.errors.append(f"a delivery raised {error!r}")
         else:
             self.end(value=value)
 
@@ -67,7 +71,8 @@ class Delivery:
 
     def _cancel(self):
         if not self.over.done() and not self.is_spared:
-            self._world.log("cancel on", self.worker.name)
+            self.world.log("cancel on", self.worker.name)
+            self.was_given_up = True
             self.is_spared = self.loop.returns_at_commit
             self._task.cancel()
 
@@ -105,6 +110,10 @@ class Worker:
     @cached_property
     def agent(self):
         return Agent(self.runtime, model="scripted", api="chat", check_answer=False)
+
+    @cached_property
+    def background_worker(self):
+        return callwarden.Worker(self.agent, deps=self._world.bank, on_notice=self._world.background.on_notice)
 
     @property
     def is_spared(self):

@@ -8,13 +8,14 @@ import random
 from collections import Counter
 
 from . import internals
+from .background import Background
 from .bank import Bank
 from .clock import WORKER, VirtualLoop
 from .shop import LIMIT_WINDOW, draw_declarations, make_tool
 from .staff import Staff
 from .users import User
 from .wishes import Refund
-from .workers import DELIVERY, Worker, grant_for
+from .workers import DELIVERY, Unattended, Worker, grant_for
 
 HORIZON = 1800  # Virtual seconds after which a schedule counts as stuck.
 QUIET = 15  # Virtual seconds that outlast any stall, handler, outage or lease.
@@ -37,9 +38,9 @@ class World:
         self.results = []
         """Every `Result` that was returned to the application."""
         self.after_faults = []
-        """The operations as the ledger has them once all is quiet, after one try to reconcile each open one."""
+        """The operations as the ledger has them once all is quiet, and a worker or an operator has asked the bank."""
         self.before_reconciling = {}
-        """By id, their states before that try."""
+        """By id, their states before those questions."""
         self._verbose = verbose
         self._weights = {}
         self._numbers = itertools.count(1)
@@ -53,6 +54,7 @@ class World:
         self.deploy = None
         self.bank = Bank(self)
         self.staff = Staff(self)
+        self.background = Background(self) if draw.random() < 0.2 else None
         self.users = [User(self, "acme", "ana")]
         if draw.random() < 0.25:
             self.users.append(User(self, "acme", "bob"))
@@ -162,7 +164,10 @@ class World:
         is_granted = self.wish_behind(ctx.caller, args).obstacle != "forbidden"
         is_granted = is_granted and not self.meets("refused authorization", 0.03)
         has_failed = self.meets("failed authorization", 0.02)
-        DELIVERY.get().grants[grant_for(ctx, args)] = is_granted and not has_failed
+        delivery, grant = DELIVERY.get(), grant_for(ctx, args)
+        # One pass can ask twice about one attempt: for its operation, and for its run. Either grant covers it.
+        was_granted = delivery.loop is Unattended and delivery.grants.get(grant, False)
+        delivery.grants[grant] = was_granted or (is_granted and not has_failed)
         if has_failed:
             raise ConnectionResetError
         return is_granted
@@ -199,7 +204,7 @@ class World:
         for user in self.users:
             self.log(user.name, user.style, "conversation", user.conversation_id)
             self.counts[f"loop: {user.style}"] += 1
-        self.log(self.limit, "slow bank", self.bank.is_slow)
+        self.log(self.limit, "slow bank", self.bank.is_slow, "worker", self.background is not None)
         most_steps = 4 if len(self.users) == 1 else 2
         await asyncio.gather(*(user.act(self.random.randint(most_steps // 2, most_steps)) for user in self.users))
         await self._wait_for_tasks()
@@ -210,9 +215,12 @@ class World:
         await asyncio.sleep(QUIET)
         operations = await self.staff.list_operations()
         self.before_reconciling = {operation.id: operation.state for operation in self.staff.operations.values()}
-        for operation in operations:
-            is_open = operation.state in ("unknown", "accepted")
-            self.after_faults.append(await self.staff.reconcile(operation) if is_open else operation)
+        if self.background is not None:
+            self.after_faults = operations = await self.background.catch_up()
+        else:
+            for operation in operations:
+                is_open = operation.state in ("unknown", "accepted")
+                self.after_faults.append(await self.staff.reconcile(operation) if is_open else operation)
         await self._finish(needs_staff=any(each.state in ("unknown", "awaiting_approval") for each in operations))
 
     async def _finish(self, needs_staff):
@@ -270,7 +278,9 @@ def _is_rival(other, wish):
 
 
 async def _ask_model(history):
-    return await DELIVERY.get().loop.ask_model(history)
+    text = next(item["content"] for item in history if item["role"] == "user")
+    [user] = [user for user in DELIVERY.get().world.users if text in user.messages]
+    return await user.loop.ask_model(history)
 
 
 class _ErrorWatcher(logging.Handler):
@@ -281,5 +291,5 @@ class _ErrorWatcher(logging.Handler):
         self._errors = errors
 
     def emit(self, record):
-        if record.getMessage().startswith("Handling a call"):
+        if record.getMessage().startswith(("Handling a call", "Resuming a run", "The worker raised")):
             self._errors.append(record.getMessage())
