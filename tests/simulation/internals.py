@@ -115,6 +115,11 @@ def fulfil(future, value, error):
         future.set_exception(error)
 
 
+def changes_so_far():
+    """How many rows have been written."""
+    return _sqlite().total_changes
+
+
 def free_slots(runtime):
     return runtime._services.slots._free
 

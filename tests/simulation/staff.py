@@ -5,7 +5,7 @@ from functools import cached_property
 
 from callwarden import Accepted, Agent, Rejected, Runtime
 
-from .internals import SimulatedLedger, fulfil, outcome_of
+from .internals import SimulatedLedger, changes_so_far, fulfil, outcome_of
 from .shop import DEPLOYS
 
 _WITHOUT_EFFECT = ("failed", "denied", "expired")
@@ -33,6 +33,8 @@ class Staff:
         """By wish, the operations that were approved since the user last asked for one more payment."""
         self.operations = {}
         """By id, each operation as it was last listed. `prune` may have deleted it since."""
+        self._last_list = []
+        self._changes_at_last_list = None
 
     @cached_property
     def _runtime(self):
@@ -41,9 +43,13 @@ class Staff:
         return Runtime(world.tools(None), ledger=ledger, approval_ttl=world.approval_ttl)
 
     async def list_operations(self):
-        operations = await self._runtime.operations(all_tenants=True)
-        self.operations.update((operation.id, operation) for operation in operations)
-        return operations
+        # Lists take a tenth of a schedule's time, so one is used again if it cannot have changed.
+        can_lapse = any(each.state in ("running", "awaiting_approval", "approved") for each in self._last_list)
+        if can_lapse or self._changes_at_last_list != changes_so_far():
+            self._changes_at_last_list = changes_so_far()
+            self._last_list = await self._runtime.operations(all_tenants=True)
+            self.operations.update((operation.id, operation) for operation in self._last_list)
+        return self._last_list
 
     async def list_runs(self, user):
         agent = Agent(self._runtime, model="scripted", api="chat", check_answer=False)

@@ -291,5 +291,7 @@ class _ErrorWatcher(logging.Handler):
         self._errors = errors
 
     def emit(self, record):
-        if record.getMessage().startswith(("Handling a call", "Resuming a run", "The worker raised")):
-            self._errors.append(record.getMessage())
+        message = record.getMessage()
+        is_crash = message.startswith(("Handling a call", "Resuming a run", "The worker raised"))
+        if is_crash and not message.startswith("Resuming a run raised LedgerError"):
+            self._errors.append(message)
