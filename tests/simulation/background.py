@@ -52,7 +52,7 @@ class Background:
                 yield f"no notice said that {operation.id} is {operation.state}"
 
     async def _unfinished_runs(self, operations):
-        """A run may wait for a person, and one that was stopped or raised an error is the application's to resume."""
+        """A run may wait for a person. One that never began, was stopped or met an error is the application's."""
         is_operator_needed = any(operation.state == "unknown" for operation in operations)
         found = []
         for user in self._world.users:
@@ -61,7 +61,8 @@ class Background:
             for stored in await self._world.staff.list_runs(user):
                 is_approver_needed = any(operation.state == "awaiting_approval" for operation in stored.pending)
                 is_waiting = stored.status == "awaiting_approval" and (is_approver_needed or is_operator_needed)
-                was_left = any(delivery.was_given_up for delivery in user.runs[stored.id].deliveries)
+                run = user.runs[stored.id]
+                was_left = not run.has_reached_model or any(delivery.was_given_up for delivery in run.deliveries)
                 if stored.status != "completed" and not is_waiting and not was_left:
                     found.append(f"{user.name}'s {stored.id} stays {stored.status}")
         return found

@@ -130,7 +130,7 @@ def describe(value):
         return f"{value.id} {value.state} {[attempt.outcome for attempt in value.attempts]}"
     if isinstance(value, _verdicts.Verdict):
         return f"{type(value).__name__}({describe(tuple(vars(value).values()))})"
-    if type(value) in (tuple, list):
+    if isinstance(value, tuple | list):
         return ", ".join(map(describe, value))
     return "a stored run" if hasattr(value, "entries") else str(value)
 

@@ -26,6 +26,7 @@ class Run:
     may_be_redelivered: bool = True
     is_stored_as_unfinished: bool = False
     """Whether the agent is known to hold it, and cannot have finished it yet."""
+    has_reached_model: bool = False
     deliveries: list = field(default_factory=list)
     """The application's calls of the agent for it."""
     turns: dict = field(default_factory=dict)
@@ -101,7 +102,9 @@ class AgentLoop(Loop):
         """Stands for the model's API. Gives a Chat Completions reply."""
         world = self._world
         run = self._user.runs[self._model.read(history).message.run_id]
+        run.has_reached_model = True
         if world.meets("model error", 0.05):
+            DELIVERY.get().was_given_up = True
             raise ModelError("The simulated model cannot be reached.")
         turn = self._model.reply_to(history)
         run.is_stored_as_unfinished = turn is not None and run.status != "finished"

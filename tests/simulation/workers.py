@@ -40,7 +40,7 @@ class Delivery:
         self.transactions = 0
         self.met_ledger_error = False
         self.was_given_up = False
-        """It was cancelled, or it raised an error."""
+        """It was cancelled, or met an error that it may pass on to the application."""
         self.is_spared = False
         """It must reach its end, because it may have made its last commit, and that counts as its return."""
         context = worker.context()
@@ -211,6 +211,6 @@ class UnreliableConnection:
     def _fail(self, delivery):
         self._worker.out_of_touch_until = max(self._worker.out_of_touch_until, self._world.now)
         if delivery is not None:
-            delivery.met_ledger_error = True
+            delivery.met_ledger_error = delivery.was_given_up = True
             delivery.is_spared = delivery.loop.returns_at_commit
         raise LedgerError("The simulated ledger cannot be used.")
