@@ -58,7 +58,10 @@ class Staff:
     async def may_step_in(self):
         world = self._world
         if world.deploy is None and world.meets("deploy", 0.1):
-            world.start_deploy(world.random.choice(DEPLOYS))
+            # A resource's name also names its total, so a new name begins a new total.
+            keeps_names = world.limit is not None and world.limit.per == "resource"
+            deploys = [each for each in DEPLOYS if not (keeps_names and each == "renamed resource")]
+            world.start_deploy(world.random.choice(deploys))
         is_waited_for = any(run.status == "paused" for user in world.users for run in user.runs.values())
         if world.random.random() < (0.6 if is_waited_for else self._zeal / 2):
             await self.visit()
@@ -116,7 +119,9 @@ class Staff:
 
     async def reconcile(self, operation):
         self._world.note("operator: reconcile")
-        return await self._runtime.reconcile(operation.id, tenant=operation.caller.tenant, deps=self._world.bank)
+        reconciled = await self._runtime.reconcile(operation.id, tenant=operation.caller.tenant, deps=self._world.bank)
+        self.operations[operation.id] = reconciled
+        return reconciled
 
     async def _resolve(self, operation):
         bank = self._world.bank

@@ -51,17 +51,21 @@ class User:
         """A run has ended, and the model tells them what it knows."""
         self.receipts |= knowledge.receipts
         for ask in knowledge.message.asks:
-            if not isinstance(ask, AskForAddress):
-                continue
-            if knowledge.message is self._last_message_about(ask.wish):
+            if isinstance(ask, AskForAddress) and knowledge.message is self._last_message_about(ask.wish):
                 ask.wish.confirmed |= knowledge.cities_set == len(ask.cities)
-            elif 0 < knowledge.cities_set < len(ask.cities):
-                ask.wish.confirmed = False  # An older run says that it stopped half-way, so they ask again.
 
     def is_content_with(self, wish):
         if isinstance(wish, Address):
-            return wish.confirmed
+            return wish.confirmed and not self._was_moved_by_an_older_run(wish)
         return sum(effect.receipt in self.receipts for effect in self._world.bank.standing(wish)) >= wish.times
+
+    def _was_moved_by_an_older_run(self, wish):
+        """A later message that changed nothing leaves no write to stop an older run. They hear it, and ask again."""
+        effects = self._world.bank.effects_for(wish)
+        if not effects or effects[-1].receipt not in self.receipts or effects[-1].arguments["city"] == wish.city:
+            return False
+        numbers = [self.runs[effect.run_id].message.number for effect in effects]
+        return numbers[-1] == max(numbers) < self._last_message_about(wish).number
 
     def runs_about(self, wish):
         return [run for run in self.runs.values() if any(ask.wish is wish for ask in run.message.asks)]

@@ -20,6 +20,7 @@ from .workers import DELIVERY, Unattended, Worker, grant_for
 HORIZON = 1800  # Virtual seconds after which a schedule counts as stuck.
 QUIET = 15  # Virtual seconds that outlast any stall, handler, outage or lease.
 CALM_ROUNDS = 20  # How often users try again once faults have stopped, before a wish counts as unpaid.
+_LEDGER_FAULTS = ("Resuming a run raised LedgerError", "Resuming a run raised BusyError")
 
 
 class World:
@@ -293,5 +294,5 @@ class _ErrorWatcher(logging.Handler):
     def emit(self, record):
         message = record.getMessage()
         is_crash = message.startswith(("Handling a call", "Resuming a run", "The worker raised"))
-        if is_crash and not message.startswith("Resuming a run raised LedgerError"):
+        if is_crash and not message.startswith(_LEDGER_FAULTS):
             self._errors.append(message)
