@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from support.bank import ANA, LEAD, envelope, refund, reply
+from support.bank import ANA, LEAD, envelope, eventually, execute, refund, reply
 
-from callwarden import Runtime, Write
+from callwarden import LedgerError, Runtime, Write
 
 
 async def test_a_retry_with_the_same_call_id_in_another_reply_is_not_taken_for_the_turn_that_paid(bank, ledger):
@@ -50,3 +50,28 @@ async def test_a_replay_does_not_pass_on_what_the_turn_with_the_same_calls_had_s
 
     assert code == "CONFLICT"
     assert bank.paid == [("O-1", 900), ("O-2", 1)]
+
+
+async def test_an_unknown_end_that_is_stored_late_does_not_report_a_success(bank, ledger, monkeypatch):
+    runtime = Runtime([bank.tool(None, "reply lost", resource="order:{order_id}")], ledger=ledger, lease=3)
+    run_transaction = runtime._ledger._run
+
+    def fail_once_paid(work, write):
+        if bank.paid:
+            raise LedgerError("The ledger is down.")
+        return run_transaction(work, write)
+
+    monkeypatch.setattr(runtime._ledger, "_run", fail_once_paid)
+    unknown = await execute(runtime, refund())
+    async with Runtime([], ledger=ledger) as webhook:
+        await webhook.complete(unknown.operation_id, tenant="acme", result={"refunded": 900})
+    monkeypatch.undo()
+
+    async def is_stored():
+        return not runtime._ledger.busy
+
+    await eventually(is_stored)
+    retry = await execute(runtime, refund(reason="reworded"))
+
+    assert (unknown.code, retry.code) == ("OUTCOME_UNKNOWN", "CONFLICT")
+    assert bank.paid == [("O-1", 900)]

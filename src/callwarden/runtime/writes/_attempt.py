@@ -139,7 +139,9 @@ class RunningAttempt:
     # Recording the end.
 
     async def _commit(self, end: AttemptEnd, log: TurnLog | None = None) -> None:
-        store_reports = None if log is None else log.reports_to_go_with(self._call)
+        # If the commit fails and is made later, only a handler's own success has been told to the model meanwhile.
+        is_success = end.outcome in SUCCESSES
+        store_reports = log.reports_to_go_with(self._call) if log is not None and is_success else None
         commit = self._deliver(end, store_reports)
         try:
             await self._wait_for_commit(commit, end)
