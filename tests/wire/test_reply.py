@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
-from callwarden.wire._openai_errors import read_failure
+from callwarden.wire._errors import read_failure
 from callwarden.wire._reply import Usage, read_reply
 
 

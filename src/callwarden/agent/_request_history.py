@@ -2,15 +2,22 @@
 
 The same window always gives the same bytes for a part. So until the window changes, or the state of a write does,
 each request starts with the whole of the one before it.
+
+Anthropic signs a reply's reasoning over the whole request that led to it, and refuses that reasoning once anything
+before it has changed. Trimming, tool search, an updated result, a dropped correction and a deploy all change something.
+So such a reply is stored with a digest of its request, its *context*. It is sent with its reasoning exactly when what
+comes before it still has that digest.
 """
 
-from collections.abc import Container
+import hashlib
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from callwarden.agent._state import RunState
 from callwarden.agent._transcript import Window
 from callwarden.agent._write_notes import list_writes
 from callwarden.wire._json import encode
+from callwarden.wire._translator import Translator
 from callwarden.wire._types import Item
 
 # Prose has about four bytes to a token, and JSON fewer. An estimate that is too high costs less than a refusal.
@@ -33,52 +40,101 @@ class _Written(NamedTuple):
     encoded: list[bytes]
 
 
+class _Piece(NamedTuple):
+    """A part, a note or a correction, as a request may hold it."""
+
+    written: _Written
+    context: str | None = None
+    """The digest that all before it must have, if it holds reasoning that is bound to that."""
+    index: int | None = None
+    """Its index in the transcript, if it is a part."""
+
+
+class _Context:
+    """A running digest of a request: its instructions, its tools, and its history so far."""
+
+    def __init__(self, instructions: str | None, tools: bytes | None) -> None:
+        self._hash = hashlib.sha256(encode(instructions) + (tools or b""))
+        self._items_hashed = 0
+
+    def digest(self, history: list[bytes]) -> str:
+        """`history` must start with the one that was last given."""
+        for item in history[self._items_hashed :]:
+            self._hash.update(item)
+        self._items_hashed = len(history)
+        return self._hash.hexdigest()[:16]
+
+
+def context_digest(instructions: str | None, tools: bytes | None, history: list[bytes]) -> str:
+    """The context of the reply to this request."""
+    return _Context(instructions, tools).digest(history)
+
+
 class RequestHistory:
     """Writes the histories of one run's requests, and encodes each part only once.
 
     `foreign_ids` are the long call ids that another server issued. Only that server would accept them.
     """
 
-    def __init__(self, state: RunState, foreign_ids: Container[str]) -> None:
+    def __init__(self, state: RunState, translator: Translator, foreign_ids: Container[str]) -> None:
         self.transcript = state.transcript
-        self.translator = state.translator
+        self.translator = translator
         self._state = state
         self._foreign_ids = foreign_ids
         self._parts: dict[tuple[int, bool, bool, bool], _Written] = {}
         self._notes: dict[Window, _Written] = {}
 
-    def encode(self, window: Window) -> list[bytes]:
-        """The items of the next request, each encoded."""
-        transcript = self.transcript
-        kept = transcript.kept(window)
-        pieces = [self.part(index, window) for index in kept]
-        if window.start is not None:
-            # The note stands where the last of the missing turns stood, which may be after their run's prompt.
-            pieces.insert(1 if self._keeps_prompt(window) else 0, self._note(window))
-        pieces += [self._write([item]) for item in self._corrections(window)]
-
+    def encode(self, window: Window, instructions: str | None, tools: bytes | None) -> list[bytes]:
+        """The items of the next request, each encoded. The request also has these instructions and tools."""
         history: list[bytes] = []
+        context = None
         previous = None
-        for piece in pieces:
-            if not piece.items:
+        for piece in self._pieces(window):
+            written = piece.written
+            if not written.items:
                 continue
             if previous is not None:
-                history += map(encode, self.translator.items_between(previous, piece.items[0]))
-            history += piece.encoded
-            previous = piece.items[-1]
+                history += map(encode, self.translator.items_between(previous, written.items[0]))
+            if piece.context is not None and self.translator.binds_reasoning:
+                context = context or _Context(instructions, tools)
+                if context.digest(history) != piece.context:
+                    written = self._without_reasoning(piece, window)
+            history += written.encoded
+            previous = written.items[-1]
         return history
 
-    def part(self, index: int, window: Window) -> _Written:
+    def _pieces(self, window: Window) -> Iterator[_Piece]:
+        transcript = self.transcript
+        pieces = [
+            _Piece(self.part(index, window), transcript.parts[index].context, index)
+            for index in transcript.kept(window)
+        ]
+        if window.start is not None:
+            # The note stands where the last of the missing turns stood, which may be after their run's prompt.
+            pieces.insert(1 if self._keeps_prompt(window) else 0, _Piece(self._note(window)))
+        yield from pieces
+        for correction in self._state.corrections:
+            items = correction.items_for(self.translator)
+            if transcript.index_of(window.reasoning_from) == len(transcript.parts):
+                items = self.translator.without_reasoning(items)
+            yield _Piece(self._write(items), correction.context)
+
+    def _without_reasoning(self, piece: _Piece, window: Window) -> _Written:
+        if piece.index is None:
+            return self._write(self.translator.without_reasoning(piece.written.items))
+        return self.part(piece.index, window, with_reasoning=False)
+
+    def part(self, index: int, window: Window, *, with_reasoning: bool = True) -> _Written:
         transcript = self.transcript
         part = transcript.parts[index]
         is_refused = transcript.is_refused(index, window)
         is_text_only = part.position in window.text_only and index != transcript.current_prompt
-        lacks_reasoning = index < transcript.index_of(window.reasoning_from)
+        lacks_reasoning = not with_reasoning or index < transcript.index_of(window.reasoning_from)
         key = (index, is_refused, is_text_only, lacks_reasoning)
         if key in self._parts:
             return self._parts[key]
 
-        items = part.items
+        items = part.items_for(self.translator)
         if is_refused:
             items = [self._notice(index, window)]
         if is_text_only:
@@ -129,12 +185,6 @@ class RequestHistory:
         if writes:
             lines += [_WRITES, *list_writes(writes, "full")]
         return self.translator.user_message("\n".join(lines))
-
-    def _corrections(self, window: Window) -> list[Item]:
-        items = self._state.correction_items
-        if items and self.transcript.index_of(window.reasoning_from) == len(self.transcript.parts):
-            return self.translator.without_reasoning(items)
-        return items
 
     def _with_results_answered(self, prompt: list[Item]) -> list[Item]:
         """A prompt may be an earlier `Run.history` that ends in a result, followed by a new message."""

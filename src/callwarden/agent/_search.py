@@ -25,6 +25,7 @@ from callwarden.tools._errors import DefinitionError
 from callwarden.tools._registry import Registry
 from callwarden.tools._tool import Tool
 from callwarden.wire._json import as_text
+from callwarden.wire._translator import Translator
 from callwarden.wire._types import Item
 
 SEARCH_TOOL_NAME = "search_tools"
@@ -75,20 +76,21 @@ class ToolSearch:
         if state.forced_tool is not None:
             names.add(state.forced_tool)
         transcript = state.transcript
-        sent = [item for index in transcript.kept(transcript.window) for item in transcript.parts[index].items]
-        for item in reversed(sent):
-            for name in self._tools_pointed_to(item, state):
+        parts = [transcript.parts[index] for index in transcript.kept(transcript.window)]
+        sent = [(item, part.translator) for part in parts for item in part.items]
+        for item, translator in reversed(sent):
+            for name in self._tools_pointed_to(item, translator, state):
                 names.add(name)
                 if len(names) == MAX_TOOLS_SHOWN:
                     return frozenset(names)
         return frozenset(names)
 
-    def _tools_pointed_to(self, item: Item, state: RunState) -> Iterator[str]:
+    def _tools_pointed_to(self, item: Item, translator: Translator, state: RunState) -> Iterator[str]:
         """The names of the tools that one item of the history matches, searches for or calls."""
-        for message in state.translator.messages_in([item]):
+        for message in translator.messages_in([item]):
             if message.from_user:
                 yield from self._matches(message.text, MATCHES_PER_MESSAGE, state.allowed)
-        for call in state.translator.calls_in([item]):
+        for call in translator.calls_in([item]):
             if call.name == SEARCH_TOOL_NAME:
                 yield from self._matches(_query_of(call), MATCHES_PER_SEARCH, state.allowed)
                 continue

@@ -8,6 +8,8 @@ Conversion has four steps:
 3. `_writer` writes the graph as the wire schema.
 4. `_rules` checks the wire schema against the API's rules and limits.
 
+Those are OpenAI's rules. `_dialects` adapts the result for Anthropic and Gemini.
+
 When a call arrives, `_json` parses its arguments, the same nodes decode them into the declared shape, and
 `_validator` checks them against the declared schema. `_strict` ties all this together: start there.
 """

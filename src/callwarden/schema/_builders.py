@@ -40,3 +40,11 @@ def or_null(schema: Schema) -> Schema:
     """The schema made nullable. Its description moves out to the union, since it describes the whole field."""
     nullable = any_of([without_description(schema), {"type": "null"}])
     return described(nullable, before=schema.get("description", ""))
+
+
+def without_null(schema: Schema) -> Schema:
+    """A union without its null branch, if it has others. Any other schema is unchanged."""
+    branches = [branch for branch in schema.get("anyOf", ()) if branch.get("type") != "null"]
+    if not branches:
+        return schema
+    return described(any_of(branches), before=schema.get("description", ""))

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from callwarden.schema._builders import any_of, closed_object, described, or_null, without_description
+from callwarden.schema._builders import any_of, closed_object, described, or_null, without_description, without_null
 from callwarden.schema._errors import Invalid, UnknownKey, clip, quote
 from callwarden.schema._json import equality_key
 from callwarden.schema._leaves import NoValue
@@ -181,6 +181,20 @@ class Property:
         explanation = f'{about_null}; {{"value": null}} sets it to null.'
         return described(or_null(wrapper), before=schema.get("description", ""), after=explanation)
 
+    def optional_schema(self, write_child: WriteChild) -> Schema:
+        """Its schema for an API that lets the model leave a property out, so that null need not stand for that."""
+        schema = write_child(self.child)
+        if self.required or self.always_sent:
+            return schema
+        if self.wrapped:
+            wrapper = closed_object({"value": without_description(schema)})
+            schema = described(wrapper, before=schema.get("description", ""), after='{"value": null} sets it to null.')
+        else:
+            schema = without_null(schema)
+        if self.default is NO_DEFAULT or self.default is None:
+            return schema
+        return described(schema, after=f"The default is {clip(quote(self.default), 200)}.")
+
     def decode_wrapped(self, value: Any, memo: Memo) -> Any:
         """Decode `{"value": ...}`, or a value that came without its wrapper."""
         node = self.child.node
@@ -241,6 +255,15 @@ class Object(Node):
             entries = or_null(self.extra.wire_schema(write_child))
             properties[self._extra_name] = described(entries, before="Any other properties.")
         return closed_object(properties)
+
+    def schema_with_optionals(self, write_child: WriteChild) -> Schema:
+        """Like `wire_schema`, but a property that may be left out is optional instead of nullable."""
+        properties = {name: prop.optional_schema(write_child) for name, prop in self.properties.items()}
+        if self.extra:
+            entries = self.extra.wire_schema(write_child)
+            properties[self._extra_name] = described(entries, before="Any other properties.")
+        required = [name for name, prop in self.properties.items() if prop.required or prop.always_sent]
+        return closed_object(properties) | {"required": required}
 
     def decode(self, value: Any, wire: bool, memo: Memo) -> Any:
         if type(value) is not dict:

@@ -14,6 +14,7 @@ what it answers is decoded into the shape that the developer declared.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from callwarden.schema._compile import Compiler
@@ -25,7 +26,7 @@ from callwarden.schema._normal import Schema, copied, normalise
 from callwarden.schema._rules import strict_faults
 from callwarden.schema._unions import Union
 from callwarden.schema._validator import Validator
-from callwarden.schema._writer import write_wire_schema
+from callwarden.schema._writer import recursive_nodes, write_wire_schema
 
 __all__ = ["Reader", "SchemaError", "Strict", "to_strict"]
 
@@ -87,6 +88,15 @@ class Strict(Reader):
         faults = strict_faults(self.schema)
         if faults:
             raise faults[0]
+
+    @cached_property
+    def schema_with_optionals(self) -> Schema:
+        """The wire schema for an API that lets the model leave a property out. `decode` reads answers to both."""
+        return write_wire_schema(self._root, optionals=True)
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        return bool(recursive_nodes(self._root))
 
     def encode(self, value: dict[str, Any]) -> dict[str, Any]:
         """The wire form of a value that is valid in its declared shape: what a model would send for it."""

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import suppress
 
 from callwarden.schema._builders import described
+from callwarden.schema._containers import Object
 from callwarden.schema._leaves import Scalar
 from callwarden.schema._node import Child, Node
 from callwarden.schema._normal import Schema
@@ -26,27 +27,31 @@ class TooManyCopies(Exception):
     """Writing each definition in place would make the schema too large."""
 
 
-def write_wire_schema(root: Node) -> Schema:
-    """The schema with the fewest references that keeps within the API's limits, or else the smallest one."""
+def write_wire_schema(root: Node, *, optionals: bool = False) -> Schema:
+    """The schema with the fewest references that keeps within the API's limits, or else the smallest one.
+
+    With `optionals`, a property that may be left out is optional instead of nullable.
+    """
     shared = {node for node, uses in _count_uses(root).items() if uses > 1 and _is_large(node)}
     if shared:
-        recursive = _recursive_nodes(root)
+        recursive = recursive_nodes(root)
         enums: set[Node] = {node for node in shared if isinstance(node, Scalar)}
         for referenced in (recursive, recursive | enums):
             with suppress(TooManyCopies, RecursionError):
                 schema = _Writer(referenced, max_copies=MAX_COPIES).write_root(root)
                 if not strict_faults(schema):
-                    return schema
-    return _Writer(shared, max_copies=None).write_root(root)
+                    return _Writer(referenced, optionals=True).write_root(root) if optionals else schema
+    return _Writer(shared, optionals=optionals).write_root(root)
 
 
 class _Writer:
     """Writes one schema. The nodes in `referenced` go into `$defs`."""
 
-    def __init__(self, referenced: set[Node], *, max_copies: int | None) -> None:
+    def __init__(self, referenced: set[Node], *, max_copies: int | None = None, optionals: bool = False) -> None:
         self.definitions: Schema = {}
         self._referenced = referenced
         self._max_copies = max_copies
+        self._optionals = optionals
         self._written = 0
         self._definition_names: dict[Node, str] = {}
 
@@ -58,7 +63,8 @@ class _Writer:
         self._written += 1
         if self._max_copies is not None and self._written > self._max_copies:
             raise TooManyCopies
-        return described(node.wire_schema(self._write_child), before=node.description)
+        write = node.schema_with_optionals if self._optionals and isinstance(node, Object) else node.wire_schema
+        return described(write(self._write_child), before=node.description)
 
     def _write_child(self, child: Child) -> Schema:
         node = child.node
@@ -95,7 +101,7 @@ def _count_uses(root: Node) -> Counter[Node]:
     return uses
 
 
-def _recursive_nodes(root: Node) -> set[Node]:
+def recursive_nodes(root: Node) -> set[Node]:
     """The nodes that a depth-first walk meets again inside themselves. Every cycle passes through one of them."""
     recursive = set()
     visited, ancestors = {root}, {root}

@@ -1,24 +1,43 @@
 """The model APIs that the library speaks. This is the one place where an API's name is turned into its translator."""
 
+from collections.abc import Iterator
+from functools import cache
+from pkgutil import resolve_name
+
 from callwarden.tools._calls import Result, set_item_writer
-from callwarden.wire._chat import ChatTranslator
-from callwarden.wire._responses import ResponsesTranslator
 from callwarden.wire._translator import Translator
 from callwarden.wire._types import Item
 
-DEFAULT_TRANSLATOR: Translator = ResponsesTranslator()
-TRANSLATORS: tuple[Translator, ...] = (DEFAULT_TRANSLATOR, ChatTranslator())
+# A translator is imported on first use, so that a program pays only for the APIs that it speaks.
+_TRANSLATOR_CLASSES = {
+    "responses": "callwarden.wire._responses:ResponsesTranslator",
+    "chat": "callwarden.wire._chat:ChatTranslator",
+    "anthropic": "callwarden.wire._anthropic:AnthropicTranslator",
+    "gemini": "callwarden.wire._gemini:GeminiTranslator",
+}
 
-API_NAMES = tuple(translator.api for translator in TRANSLATORS)
-API_NAMES_IN_WORDS = " or ".join(f'"{api}"' for api in API_NAMES)
+API_NAMES = tuple(_TRANSLATOR_CLASSES)
+API_NAMES_IN_WORDS = ", ".join(f'"{api}"' for api in API_NAMES[:-1]) + f' or "{API_NAMES[-1]}"'
 
 
 def translator_for(api: str) -> Translator:
     """The translator of the API with this name. Raises ValueError if there is none."""
-    for translator in TRANSLATORS:
-        if translator.api == api:
-            return translator
-    raise ValueError(f"api is {api!r}; give {API_NAMES_IN_WORDS}.")
+    if api not in API_NAMES:
+        raise ValueError(f"api is {api!r}; give {API_NAMES_IN_WORDS}.")
+    return _load(api)
+
+
+def all_translators() -> Iterator[Translator]:
+    return map(_load, API_NAMES)
+
+
+@cache
+def _load(api: str) -> Translator:
+    translator: Translator = resolve_name(_TRANSLATOR_CLASSES[api])()
+    return translator
+
+
+DEFAULT_TRANSLATOR = translator_for("responses")
 
 
 def _result_item(result: Result, api: str) -> Item:

@@ -7,6 +7,7 @@ is a message with the role "tool", and must directly follow the message that hol
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from callwarden.schema._strict import Strict
 from callwarden.tools._calls import Call, Result
 from callwarden.wire._chat_stream import ChatStreamReader
 from callwarden.wire._endings import Ending, read_ending
@@ -20,15 +21,14 @@ from callwarden.wire._openai import (
     usable_call_id,
 )
 from callwarden.wire._stream import StreamReader
-from callwarden.wire._translator import FieldReader, Fields, field_reader
-from callwarden.wire._types import Item, Reply
+from callwarden.wire._translator import NO_REPLY, FieldReader, Fields, Request, field_reader
+from callwarden.wire._types import Item, PastCall, Reply
 
 _MAX_CALLS_IN_A_MESSAGE = 128  # A model can make more, but the server refuses to take more back in one message.
 _ONLY_IN_REPLIES = frozenset({"annotations", "channel", "index"})  # Fields of a message that requests do not have.
 _REASONING_FIELDS = frozenset(
     {"reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content"}
 )
-_NO_REPLY = "(No reply.)"
 
 
 class ChatTranslator(OpenAITranslator):
@@ -45,13 +45,12 @@ class ChatTranslator(OpenAITranslator):
     def _wrap_function(self, function: dict[str, Any]) -> dict[str, Any]:
         return {"type": "function", "function": function}
 
-    def output_fields(self, name: str, schema: Mapping[str, Any], settings: Mapping[str, Any]) -> Fields:
-        json_schema = {"name": name, "schema": schema, "strict": True}
+    def output_fields(self, name: str, conversion: Strict, settings: Mapping[str, Any]) -> Fields:
+        json_schema = {"name": name, "schema": conversion.schema, "strict": True}
         return {"response_format": {"type": "json_schema", "json_schema": json_schema}}
 
-    def request_body(
-        self, fields: Fields, history: Sequence[bytes], *, instructions: str | None, tools: bytes | None, stream: bool
-    ) -> bytes:
+    def request_body(self, request: Request, history: Sequence[bytes], *, stream: bool) -> bytes:
+        fields, instructions, tools = request
         if stream:
             # A stream reports its usage only when asked to. The user's own `stream_options` take precedence.
             fields = {"stream_options": {"include_usage": True}, **fields, "stream": True}
@@ -90,17 +89,24 @@ class ChatTranslator(OpenAITranslator):
             for call in as_dicts(message.get("tool_calls"))
         ]
 
-    def results_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+    def results_in(self, field: FieldReader, unanswered: Sequence[PastCall] = ()) -> Sequence[tuple[object, object]]:
         if field("role") != "tool":
             return ()
         return [(field("tool_call_id"), field("content"))]
 
-    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+    def past_calls_in(self, field: FieldReader) -> Sequence[PastCall]:
         calls = field("tool_calls")
         if not isinstance(calls, list | tuple):
             return ()
-        readers = map(field_reader, calls)
-        return [(call("id"), field_reader(call("function"))("arguments")) for call in readers]
+        readers = [(call, field_reader(call("function"))) for call in map(field_reader, calls)]
+        return [PastCall(call("id"), function("name"), function("arguments")) for call, function in readers]
+
+    def reply_items(self, text: str, calls: Sequence[Call]) -> list[Item]:
+        tool_calls = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            for call in calls
+        ]
+        return [{"role": "assistant", "content": text or None, "tool_calls": tool_calls}]
 
     def result_item(self, result: Result) -> Item:
         return {"role": "tool", "tool_call_id": result.call_id, "content": result.output}
@@ -109,7 +115,7 @@ class ChatTranslator(OpenAITranslator):
         # Mistral refuses anything but a reply after results, and many chat templates refuse two user messages in a row.
         follows_results = before.get("role") == "tool" and after.get("role") not in ("tool", "assistant")
         follows_user = before.get("role") == after.get("role") == "user"
-        return [self.assistant_message(_NO_REPLY)] if follows_results or follows_user else []
+        return [self.assistant_message(NO_REPLY)] if follows_results or follows_user else []
 
     def without_reasoning(self, items: list[Item]) -> list[Item]:
         messages = [_without_reasoning_fields(message) for message in items]

@@ -26,6 +26,8 @@ sent twice."""
 
 
 class ChatStreamReader(StreamReader):
+    end_marker = b"[DONE]"
+
     def __init__(self) -> None:
         super().__init__()
         self._metadata: dict[str, Any] = {}

@@ -35,10 +35,10 @@ _EARLY: dict[Ending, tuple[str, ...]] = {
     "content_filter": (
         *("content_filter", "sensitive", "refusal"),
         *("content_filtered", "guardrail_intervened"),  # Bedrock.
-        *("safety", "recitation", "blocklist", "prohibited_content", "spii"),  # Gemini.
+        *("safety", "recitation", "blocklist", "prohibited_content", "spii", "model_armor"),  # Gemini.
     ),
     "malformed": (
-        *("malformed_function_call", "malformed_response", "unexpected_tool_call"),  # Gemini.
+        *("malformed_function_call", "malformed_response", "unexpected_tool_call", "too_many_tool_calls"),  # Gemini.
         *("malformed_tool_use", "malformed_model_output"),  # Bedrock.
         "schema_enforcement_failed",  # Anthropic.
     ),

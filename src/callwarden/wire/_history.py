@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from callwarden.tools._calls import Result
-from callwarden.wire._apis import TRANSLATORS
-from callwarden.wire._translator import FieldReader, field_reader
+from callwarden.wire._apis import all_translators
+from callwarden.wire._translator import FieldReader, Translator, field_reader
+from callwarden.wire._types import PastCall
 
 
 class PastResult(NamedTuple):
@@ -24,12 +25,13 @@ class PastResult(NamedTuple):
     """Those of the call that it answers, as text or as a mapping. None if the history does not hold that call."""
 
 
-def read_history(history: object) -> list[PastResult]:
+def read_history(history: object, api: Translator | None = None) -> list[PastResult]:
     """The tool results in a history, in order.
 
     Args:
-        history: Chat messages or Responses input items, as dicts, SDK objects or a mix of both. A bare string is a
-            Responses input, and holds no results.
+        history: The items of any API, as dicts, SDK objects or a mix of both. A bare string is a prompt, and holds
+            no results.
+        api: The translator of the reply that answered this history, if that is known.
 
     Raises:
         TypeError: The history, or a member of it, has the wrong shape. The message gives the position and the fix.
@@ -43,16 +45,27 @@ def read_history(history: object) -> list[PastResult]:
         )
     results = []
     arguments: dict[str, object] = {}  # By call id. A model may reuse an id, and a result answers its latest use.
+    unanswered: list[PastCall] = []  # The calls of the latest item that has any, less those that have a result.
+    translators = list(all_translators())
     for position, item in enumerate(history):
+        if isinstance(item, str) and api is not None and api.takes_bare_text:
+            continue
         field = field_reader(item)
-        if not _is_item(item, field):
+        if not (_is_item(item, field) or any(translator.is_item(item) for translator in translators)):
             raise TypeError(f"history[{position}] {_explain_wrong_member(item, field)}")
-        for translator in TRANSLATORS:
-            for call_id, sent in translator.arguments_in(field):
-                arguments[str(call_id)] = sent
-            for call_id, output in translator.results_in(field):
-                result = _past_result(call_id, output, position)
-                results.append(result._replace(arguments=arguments.get(result.call_id)))
+        for translator in translators:
+            calls = translator.past_calls_in(field)
+            if calls:
+                arguments |= {str(call.id): call.arguments for call in calls}
+                unanswered = list(calls)
+                break
+            found = translator.results_in(field, unanswered)
+            if found:
+                new = [_past_result(call_id, output, position) for call_id, output in found]
+                results += [result._replace(arguments=arguments.get(result.call_id)) for result in new]
+                answered = {result.call_id for result in new}
+                unanswered = [call for call in unanswered if str(call.id) not in answered]
+                break
     return results
 
 
@@ -75,6 +88,8 @@ def _explain_wrong_member(value: object, field: FieldReader) -> str:
         return "is a nested list; add its members one by one, with extend() instead of append()."
     if field("choices") is not None:
         return "is a whole reply; add reply.choices[0].message instead."
+    if field("candidates") is not None:
+        return "is a whole reply; add reply.candidates[0].content instead."
     if isinstance(field("output"), list):
         return "is a whole reply; add the items of reply.output instead."
     return (
@@ -86,16 +101,22 @@ def _explain_wrong_member(value: object, field: FieldReader) -> str:
 def _past_result(call_id: object, output: object, position: int) -> PastResult:
     if not (isinstance(call_id, str) and call_id):
         raise TypeError(f"history[{position}] is a tool result without a call id; make it with result.to_item(api).")
-    if isinstance(output, str):
-        return PastResult(call_id, output)
-    if output is None:
-        return PastResult(call_id, "")
+    text = output_text(output)
+    if text is None:
+        raise TypeError(
+            f"history[{position}] is a tool result whose output is of type {type(output).__name__}; give text or a "
+            "list of text parts, as result.to_item(api) does."
+        )
+    return PastResult(call_id, text)
+
+
+def output_text(output: object) -> str | None:
+    """The text of a result's output, or None if it has a shape that no API takes."""
     if isinstance(output, list | tuple):
-        return PastResult(call_id, "".join(map(_text_of_part, output)))
-    raise TypeError(
-        f"history[{position}] is a tool result whose output is of type {type(output).__name__}; give text or a list "
-        "of text parts, as result.to_item(api) does."
-    )
+        return "".join(map(_text_of_part, output))
+    if output is None:
+        return ""
+    return output if isinstance(output, str) else None
 
 
 def _text_of_part(part: object) -> str:

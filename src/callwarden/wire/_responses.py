@@ -7,6 +7,7 @@ is a list of such items. The server may keep replies, so that a request can name
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from callwarden.schema._strict import Strict
 from callwarden.tools._calls import Call, Result
 from callwarden.wire._endings import Ending, read_ending
 from callwarden.wire._json import as_dict, as_dicts, as_text
@@ -21,8 +22,8 @@ from callwarden.wire._openai import (
 )
 from callwarden.wire._responses_stream import ResponsesStreamReader
 from callwarden.wire._stream import StreamReader
-from callwarden.wire._translator import FieldReader, Fields
-from callwarden.wire._types import Item, Reply
+from callwarden.wire._translator import FieldReader, Fields, Request
+from callwarden.wire._types import Item, PastCall, Reply
 
 
 class ResponsesTranslator(OpenAITranslator):
@@ -38,14 +39,13 @@ class ResponsesTranslator(OpenAITranslator):
     def _wrap_function(self, function: dict[str, Any]) -> dict[str, Any]:
         return {"type": "function", **function}
 
-    def output_fields(self, name: str, schema: Mapping[str, Any], settings: Mapping[str, Any]) -> Fields:
-        text_format = {"type": "json_schema", "name": name, "schema": schema, "strict": True}
+    def output_fields(self, name: str, conversion: Strict, settings: Mapping[str, Any]) -> Fields:
+        text_format = {"type": "json_schema", "name": name, "schema": conversion.schema, "strict": True}
         # The format goes inside `text`, where the user may have settings of their own, such as verbosity.
         return {"text": as_dict(settings.get("text")) | {"format": text_format}}
 
-    def request_body(
-        self, fields: Fields, history: Sequence[bytes], *, instructions: str | None, tools: bytes | None, stream: bool
-    ) -> bytes:
+    def request_body(self, request: Request, history: Sequence[bytes], *, stream: bool) -> bytes:
+        fields, instructions, tools = request
         if stream:
             fields = fields | {"stream": True}
         if instructions:
@@ -87,21 +87,24 @@ class ResponsesTranslator(OpenAITranslator):
     def calls_in(self, items: Sequence[Item]) -> list[Call]:
         return [read_call(item.get("call_id"), item) for item in items if _is_call(item)]
 
-    def results_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+    def results_in(self, field: FieldReader, unanswered: Sequence[PastCall] = ()) -> Sequence[tuple[object, object]]:
         if field("type") not in ("function_call_output", "custom_tool_call_output"):
             return ()
         return [(field("call_id"), field("output"))]
 
-    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
+    def past_calls_in(self, field: FieldReader) -> Sequence[PastCall]:
         if field("type") != "function_call":
             return ()
-        return [(field("call_id"), field("arguments"))]
+        return [PastCall(field("call_id"), field("name"), field("arguments"))]
 
     def result_item(self, result: Result) -> Item:
         return {"type": "function_call_output", "call_id": result.call_id, "output": result.output}
 
-    def items_between(self, before: Item, after: Item) -> list[Item]:
-        return []
+    def reply_items(self, text: str, calls: Sequence[Call]) -> list[Item]:
+        items = [self.assistant_message(text)] if text else []
+        for call in calls:
+            items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
+        return items
 
     def without_reasoning(self, items: list[Item]) -> list[Item]:
         kept = [item for item in items if item.get("type") != "reasoning"]

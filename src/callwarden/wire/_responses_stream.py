@@ -14,6 +14,8 @@ from callwarden.wire._types import PARAGRAPH_BREAK, Item
 
 
 class ResponsesStreamReader(StreamReader):
+    end_marker = b"[DONE]"
+
     def __init__(self) -> None:
         super().__init__()
         self._response: dict[str, Any] | None = None

@@ -3,21 +3,25 @@
 Streamed and plain replies are then read by the same code. This module splits the bytes into server-sent events, and
 a subclass for each API says what the events mean.
 
-We parse the bytes ourselves because the SDK's stream hides the closing `[DONE]`. That is the only thing that tells a
-Chat stream that was cut from one whose server sends no finish reason.
+We parse the bytes ourselves because an SDK builds an object for each event, and because OpenAI's hides
+the closing `[DONE]`. That is the only thing that tells a Chat stream that was cut from one whose server sends no
+finish reason.
 
 Fragments are collected in lists and joined once, so the cost grows linearly with the length of the stream.
 """
 
 import json
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from callwarden.wire._json import as_dict
 
 
 class StreamReader(ABC):
     """Reads one streamed reply: call `feed` with each chunk of bytes, then `finish`."""
+
+    end_marker: ClassVar[bytes | None] = None
+    """The data of an event that closes the stream and is not JSON, if the API has one."""
 
     def __init__(self) -> None:
         self.closed = False
@@ -66,7 +70,7 @@ class StreamReader(ABC):
         self._data_lines = []
         if not data:
             return ""
-        if data == b"[DONE]":
+        if data == self.end_marker:
             self.closed = True
             return ""
         event = as_dict(json.loads(data))

@@ -7,19 +7,39 @@ A translator has no state, does no I/O, and never changes what it is given.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from callwarden.schema._strict import Strict
 from callwarden.tools._calls import Api, Call, Result
 from callwarden.tools._tool import Tool
+from callwarden.wire._calls import distinct_ids
+from callwarden.wire._json import encode
 from callwarden.wire._stream import StreamReader
-from callwarden.wire._types import Failure, Item, Message, Reply
+from callwarden.wire._types import Feature, Item, Message, PastCall, Reply
 
 Fields: TypeAlias = dict[str, Any]
 """Top-level fields of a request's body."""
 
 FieldReader: TypeAlias = Callable[[str], Any]
 """Gives one field of an item by name, or None. It hides whether the item is a dict or an object of the SDK."""
+
+NO_REPLY = "(No reply.)"
+"""Stands for the model's message where a server needs one and the history has none."""
+
+
+class Request(NamedTuple):
+    """All of a request but its history."""
+
+    fields: Fields
+    instructions: str | None = None
+    tools: bytes | None = None
+    """The list of definitions, encoded."""
+
+
+def schema_in_words(schema: Mapping[str, Any]) -> str:
+    """An instruction that asks for a typed answer, where the server cannot hold the model to its schema."""
+    return f"Your final answer must be JSON alone, with no code fence, that fits this schema: {encode(schema).decode()}"
 
 
 def field_reader(value: object) -> FieldReader:
@@ -36,11 +56,11 @@ class Translator(ABC):
     """The name that users give as `api=`, and that journals store."""
     title: ClassVar[str]
     """The API's name in error messages."""
-    provider: ClassVar[str]
-    """The provider's name in OpenTelemetry's GenAI conventions."""
+    sdk: ClassVar[str]
+    """The SDK whose client carries the requests: the name of a module in `agent/sdks`."""
     path: ClassVar[str]
-    """Where requests are posted, below the client's base URL."""
-    max_call_id_length: ClassVar[int]
+    """Where requests are posted, below the client's base URL, or the model's URL if each model has its own."""
+    max_call_id_length: ClassVar[int | None] = None
     """The longest call id that the API's own server accepts. Compatible servers may issue longer ones."""
     max_tools: ClassVar[int | None] = None
     """The most tools that one request may offer, if there is a limit."""
@@ -48,30 +68,47 @@ class Translator(ABC):
     """The request field that names an earlier reply in place of resending the history, if the API has one."""
     azure_routes_by_model: ClassVar[bool] = False
     """Whether Azure's client reads the model's name from the body, to put the deployment in the URL."""
+    keeps_tools_when_correcting: ClassVar[bool] = False
+    """Whether a corrective turn sends the same tools as the turn before, and limits their use by `tool_choice`."""
+    binds_reasoning: ClassVar[bool] = False
+    """Whether the server refuses reasoning once the instructions, the tools or any item before it have changed."""
+    takes_bare_text: ClassVar[bool] = False
+    """Whether the SDK takes a string as a member of a history."""
+    reserved_settings: ClassVar[Mapping[str, str]] = {}
+    """This API's own request fields that an agent's `settings` may not hold, each with advice on what to do instead."""
 
     # Requests
 
     @abstractmethod
-    def tool_definition(self, tool: Tool[..., Any]) -> dict[str, Any]:
-        """One member of a request's `tools`. It shares its schema with the tool, so copy it before changing it."""
+    def tool_definitions(self, tools: Sequence[Tool[..., Any]]) -> list[dict[str, Any]]:
+        """A request's `tools`. They may share their schemas with the tools, so copy them before changing them."""
+
+    def strict_exceptions(self, conversions: Sequence[Strict]) -> list[str | None]:
+        """For the strict schemas of one request, writes first: why each must go without strict mode, or None."""
+        return [None] * len(conversions)
 
     @abstractmethod
-    def tool_choice_fields(self, choice: str | Tool[..., Any], *, parallel: bool) -> Fields:
-        """The fields that say which calls the model may make. `choice` is "auto", "none", "required" or a tool."""
+    def tool_choice_fields(self, choice: str | Tool[..., Any], *, parallel: bool, all_strict: bool) -> Fields:
+        """The fields that say which calls the model may make. `choice` is "auto", "none", "required" or a tool.
+
+        `all_strict` says that every tool of the request was declared strict.
+        """
 
     @abstractmethod
-    def output_fields(self, name: str, schema: Mapping[str, Any], settings: Mapping[str, Any]) -> Fields:
-        """The fields that ask for an answer in this JSON Schema. They keep any user's setting that they replace."""
+    def output_fields(self, name: str, conversion: Strict, settings: Mapping[str, Any]) -> Fields:
+        """The fields that ask for an answer in this schema. They keep any user's setting that they replace."""
 
     @abstractmethod
-    def request_body(
-        self, fields: Fields, history: Sequence[bytes], *, instructions: str | None, tools: bytes | None, stream: bool
-    ) -> bytes:
+    def request_body(self, request: Request, history: Sequence[bytes], *, stream: bool) -> bytes:
         """A whole request.
 
-        `history` (one item each) and `tools` (the list) come already encoded. They are most of a request and are
-        sent again on every turn, so the caller encodes them once.
+        The history (one item each) and the tools come already encoded. They are most of a request and are sent again
+        on every turn, so the caller encodes them once.
         """
+
+    def without_feature(self, request: Request, feature: Feature) -> Request | None:
+        """The request with less of a feature that the server has refused, or None if it has nothing to give up."""
+        return None
 
     # Replies
 
@@ -87,10 +124,6 @@ class Translator(ABC):
     def stream_reader(self) -> StreamReader:
         """A new reader for one streamed reply."""
 
-    @abstractmethod
-    def read_failure(self, error: object, *, status: int | None, headers: Mapping[str, str], now: float) -> Failure:
-        """Read an error that the server sent. `status` is None when it came inside a reply, after HTTP 200."""
-
     # Reading a history
 
     @abstractmethod
@@ -102,12 +135,19 @@ class Translator(ABC):
         """The function calls among these items, in order."""
 
     @abstractmethod
-    def results_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
-        """The call id and the output of each tool result in one item, unchecked. An item of another API has none."""
+    def results_in(self, field: FieldReader, unanswered: Sequence[PastCall] = ()) -> Sequence[tuple[object, object]]:
+        """The call id and the output of each tool result in one item, unchecked. An item of another API has none.
+
+        `unanswered` are the latest calls that have no result yet, for an API whose results need not name their calls.
+        """
 
     @abstractmethod
-    def arguments_in(self, field: FieldReader) -> Sequence[tuple[object, object]]:
-        """The id and the arguments of each call in one item, unchecked. An item of another API has none."""
+    def past_calls_in(self, field: FieldReader) -> Sequence[PastCall]:
+        """The calls in one item, unchecked. An item of another API has none."""
+
+    def is_item(self, value: object) -> bool:
+        """Whether a history of this API can hold this value, although it has neither a role nor a type."""
+        return False
 
     # Building a history
 
@@ -122,6 +162,10 @@ class Translator(ABC):
         """A result as the model gets it."""
 
     @abstractmethod
+    def reply_items(self, text: str, calls: Sequence[Call]) -> list[Item]:
+        """The items of a reply that has this text, which may be empty, and these calls, of which there is at least one."""
+
+    @abstractmethod
     def turn_items(self, reply: Reply, results: Sequence[Result] = (), *, text: str | None = None) -> list[Item]:
         """A reply followed by the results of its calls, ready to send in the next request.
 
@@ -129,20 +173,26 @@ class Translator(ABC):
         takes the place of what the model said.
         """
 
-    @abstractmethod
     def with_distinct_ids(self, reply: Reply) -> list[Item]:
         """The reply's items, with a new id for each call that repeats an earlier call's id.
 
         Other ids are kept, as a model may need its own back. If none repeats, this is `reply.items` itself.
         """
+        if len({call.id for call in reply.calls}) == len(reply.calls):
+            return reply.items
+        return self._with_call_ids(reply.items, distinct_ids(reply))
 
     @abstractmethod
+    def _with_call_ids(self, items: list[Item], call_ids: Iterator[str]) -> list[Item]:
+        """A copy of a reply's items in which the calls have these ids, in order."""
+
     def with_short_ids(self, item: Item, long_ids: Container[str]) -> Item:
         """The item with each of these call ids shortened. A call and its result get the same short id."""
+        return item
 
-    @abstractmethod
     def items_between(self, before: Item, after: Item) -> list[Item]:
         """What a strict server needs between two items that did not follow each other in one exchange. Often none."""
+        return []
 
     @abstractmethod
     def without_reasoning(self, items: list[Item]) -> list[Item]:
@@ -162,4 +212,5 @@ class Translator(ABC):
         Some compatible servers keep a signature in the id and need it back. So a long id is shortened only when the
         history goes to a server other than the one that issued it.
         """
-        return [call.id for call in calls if len(call.id) > self.max_call_id_length]
+        limit = self.max_call_id_length
+        return [] if limit is None else [call.id for call in calls if len(call.id) > limit]

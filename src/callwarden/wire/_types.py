@@ -24,6 +24,13 @@ Objection: TypeAlias = Literal["too_long", "reasoning", "prompt", "history", "ot
     other       The server does not say, or names something else.
 """
 
+Feature: TypeAlias = Literal["forced_call", "constrained_output"]
+"""Something that a request can ask of a server, that not every model has, and that the library enforces in any case.
+
+    forced_call          The model must call a tool.
+    constrained_output   The model is held to the schemas of its tools, or of its answer.
+"""
+
 PARAGRAPH_BREAK = "\n\n"
 """What separates the text of one message from the text of the next."""
 
@@ -61,6 +68,14 @@ class Message(NamedTuple):
     """Whether it is a remark made along the way, such as "Let me check.", rather than the answer."""
 
 
+class PastCall(NamedTuple):
+    """A call in a history that an application wrote, so its fields may be of any type."""
+
+    id: object
+    name: object
+    arguments: object
+
+
 @dataclass(kw_only=True)
 class Reply:
     """One reply of a model. `calls`, the texts and `refused` are worked out from `items`."""
@@ -81,6 +96,8 @@ class Reply:
     """The id of the earlier reply that this one continues, if the request named one."""
     history_on_server: bool = False
     """Whether the server supplied earlier turns itself, so that the model saw more than the request held."""
+    input_was_blocked: bool = False
+    """Whether a filter stopped the request before the model wrote anything. It would stop that history again."""
 
     calls: list[Call] = field(init=False)
     text: str = field(init=False)
@@ -122,3 +139,5 @@ class Failure:
     request_id: str | None = None
     objection: Objection | None = None
     """Set if the same request will always be refused, although one that holds less might not be."""
+    unsupported: Feature | None = None
+    """Set if the server seems to refuse this feature of the request."""

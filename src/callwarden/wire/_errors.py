@@ -1,11 +1,14 @@
-"""Reads the errors of OpenAI and compatible servers: what went wrong, whether to try again, and after how long."""
+"""Reads the errors of a model's server: what went wrong, whether to try again, and after how long.
+
+One reader serves every API, because gateways pass on one provider's errors in another provider's format.
+"""
 
 import re
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
 from callwarden.wire._json import as_dict, as_dicts, as_text
-from callwarden.wire._types import Failure, Objection
+from callwarden.wire._types import Failure, Feature, Objection
 
 # These come with status 429, like a rate limit, but waiting does not help.
 _PERMANENT_CODES = frozenset(
@@ -20,6 +23,7 @@ _PERMANENT_CODES = frozenset(
         "billing_hard_limit_reached",
         "usage_limit_reached",
         "misalignment_policy_violation",
+        "enforced_spend_limit_reached",
     }
 )
 # An error inside a reply has no HTTP status, so its code must show that it is worth another attempt.
@@ -38,6 +42,13 @@ _TRANSIENT_CODES = frozenset(
         "server_error",
         "internal_error",
         "conversation_locked",
+        "api_error",  # Anthropic.
+        "timeout_error",
+        "throttlingException",  # Bedrock.
+        "serviceUnavailableException",
+        "internalServerException",
+        "modelStreamErrorException",
+        "modelTimeoutException",
     }
 )
 # Groq answers 400 when it cannot parse what the model wrote. The request is not at fault, and the model may do better.
@@ -46,13 +57,19 @@ _MALFORMED_REPLY_CODES = frozenset({"tool_use_failed", "output_parse_failed", "j
 # Few servers have a code for each objection, so these are looked for in the codes and the message alike, in this order.
 _OBJECTIONS: dict[Objection, re.Pattern[str]] = {
     "too_long": re.compile(
-        r"(?<!search_)context.?(length|window|size)|(prompt|input)( is)?.too.long|reduce the length of the messages"
+        r"(?<!search_)context.?(length|window|size|limit)|(prompt|input)( is)?.too.long|reduce the length of the messages"
         r"|^too many tokens|input tokens? (count|exceed)|maximum (prompt|model) length|request.too.large"
         r"|string_above_max_length.*(input|messages)|'(input|messages)': array too long"
     ),
-    "reasoning": re.compile(r"encrypted.content|(thought|thinking).(signature|block)|\brs_\w+|type 'reasoning'"),
+    "reasoning": re.compile(r"encrypted.content|(thought|thinking)`?.(signature|block)|\brs_\w+|type 'reasoning'"),
     "prompt": re.compile(r"invalid_prompt|content.(filter|policy|management)|bio_policy|image|invalid.file"),
-    "history": re.compile(r"\b(input|messages)(\[|\.)\d|message.order|roles must alternate"),
+    "history": re.compile(
+        r"\b(input|messages|contents)(\[|\.)\d|message.order|roles must alternate|function (call|response) turn"
+    ),
+}
+_FEATURES: dict[Feature, re.Pattern[str]] = {
+    "constrained_output": re.compile(r"schema|grammar|strict\b|output_config|structured output|response.mime.type"),
+    "forced_call": re.compile(r"tool.choice|function.calling.(config|mode)|\b(any|validated)\W+mode|mode\W+(any|valid)"),
 }
 _REFUSING_STATUSES = (400, 413, 422)
 
@@ -66,8 +83,9 @@ def read_failure(error: object, *, status: int | None, headers: Mapping[str, str
     error = _unwrap(error)
     fields = as_dict(error)
     message = as_text(fields.get("message")) or str(fields.get("detail") or error or "no reason given")
-    # Servers put the error's name in either field. "error" only says that it is one.
-    names = [as_text(fields.get("code")), as_text(fields.get("type"))]
+    # Servers put the error's name in any of these fields. "error" only says that it is one.
+    detailed_code = as_dict(fields.get("details")).get("error_code")
+    names = map(as_text, [detailed_code, fields.get("code"), fields.get("type"), fields.get("status")])
     codes = [name for name in names if name and name != "error"]
 
     upstream_status = status
@@ -90,8 +108,9 @@ def read_failure(error: object, *, status: int | None, headers: Mapping[str, str
         status=status,
         transient=objection != "too_long" and _is_transient(codes, upstream_status, headers),
         retry_after=retry_after,
-        request_id=headers.get("x-request-id"),
+        request_id=headers.get("x-request-id") or headers.get("request-id") or headers.get("x-amzn-requestid"),
         objection=objection,
+        unsupported=_unsupported(description) if objection not in (None, "too_long", "reasoning") else None,
     )
 
 
@@ -115,6 +134,10 @@ def _objection(description: str, codes: list[str], status: int | None) -> Object
         return named
     # A reasoning item that the server no longer stores gives 404, and some local servers report an overflow as 500.
     return named if (status, named) in ((404, "reasoning"), (500, "too_long")) else None
+
+
+def _unsupported(description: str) -> Feature | None:
+    return next((feature for feature, words in _FEATURES.items() if words.search(description)), None)
 
 
 def _is_transient(codes: list[str], status: int | None, headers: Mapping[str, str]) -> bool:
