@@ -1,9 +1,10 @@
 """What the scripted model must know of a model API in order to imitate it. Each API has a module of its own."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from callwarden.testing._steps import HttpReply, Message
 
@@ -18,13 +19,20 @@ CREATED_AT = 1_700_000_000
 class ScriptedApi(ABC):
     """The server's side of one API: its route, its rule for a history, and the form of its replies."""
 
+    gives_call_ids: ClassVar[bool] = True
+    """Whether a call gets an id if the script gives it none."""
+
     @abstractmethod
     def serves(self, route: str) -> bool:
         """Whether a request to this path, without its query, is for this API."""
 
+    def fields_in_route(self, route: str) -> Json:
+        """The fields of a request that this API puts in the path, and that the others put in the body."""
+        return {}
+
     @abstractmethod
     def history_problems(self, request: Mapping[str, Any], inherited_call_ids: Sequence[str]) -> Iterator[str]:
-        """The reasons for which the real API would refuse the request's history.
+        """The reasons for which the real API would refuse the request's history or its tools.
 
         `inherited_call_ids` are the calls of the stored reply that the request continues, if it continues one.
         """
@@ -61,6 +69,15 @@ class OpenCalls:
     def unanswered(self) -> list[str]:
         """One problem for each call that is still open."""
         return [f"No tool output found for function call {call_id!r}." for call_id in self._call_ids]
+
+
+def arguments_value(text: str) -> object:
+    """A call's arguments for an API that sends them as an object. Broken JSON stays text, so a script can send it."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return value if isinstance(value, dict) else text
 
 
 def stream_fragments(text: str) -> list[str]:

@@ -9,32 +9,39 @@ import json
 import threading
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
+from callwarden.testing._anthropic import ScriptedAnthropic
 from callwarden.testing._api import ScriptedApi
 from callwarden.testing._chat import ScriptedChat
+from callwarden.testing._clients import client_for
+from callwarden.testing._gemini import ScriptedGemini
 from callwarden.testing._responses import ScriptedResponses
 from callwarden.testing._server import Server
 from callwarden.testing._steps import Action, Message, Step, Turn, action_of
+from callwarden.tools._calls import Api
 from callwarden.tools._effects import Retry
 
 if TYPE_CHECKING:
+    import anthropic
     import openai
+    from google import genai
 
     from callwarden import Agent, Runtime
 
-_APIS: tuple[ScriptedApi, ...] = (ScriptedResponses(), ScriptedChat())
+_APIS: tuple[ScriptedApi, ...] = (ScriptedResponses(), ScriptedChat(), ScriptedAnthropic(), ScriptedGemini())
 
 
 class ScriptedModel:
-    """Answers each request with the next turn, on either API, streamed or not. It serves inside `with`.
+    """Answers each request with the next turn, on any API, streamed or not. It serves inside `with`.
 
     A turn is text, a list of `(name, arguments)` or of `Call`, a `Step`, or a function of the request's body that
     returns one of these. `always` answers every request after the last turn: as a function, it can serve many runs
-    at once. Without it, a surplus request gets a 400, as does a history whose calls and outputs do not pair.
+    at once. Without it, a surplus request gets a 400, as does one that the real API is known to refuse, such as a
+    history whose calls and outputs do not pair.
 
     Attributes:
-        requests: The body of each request so far, in order.
+        requests: The body of each request so far, in order. For Gemini, `model` and `stream` are added from the URL.
     """
 
     def __init__(self, *turns: Turn, always: Turn | None = None) -> None:
@@ -65,19 +72,28 @@ class ScriptedModel:
             raise RuntimeError("A scripted model serves inside a block: write `with ScriptedModel(...) as model:`.")
         return f"http://127.0.0.1:{self._server.port}/v1"
 
-    def client(self) -> openai.AsyncOpenAI:
-        """A new client of the real SDK, with its own retries off so that one request takes one turn."""
-        import openai
+    @overload
+    def client(self, api: Literal["responses", "chat"] = ...) -> openai.AsyncOpenAI: ...
+    @overload
+    def client(self, api: Literal["anthropic"]) -> anthropic.AsyncAnthropic: ...
+    @overload
+    def client(self, api: Literal["gemini"]) -> genai.Client: ...
+    @overload
+    def client(self, api: Api) -> Any: ...
+    def client(self, api: Api = "responses") -> Any:
+        """A new client of this API's real SDK, with its own retries off so that one request takes one turn.
 
-        # Plain HTTP on loopback needs no proxy, nor the certificates that are slow to load.
-        http = openai.DefaultAsyncHttpxClient(trust_env=False, verify=False)
-        return openai.AsyncOpenAI(base_url=self.base_url, api_key="scripted", max_retries=0, http_client=http)
+        Raises `DefinitionError` if the SDK is not installed.
+        """
+        return client_for(api, self.base_url)
 
     def agent(self, runtime: Runtime, **options: Any) -> Agent:
         """An `Agent` on this model, which does not wait between transport retries unless `retry` says so."""
         from callwarden import Agent
 
-        defaults: dict[str, Any] = {"model": "scripted", "client": self.client(), "retry": Retry(wait=0)}
+        defaults: dict[str, Any] = {"model": "scripted", "retry": Retry(wait=0)}
+        if "client" not in options:
+            defaults["client"] = self.client(options.get("api", "responses"))
         return Agent(runtime, **(defaults | options))
 
     def assert_finished(self) -> None:
@@ -91,7 +107,9 @@ class ScriptedModel:
     def _answer(self, path: str, body: bytes) -> Action:
         """Runs in a thread of the server, once for each request."""
         try:
-            return self._follow_script(_api_at(path), json.loads(body))
+            route = path.partition("?")[0]
+            api = _api_at(route)
+            return self._follow_script(api, json.loads(body) | api.fields_in_route(route))
         except _BadRequest as error:
             problem = str(error)
         except Exception as error:
@@ -122,7 +140,7 @@ class ScriptedModel:
         action = action_of(turn(request) if callable(turn) else turn)
         if not isinstance(action.reply, Message):
             return action
-        message = _with_call_ids(action.reply, number)
+        message = _with_call_ids(action.reply, number) if api.gives_call_ids else action.reply
         reply_id = api.reply_id(number)
         if api.stores_reply(request):
             self._stored_call_ids[reply_id] = [str(call.id) for call in message.calls]
@@ -138,8 +156,7 @@ def _checked(turn: Turn) -> Turn:
     return turn if callable(turn) else Step(action_of(turn))
 
 
-def _api_at(path: str) -> ScriptedApi:
-    route = path.partition("?")[0]
+def _api_at(route: str) -> ScriptedApi:
     for api in _APIS:
         if api.serves(route):
             return api

@@ -55,9 +55,12 @@ class HttpReply:
         return cls(chunks=[_encode(body)], status=status, headers={"content-type": "application/json", **given})
 
     @classmethod
-    def stream(cls, events: Iterable[str | Mapping[str, Any]]) -> HttpReply:
-        """Server-sent events, one for each item."""
-        chunks = [b"data: %s\n\n" % _encode(event) for event in events]
+    def stream(cls, events: Iterable[str | Mapping[str, Any]], *, named: bool = False) -> HttpReply:
+        """Server-sent events, one for each item. With `named`, each also has its item's type as its name."""
+        chunks = []
+        for event in events:
+            name = b"event: %s\n" % _encode(event["type"]) if named and isinstance(event, Mapping) else b""
+            chunks.append(b"%sdata: %s\n\n" % (name, _encode(event)))
         return cls(chunks=chunks, headers={"content-type": "text/event-stream"})
 
 
@@ -84,7 +87,7 @@ class Step:
 
     @classmethod
     def refusal(cls, text: str) -> Step:
-        """The model declines to answer."""
+        """The model declines to answer. On Gemini, which cannot say so, a safety filter stops this text."""
         return cls(Action(Message(refusal=text)))
 
     @classmethod

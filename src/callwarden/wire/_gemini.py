@@ -93,9 +93,9 @@ class GeminiTranslator(Translator):
 
     def request_body(self, request: Request, history: Sequence[bytes], *, stream: bool) -> bytes:
         """The model's name, and whether to stream, go in the URL."""
-        given = {_camel_case(name): value for name, value in without_nulls(request.fields).items() if name != "model"}
+        given = _with_camel_case_keys(request.fields | {"model": None})
         texts = [text for text in (request.instructions, given.pop("systemInstruction", None)) if text]
-        generation = {_camel_case(name): value for name, value in as_dict(given.pop("generationConfig", None)).items()}
+        generation = _with_camel_case_keys(as_dict(given.pop("generationConfig", None)))
         fields = {}
         for name, value in given.items():
             (fields if name in _REQUEST_FIELDS else generation)[name] = value
@@ -125,7 +125,7 @@ class GeminiTranslator(Translator):
         field = _reader(body)
         candidates = as_dicts(field("candidates"))
         candidate = _reader(candidates[0] if candidates else {})
-        parts = _parts(as_dict(candidate("content")))
+        parts = [_with_camel_case_keys(part) for part in _parts(as_dict(candidate("content")))]
         is_blocked = not candidates and bool(_reader(field("promptFeedback"))("blockReason"))
 
         ending: Ending = read_ending(candidate("finishReason"))
@@ -285,6 +285,11 @@ def _camel_case(name: str) -> str:
 @lru_cache(maxsize=256)
 def _snake_case(name: str) -> str:
     return re.sub(r"[A-Z]", lambda match: f"_{match[0].lower()}", name)
+
+
+def _with_camel_case_keys(fields: dict[str, Any]) -> dict[str, Any]:
+    """A copy with its own keys in camelCase, and without its nulls."""
+    return {_camel_case(name): value for name, value in fields.items() if value is not None}
 
 
 def _reader(value: object) -> FieldReader:
