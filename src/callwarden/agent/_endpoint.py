@@ -121,9 +121,7 @@ class Endpoint:
             return False
         return failure.transient and attempts < self.retry.attempts
 
-    async def _attempt(
-        self, client: Any, body: bytes, stream: bool, emitter: StreamEmitter | None
-    ) -> Reply:
+    async def _attempt(self, client: Any, body: bytes, stream: bool, emitter: StreamEmitter | None) -> Reply:
         response = await self._post(client, body, stream)
         content_type = response.headers.get("content-type", "")
         try:

@@ -46,7 +46,7 @@ class _Piece(NamedTuple):
     written: _Written
     context: str | None = None
     """The digest that all before it must have, if it holds reasoning that is bound to that."""
-    index: int | None = None
+    part_index: int | None = None
     """Its index in the transcript, if it is a part."""
 
 
@@ -120,9 +120,9 @@ class RequestHistory:
             yield _Piece(self._write(items), correction.context)
 
     def _without_reasoning(self, piece: _Piece, window: Window) -> _Written:
-        if piece.index is None:
+        if piece.part_index is None:
             return self._write(self.translator.without_reasoning(piece.written.items))
-        return self.part(piece.index, window, with_reasoning=False)
+        return self.part(piece.part_index, window, with_reasoning=False)
 
     def part(self, index: int, window: Window, *, with_reasoning: bool = True) -> _Written:
         transcript = self.transcript

@@ -203,7 +203,7 @@ def _stop_reason(message: Message) -> str:
 def _events(reply: Json) -> Iterator[Json]:
     """The stream that builds up a reply. Each block is announced empty, and then filled in fragments."""
     usage = reply["usage"]
-    started = {**reply, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    started: Json = {**reply, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     yield {"type": "message_start", "message": started}
     for index, block in enumerate(reply["content"]):
         empty, deltas = _block_in_pieces(block)

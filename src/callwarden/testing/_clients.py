@@ -1,7 +1,7 @@
 """Makes a client of each provider's SDK for a scripted model.
 
-Plain HTTP on loopback needs no proxy, nor the certificates that are slow to load. The key is given, so that no SDK looks
-for the developer's own credentials.
+Plain HTTP on loopback needs no proxy, nor the certificates that are slow to load. The key is given, so that no SDK
+looks for the developer's own credentials.
 """
 
 import ssl
@@ -32,7 +32,9 @@ def _anthropic(base_url: str) -> object:
     import httpx2
 
     http = httpx2.AsyncClient(trust_env=False, verify=False)
-    return anthropic.AsyncAnthropic(base_url=base_url.removesuffix("/v1"), api_key=_KEY, max_retries=0, http_client=http)
+    return anthropic.AsyncAnthropic(
+        base_url=base_url.removesuffix("/v1"), api_key=_KEY, max_retries=0, http_client=http
+    )
 
 
 def _gemini(base_url: str) -> object:

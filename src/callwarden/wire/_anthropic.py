@@ -50,7 +50,9 @@ class AnthropicTranslator(Translator):
         if choice == "auto" and parallel:
             return {}
         written: dict[str, Any]
-        written = {"type": "tool", "name": choice._wire_name} if isinstance(choice, Tool) else {"type": _CHOICES[choice]}
+        written = (
+            {"type": "tool", "name": choice._wire_name} if isinstance(choice, Tool) else {"type": _CHOICES[choice]}
+        )
         if not parallel and choice != "none":
             written["disable_parallel_tool_use"] = True
         return {"tool_choice": written}

@@ -96,7 +96,7 @@ class GeminiTranslator(Translator):
         given = _with_camel_case_keys(request.fields | {"model": None})
         texts = [text for text in (request.instructions, given.pop("systemInstruction", None)) if text]
         generation = _with_camel_case_keys(as_dict(given.pop("generationConfig", None)))
-        fields = {}
+        fields: Fields = {}
         for name, value in given.items():
             (fields if name in _REQUEST_FIELDS else generation)[name] = value
         if generation:
@@ -222,7 +222,7 @@ class GeminiTranslator(Translator):
             parts.insert(first_call, {"text": text})
         # The server refuses a content or a part that is empty. An empty text that carries a signature is not.
         parts = [part for part in parts if any(part.values())]
-        has_substance = any(_is_spoken(part) and part["text"] or "text" not in part for part in parts)
+        has_substance = any("text" not in part or (_is_spoken(part) and part["text"]) for part in parts)
 
         items = [{"role": "model", "parts": parts}] if has_substance else []
         if results:
@@ -369,7 +369,7 @@ def _valid_call(part: Item) -> Item:
 
 
 def _response_part(name: str, result: Result) -> Item:
-    # The envelope stays text. As an object, its numbers would become doubles, and a "$ref" key would name an attachment.
+    # The envelope stays text. As an object, its numbers would become doubles, and a "$ref" key would name a file.
     # An unknown outcome is not put under "error", or the model would report it as a failure.
     response = {"name": name, "response": {"error" if result.status == "failed" else "output": result.output}}
     if not result.call_id.startswith(_DERIVED_ID_PREFIX):

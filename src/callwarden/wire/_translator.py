@@ -163,7 +163,7 @@ class Translator(ABC):
 
     @abstractmethod
     def reply_items(self, text: str, calls: Sequence[Call]) -> list[Item]:
-        """The items of a reply that has this text, which may be empty, and these calls, of which there is at least one."""
+        """The items of a reply that has this text, which may be empty, and these calls, at least one."""
 
     @abstractmethod
     def turn_items(self, reply: Reply, results: Sequence[Result] = (), *, text: str | None = None) -> list[Item]:

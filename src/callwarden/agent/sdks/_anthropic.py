@@ -41,7 +41,7 @@ class _Anthropic(Sdk):
         if stream and isinstance(client, anthropic.AsyncAnthropicBedrock) and find_spec("botocore") is None:
             raise ImportError('a stream from Bedrock needs botocore; run: pip install "anthropic[bedrock]"')
 
-        # A cloud's client moves the model's name from the body to the URL, and a middleware may read or change any field.
+        # A cloud's client moves the model's name from the body to the URL, and a middleware may read any field.
         reads_body = type(client) is not anthropic.AsyncAnthropic or client.middleware
         payload: dict[str, Any] = {"body": json.loads(body)} if reads_body else {"content": body}
         try:
