@@ -174,6 +174,10 @@ class AnthropicTranslator(Translator):
 
     # Building a history
 
+    def prompt_item(self, item: Item) -> Item:
+        # Only a block can carry a cache mark, and a message must not change its form when the mark moves on.
+        return item | {"content": _blocks(item)} if isinstance(item.get("content"), str) else item
+
     def user_message(self, text: str) -> Item:
         return {"role": "user", "content": [_text_block(text)]}
 

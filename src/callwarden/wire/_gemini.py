@@ -200,6 +200,12 @@ class GeminiTranslator(Translator):
 
     # Building a history
 
+    def prompt_item(self, item: Item) -> Item:
+        text = item.get("content")
+        if not isinstance(text, str):
+            return item
+        return self.assistant_message(text) if item.get("role") in ("assistant", "model") else self.user_message(text)
+
     def user_message(self, text: str) -> Item:
         return {"role": "user", "parts": [{"text": text}]}
 

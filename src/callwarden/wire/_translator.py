@@ -151,6 +151,13 @@ class Translator(ABC):
 
     # Building a history
 
+    def prompt_item(self, item: Item) -> Item:
+        """An item of an application's prompt, as it is stored and sent.
+
+        A message with a `role` and text as its `content` works on every API.
+        """
+        return item
+
     @abstractmethod
     def user_message(self, text: str) -> Item: ...
 
