@@ -5,6 +5,7 @@ import threading
 
 import openai
 import pytest
+from support.agent_tools import on_openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
@@ -56,6 +57,7 @@ def output_item(api, call_id):
 
 
 @pytest.mark.parametrize("fetch", [ask, assembled])
+@on_openai
 async def test_text_and_calls_reach_the_sdk_whole_or_streamed(api, fetch):
     both = Step.reply("Je  vérifie.\n", [*LOOKUP, Call(id="mine", name="ping", arguments='{"cut')])
     with ScriptedModel(both) as model:
@@ -69,6 +71,7 @@ async def test_text_and_calls_reach_the_sdk_whole_or_streamed(api, fetch):
 
 
 @pytest.mark.parametrize("turn", ["Oui.", LOOKUP, Step.refusal("Non."), Step.cut(Step.reply("Je", LOOKUP))])
+@on_openai
 async def test_every_reply_and_event_is_valid_for_the_sdks_types(api, turn):
     whole, event = (ChatCompletion, ChatCompletionChunk) if api == "chat" else (Response, ResponseStreamEvent)
     with ScriptedModel(always=turn) as model:
@@ -87,6 +90,7 @@ async def test_a_refusal_and_a_cut_are_marked_as_each_api_marks_them():
         assert (await ask(client, "responses")).incomplete_details.reason == "max_output_tokens"
 
 
+@on_openai
 async def test_an_error_has_its_status_code_and_headers(api):
     step = Step.error(429, code="slow_down", headers={"Retry-After": "7"})
     with ScriptedModel(step) as model, pytest.raises(openai.RateLimitError) as raised:
@@ -103,6 +107,7 @@ async def test_raw_bodies_and_events_are_sent_as_written():
 
 
 @pytest.mark.parametrize("step", [Step.drop(), Step.drop("Half of this is sent.")])
+@on_openai
 async def test_a_dropped_connection_is_a_connection_error_and_the_script_goes_on(api, step):
     with ScriptedModel(step, "Me revoilà.") as model:
         client = model.client()
@@ -111,6 +116,7 @@ async def test_a_dropped_connection_is_a_connection_error_and_the_script_goes_on
         assert text_of(await ask(client, api)) == "Me revoilà."
 
 
+@on_openai
 async def test_a_stream_can_be_dropped_halfway(api):
     seen = []
     with ScriptedModel(Step.drop("un deux trois quatre")) as model, pytest.raises(openai.APIConnectionError):
@@ -156,6 +162,7 @@ async def test_a_failed_assertion_in_a_function_reaches_the_test():
         ([call_item, output_item, output_item], "No tool call"),
     ],
 )
+@on_openai
 async def test_a_history_that_does_not_pair_is_refused_and_takes_no_turn(api, items, complaint):
     with ScriptedModel("Oui.") as model:
         client = model.client()
@@ -181,6 +188,7 @@ async def test_a_chained_request_must_answer_the_previous_responses_calls():
         assert (await ask(client, "responses", outputs, previous_response_id=first.id)).output_text == "Oui."
 
 
+@on_openai
 async def test_surplus_and_unused_turns_are_reported(api):
     with ScriptedModel() as model, pytest.raises(openai.BadRequestError, match="no turn left"):
         await ask(model.client(), api)

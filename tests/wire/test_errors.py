@@ -2,11 +2,11 @@
 
 import pytest
 
-from callwarden.wire._apis import translator_for
+from callwarden.wire._errors import read_failure
 
 
 def read(status, headers=None, **error):
-    return translator_for("chat").read_failure([{"error": error}], status=status, headers=headers or {}, now=0)
+    return read_failure([{"error": error}], status=status, headers=headers or {}, now=0)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import copy
 import json
 
 import pytest
+from support.agent_tools import on_openai
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
@@ -33,6 +34,7 @@ def message(text, **more):
     ("sent", "read"),
     [({}, "{}"), ({"arguments": ""}, "{}"), ({"arguments": None}, "{}"), ({"arguments": {"n": 1}}, '{"n": 1}')],
 )
+@on_openai
 def test_arguments_are_text_whatever_the_server_sent(api, sent, read):
     body = one_call(api, **sent)
     before = copy.deepcopy(body)
@@ -41,6 +43,7 @@ def test_arguments_are_text_whatever_the_server_sent(api, sent, read):
 
 
 @pytest.mark.parametrize("missing", [None, "", " "])
+@on_openai
 def test_a_missing_id_is_invented_the_same_way_each_time(api, missing):
     body = one_call(api, missing)
     [first], [again], [other] = (read_reply(each).calls for each in (body, body, body | {"id": "next"}))
@@ -48,6 +51,7 @@ def test_a_missing_id_is_invented_the_same_way_each_time(api, missing):
     assert first.id.isalnum() and len(first.id) == 9
 
 
+@on_openai
 def test_an_sdk_object_reads_like_its_dict(api):
     body = one_call(api, arguments={"n": 1})
     assert read_reply((ChatCompletion if api == "chat" else Response).construct(**body)).calls == read_reply(body).calls

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support.agent_tools import on_openai
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -97,6 +98,7 @@ def streamed_arguments(api, fragments, *, named=False, final=""):
         ['{"n":', "12}", '{ "n": 12 }'],
     ],
 )
+@on_openai
 def test_arguments_that_are_sent_over_again_are_read_once(api, fragments, named):
     assert json.loads(streamed_arguments(api, fragments, named=named)) == {"n": 12}
 
@@ -113,6 +115,7 @@ def test_arguments_that_are_sent_over_again_are_read_once(api, fragments, named)
         ['{"n": 12}', '{"n": 12'],
     ],
 )
+@on_openai
 def test_fragments_that_can_be_read_in_two_ways_give_no_value(api, fragments, named):
     with pytest.raises(json.JSONDecodeError):
         json.loads(streamed_arguments(api, fragments, named=named))

@@ -20,5 +20,5 @@ def test_a_result_takes_the_form_of_its_api():
 
 @pytest.mark.parametrize("translate", [RESULT.to_item, Runtime([]).definitions])
 def test_an_unknown_api_is_refused_with_the_known_ones(translate):
-    with pytest.raises(ValueError, match='api is \'completions\'; give "responses" or "chat"'):
+    with pytest.raises(ValueError, match='api is \'completions\'; give "responses", "chat", "anthropic" or "gemini"'):
         translate("completions")

@@ -249,8 +249,10 @@ def _blocks(message: Item) -> list[Item]:
 
 
 def _blocks_of_type(field: FieldReader, kind: str) -> list[FieldReader]:
-    """Like `_blocks`, for a message or blocks that may be objects of the SDK."""
+    """Like `_blocks`, for a message or a single block, which may be an object of the SDK."""
     content = field("content")
+    if field("type") == kind:
+        return [field]
     if not isinstance(content, list | tuple):
         return []
     return [block for block in map(field_reader, content) if block("type") == kind]
