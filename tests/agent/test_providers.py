@@ -266,7 +266,7 @@ def test_a_setting_that_the_agent_writes_itself_is_refused(api, name):
 # Going on with another API
 
 
-@pytest.mark.parametrize(("first", "second"), permutations(API_NAMES, 2))
+@pytest.mark.parametrize(("first", "second"), list(permutations(API_NAMES, 2)))
 async def test_a_conversation_goes_on_with_another_api_and_back(first, second, sqlite):
     @tool(Write(), resource="order:{order_id}")
     def credit(order_id: str, cents: int) -> None:

@@ -223,12 +223,12 @@ class GeminiTranslator(Translator):
     def turn_items(self, reply: Reply, results: Sequence[Result] = (), *, text: str | None = None) -> list[Item]:
         parts = [_valid_call(part) if "functionCall" in part else part for item in reply.items for part in _parts(item)]
         if text is not None:
-            parts = [part for part in parts if not _is_spoken(part)]
+            parts = [part for part in parts if "functionCall" in part or not _is_spoken(part)]
             first_call = next((index for index, part in enumerate(parts) if "functionCall" in part), len(parts))
             parts.insert(first_call, {"text": text})
         # The server refuses a content or a part that is empty. An empty text that carries a signature is not.
         parts = [part for part in parts if any(part.values())]
-        has_substance = any("text" not in part or (_is_spoken(part) and part["text"]) for part in parts)
+        has_substance = reply.calls or any("text" not in part or (_is_spoken(part) and part["text"]) for part in parts)
 
         items = [{"role": "model", "parts": parts}] if has_substance else []
         if results:
