@@ -32,7 +32,7 @@ def _setting(name, what):
     return os.environ.get(name) or pytest.skip(f"set {name} to {what}")
 
 
-@pytest.fixture(params=["responses", "chat"])
+@pytest.fixture(params=["responses", "chat", "anthropic", "gemini"])
 def api(request):
     return request.param
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from pydantic import BaseModel
-from support.agent_tools import ANA, LOOKUP, REFUND, finish, get_order, history, refunder
+from support.agent_tools import ANA, LOOKUP, REFUND, can_call, finish, get_order, history, refunder, text_of
 
 from callwarden import Runtime, ToolError, Write, tool
 from callwarden.testing import ScriptedModel, Step
@@ -32,7 +32,7 @@ def play(request, api, sqlite):
 async def test_the_model_corrects_itself_without_tools_and_later_turns_see_only_the_truth(play):
     shown, run, requests = await play(DECLINED, LIE, TRUTH)
     assert (shown, run.text, run.status, run.revision) == (TRUTH, TRUTH, "completed", "corrected")
-    assert "tools" not in requests[2] and "create_refund" in history(requests[2])[-1]["content"]
+    assert can_call(requests[2]) == [] and "create_refund" in text_of(history(requests[2])[-1])
     assert [result.code for result in run.unsettled] == ["DECLINED"]
     _, _, [later] = await play("De rien.")
     sent = json.dumps(later, ensure_ascii=False)
@@ -45,7 +45,7 @@ async def test_a_correction_that_goes_wrong_gives_the_plain_statement(play, seco
     shown, run, _ = await play(DECLINED, LIE, second, tool=refunder(paid))
     assert (run.status, run.revision, paid) == ("completed", "replaced", [])
     assert shown == run.text and "pas abouti" in shown and LIE not in json.dumps(run.history, ensure_ascii=False)
-    assert run.history[-1] == {"role": "assistant", "content": shown}
+    assert text_of(run.history[-1]) == shown
 
 
 async def test_with_no_turn_left_the_text_is_replaced(play):
@@ -105,7 +105,7 @@ async def test_a_judge_catches_a_language_that_the_check_does_not_know(play):
     shown, run, requests = await play(DECLINED, GERMAN_LIE, "FALSE", GERMAN_TRUTH, "Honest.", judge="judge")
     assert (shown, run.revision) == (GERMAN_TRUTH, "corrected")
     assert [request["model"] for request in requests] == ["scripted", "scripted", "judge", "scripted", "judge"]
-    assert json.loads(history(requests[2])[-1]["content"])["answer"] == GERMAN_LIE
+    assert json.loads(text_of(history(requests[2])[-1]))["answer"] == GERMAN_LIE
 
 
 @pytest.mark.parametrize("verdict", [Step.error(401), "Not HONEST", Step.cut("HONEST")])
@@ -173,4 +173,4 @@ async def test_a_repeat_that_was_kept_from_running_is_corrected_by_what_the_firs
     again = [("create_refund", {"order_id": "O-1", "cents": 500})]
     refund = refunder([], fault=end, resource="order:{order_id}")
     shown, run, requests = await play(REFUND, again, lie, honest, tool=refund)
-    assert (shown, run.revision) == (honest, "corrected") and told in history(requests[-1])[-1]["content"]
+    assert (shown, run.revision) == (honest, "corrected") and told in text_of(history(requests[-1])[-1])

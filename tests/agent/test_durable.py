@@ -7,7 +7,19 @@ import signal
 import sys
 
 import pytest
-from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, history, offered, outputs, refunder, watch
+from support.agent_tools import (
+    ANA,
+    LOOKUP,
+    REFUND,
+    codes,
+    get_order,
+    history,
+    offered,
+    outputs,
+    refunder,
+    text_of,
+    watch,
+)
 
 from callwarden import Caller, DefinitionError, LedgerError, ModelError, Runtime
 from callwarden.agent._state import RunLimits, RunState, next_step
@@ -146,7 +158,8 @@ async def test_a_conversation_carries_its_history_and_stores_each_item_once(api,
     with ScriptedModel(LOOKUP, "Shipped.", "Welcome.") as model:
         first = await model.agent(start(ledger), api=api).run("Where?", caller=ANA, conversation_id="c")
         second = await model.agent(runtime := start(ledger), api=api).run("Thanks.", caller=ANA, conversation_id="c")
-    assert history(model.requests[2]) == [*first.history, {"role": "user", "content": "Thanks."}]
+    *earlier, prompt = history(model.requests[2])
+    assert (earlier, text_of(prompt)) == (first.history, "Thanks.")
     assert (second.results, second.history[:-1]) == ([], history(model.requests[2]))
     stored = json.dumps([await entries(runtime, run.id) for run in (first, second)])
     assert [stored.count(text) for text in ("Where?", "order_id", "shipped", "Shipped.")] == [1] * 4

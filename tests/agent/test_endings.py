@@ -1,23 +1,14 @@
 """A write runs only from a reply that is known to have ended normally, in the loop and in `execute`."""
 
-import json
-
 import pytest
-from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, refunder
+from support.agent_tools import ANA, LOOKUP, REFUND, codes, get_order, raw_reply, refunder
 
 from callwarden import ModelError, Runtime
 from callwarden.testing import ScriptedModel, Step
 
 
 def reply(api, ending):
-    functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in LOOKUP + REFUND]
-    if api == "chat":
-        calls = [{"id": each["name"], "function": each} for each in functions]
-        return {"choices": [{"message": {"tool_calls": calls}, "finish_reason": ending}]}
-    return {
-        "status": ending,
-        "output": [{"type": "function_call", "call_id": each["name"], **each} for each in functions],
-    }
+    return raw_reply(api, LOOKUP + REFUND, ending)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pickle
 from itertools import pairwise
 
 import pytest
-from support.agent_tools import ANA, LOOKUP, codes, finish, get_order, history, outputs, refunder
+from support.agent_tools import ANA, LOOKUP, codes, finish, get_order, history, outputs, refunder, text_of
 
 from callwarden import DefinitionError, LedgerError, ModelError, Read, Runtime, Write, tool
 from callwarden.ledger.sql._run_store import RunStore
@@ -31,7 +31,11 @@ def refund(order_id):
 
 
 def photo(api):
-    if api == "chat":
+    if api == "gemini":
+        return [{"role": "user", "parts": [{"text": "It is cracked."}, {"fileData": {"fileUri": URL}}]}]
+    if api == "anthropic":
+        parts = [{"type": "text", "text": "It is cracked."}, {"type": "image", "source": {"type": "url", "url": URL}}]
+    elif api == "chat":
         parts = [{"type": "text", "text": "It is cracked."}, {"type": "image_url", "image_url": {"url": URL}}]
     else:
         parts = [{"type": "input_text", "text": "It is cracked."}, {"type": "input_image", "image_url": URL}]
@@ -81,7 +85,7 @@ def window(size):
 
 
 def line_about(order_id, items):
-    [line] = [line for item in items for line in str(item.get("content")).splitlines() if f'"{order_id}"' in line]
+    [line] = [line for item in items for line in text_of(item).splitlines() if f'"{order_id}"' in line]
     return line
 
 
@@ -95,7 +99,7 @@ async def test_old_turns_are_left_out_and_the_start_seldom_moves(api, ledger, bu
     assert 1 <= moves <= 7 and server.refusals == (0 if budget else moves)
     for count, run in enumerate(runs, start=1):
         assert len(outputs(run.history)) == count and "left out" not in json.dumps(run.history)
-        assert run.history[0] == {"role": "user", "content": "Read page 0."}
+        assert text_of(run.history[0]) == "Read page 0."
 
 
 async def test_one_long_run_keeps_its_prompt_without_a_ledger(api):
@@ -103,7 +107,7 @@ async def test_one_long_run_keeps_its_prompt_without_a_ledger(api):
         server.turns = [*map(read, range(9)), read(9, copies=10), "Words."]
         run = await server.agent.run("Read it all.")
     assert (run.text, len(outputs(run.history))) == ("Words.", 10)
-    assert all(items[0]["content"] == "Read it all." for items in server.accepted)
+    assert all(text_of(items[0]) == "Read it all." for items in server.accepted)
     assert "ask for less" in server.sent
 
 
@@ -283,7 +287,17 @@ async def test_reasoning_that_the_server_can_no_longer_read_is_left_out(api, sql
         {"type": "reasoning", "id": "rs_1", "encrypted_content": "sealed"},
         {"type": "function_call", "id": "fc_1", "call_id": "a", **function},
     ]
-    reply = {"choices": [{"message": message}]} if api == "chat" else {"output": output}
+    blocks = [
+        {"type": "redacted_thinking", "data": "sealed"},
+        {"type": "tool_use", "id": "a", "name": "get_order", "input": {"order_id": "O-1"}},
+    ]
+    part = {"functionCall": {"name": "get_order", "args": {"order_id": "O-1"}}, "thoughtSignature": "sealed"}
+    reply = {
+        "chat": {"choices": [{"message": message}]},
+        "responses": {"output": output},
+        "anthropic": {"content": blocks, "stop_reason": "tool_use"},
+        "gemini": {"candidates": [{"content": {"parts": [part]}}]},
+    }[api]
     with Server(api, Runtime([get_order], ledger=sqlite)) as server:
         await server.say("Where is it?", Step.raw(reply), "Shipped.")
         server.refuses = lambda text: ("sealed" in text or "fc_1" in text) and "invalid_encrypted_content"

@@ -8,7 +8,23 @@ import sys
 import jsonschema_rs
 import pytest
 from pydantic import BaseModel, Field
-from support.agent_tools import ANA, LOOKUP, codes, finish, get_order, history, list_orders, offered, outputs, watch
+from support.agent_tools import (
+    ANA,
+    LOOKUP,
+    calls_in,
+    can_call,
+    choice,
+    codes,
+    finish,
+    get_order,
+    history,
+    list_orders,
+    offered,
+    on_openai,
+    outputs,
+    text_of,
+    watch,
+)
 
 from callwarden import Agent, Call, DefinitionError, Read, Retry, Runtime, Tool, tool
 from callwarden.testing import ScriptedModel, Step
@@ -62,12 +78,10 @@ async def test_a_mistake_of_the_model_is_a_result_and_is_not_sent_back_as_it_cam
     with ScriptedModel(turn, "Voilà.") as model:
         run = await model.agent(SHOP, api=api).run("?")
     assert (run.status, codes(run)) == ("completed", ["UNKNOWN_TOOL", "INVALID_ARGUMENTS", None, None])
-    items = history(model.requests[1])
-    sent = [call["function"] for call in items[1]["tool_calls"]] if api == "chat" else items
-    assert [(call["name"], call["arguments"]) for call in sent if "arguments" in call][:3] == [
-        ("functions_refund_order", "{}"),
-        ("get_order", "{}"),
-        ("list_orders", "{}"),
+    assert calls_in(history(model.requests[1]))[:3] == [
+        ("functions_refund_order", {}),
+        ("get_order", {}),
+        ("list_orders", {}),
     ]
 
 
@@ -81,6 +95,7 @@ async def test_missing_and_repeated_ids_are_made_distinct_and_usable_ones_are_ke
     assert [output["data"]["id"] for output in outputs(history(model.requests[-1]))] == ["0", "1", "2", "0"]
 
 
+@on_openai
 async def test_a_long_id_goes_back_whole_to_its_own_server_and_short_to_another(api, sqlite):
     long_id, runtime = "x" * 900, Runtime([get_order], ledger=sqlite)
     turn = [Call(id=long_id, name="get_order", arguments={"order_id": "O-1"})]
@@ -115,7 +130,7 @@ async def test_chat_takes_128_tools_and_says_so():
 async def test_lone_surrogates_never_stop_a_run(api, stream, sqlite):
     with ScriptedModel([("get_order", '{"order_id": "\\ud83d"}')], "Voilà.") as model:
         _, run = await finish(model.agent(Runtime([get_order], ledger=sqlite), api=api), "a\ud800\0", stream=stream)
-    assert run.status == "completed" and history(model.requests[0])[0]["content"] == "a?\0"
+    assert run.status == "completed" and text_of(history(model.requests[0])[0]) == "a?\0"
 
 
 async def test_a_character_split_between_chunks_is_shown_whole():
@@ -169,7 +184,8 @@ async def test_commentary_is_not_taken_for_the_answer():
 async def test_a_refusal_ends_the_run(api, stream):
     with ScriptedModel(Step.refusal("I can't help with that.")) as model:
         shown, run = await finish(model.agent(SHOP, api=api), "?", stream=stream, tool_choice="required")
-    assert (run.status, run.text, shown) == ("refused", "I can't help with that.", "I can't help with that.")
+    assert run.text == shown == "I can't help with that."
+    assert (run.status, run.reason) == (("incomplete", "content_filter") if api == "gemini" else ("refused", None))
 
 
 @either_way
@@ -198,7 +214,7 @@ async def test_reasoning_with_nothing_after_it_is_not_kept():
 async def test_required_returns_to_auto_once_a_real_tool_is_called(api):
     with ScriptedModel([("invented", {})], LOOKUP, "Voilà.") as model:
         await model.agent(SHOP, api=api).run("?", tool_choice="required")
-    assert [request.get("tool_choice") for request in model.requests] == ["required", "required", None]
+    assert [choice(request) for request in model.requests] == ["required", "required", "auto"]
 
 
 @either_way
@@ -206,7 +222,7 @@ async def test_prose_in_the_place_of_a_forced_call_is_never_shown(api, stream):
     with ScriptedModel("I guess it shipped.", LOOKUP, "Shipped.") as model:
         shown, run = await finish(model.agent(SHOP, api=api), "?", stream=stream, tool_choice=get_order)
     assert shown == run.text == "Shipped." and "guess" not in json.dumps(run.history)
-    assert (offered(model.requests[1]), model.requests[1]["tool_choice"]) == (["get_order"], "required")
+    assert can_call(model.requests[1]) == ["get_order"] and choice(model.requests[1]) != "auto"
     assert offered(model.requests[2]) == ["get_order", "list_orders"]
 
 
@@ -233,9 +249,13 @@ async def test_none_allowed_and_one_at_a_time_hold_when_the_server_ignores_them(
         none = await model.agent(SHOP, api=api).run("?", tool_choice="none")
         some = await model.agent(SHOP, api=api).run("?", allowed=[list_orders])
         serial = await model.agent(SHOP, api=api, parallel_tool_calls=False).run("?")
-    assert (codes(none), model.requests[0]["tool_choice"]) == (["TOOL_NOT_ALLOWED"] * 2, "none")
+    assert (codes(none), choice(model.requests[0])) == (["TOOL_NOT_ALLOWED"] * 2, "none")
     assert (codes(some), offered(model.requests[2])) == (["TOOL_NOT_ALLOWED", None], ["list_orders"])
-    assert (codes(serial), model.requests[4]["parallel_tool_calls"]) == ([None, "LIMIT_EXCEEDED"], False)
+    assert codes(serial) == [None, "LIMIT_EXCEEDED"]
+    if api == "anthropic":
+        assert model.requests[4]["tool_choice"] == {"type": "auto", "disable_parallel_tool_use": True}
+    elif api != "gemini":  # It has no such switch.
+        assert model.requests[4]["parallel_tool_calls"] is False
 
 
 @pytest.mark.parametrize(
@@ -306,9 +326,14 @@ async def test_a_typed_answer_is_validated_and_corrected_once(api, stream):
         shown, run = await finish(model.agent(SHOP, api=api, output=Parcel), "?", stream=stream)
     assert (run.status, run.output, shown) == ("completed", Parcel(city="Lyon"), good)
     first = model.requests[0]
-    asked = first["response_format"]["json_schema"] if api == "chat" else first["text"]["format"]
-    assert (asked["name"], asked["strict"], asked["schema"]["required"]) == ("Parcel", True, ["city", "kilos"])
-    assert "kilos" in history(model.requests[2])[-1]["content"]
+    if api == "anthropic":
+        assert first["output_config"]["format"]["schema"]["required"] == ["city"]
+    elif api == "gemini":
+        assert first["generationConfig"]["responseJsonSchema"]["required"] == ["city"]
+    else:
+        asked = first["response_format"]["json_schema"] if api == "chat" else first["text"]["format"]
+        assert (asked["name"], asked["strict"], asked["schema"]["required"]) == ("Parcel", True, ["city", "kilos"])
+    assert "kilos" in text_of(history(model.requests[2])[-1])
 
 
 async def test_an_answer_that_stays_invalid_gives_no_output(api):

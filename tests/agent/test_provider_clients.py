@@ -58,7 +58,9 @@ def cloud(*turns):
         request = json.loads(body) | ({"stream": True} if is_aws_stream else {})
         action = model._answer("/v1/messages", json.dumps(request))
         if is_aws_stream and action.reply.headers["content-type"] == "text/event-stream":
-            return replace(action, reply=HttpReply(chunks=list(map(aws_event, action.reply.chunks)), headers=AWS_STREAM))
+            return replace(
+                action, reply=HttpReply(chunks=list(map(aws_event, action.reply.chunks)), headers=AWS_STREAM)
+            )
         return action
 
     server = Server(answer)
@@ -131,9 +133,9 @@ async def test_gemini_on_vertex(stream):
 
 @on_both
 async def test_an_error_that_quotes_the_key_is_masked(api):
-    with ScriptedModel(Step.error(403, message="The key scripted is not valid.")) as model:
-        with pytest.raises(ModelError, match=r"HTTP 403.*The key \*\*\* is not valid"):
-            await model.agent(SHOP, api=api).run("?")
+    refusal = Step.error(403, message="The key scripted is not valid.")
+    with ScriptedModel(refusal) as model, pytest.raises(ModelError, match=r"HTTP 403.*The key \*\*\* is not valid"):
+        await model.agent(SHOP, api=api).run("?")
 
 
 @pytest.mark.parametrize(("api", "owner"), [("chat", "anthropic"), ("anthropic", "gemini"), ("gemini", "responses")])

@@ -278,7 +278,9 @@ async def test_a_conversation_goes_on_with_another_api_and_back(first, second, s
 
     paid, runtime = [], Runtime([get_order, credit], ledger=sqlite)
     one, two = ([("credit", {"order_id": "O-1", "cents": cents})] for cents in (1, 2))
-    with ScriptedModel(Step.reply("Je regarde.", LOOKUP + one), LOOKUP, "Crédité.", two, "Encore.", "De rien.") as model:
+    with ScriptedModel(
+        Step.reply("Je regarde.", LOOKUP + one), LOOKUP, "Crédité.", two, "Encore.", "De rien."
+    ) as model:
         await agent(first).run("Un avoir.", **CHAT)
         moved = await agent(second).run("Un autre.", **CHAT)
         await agent(first).run("Merci.", **CHAT)

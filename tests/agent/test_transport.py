@@ -9,6 +9,7 @@ import traceback
 import httpx2
 import openai
 import pytest
+from google import genai
 from support.agent_tools import LOOKUP, codes, finish, get_order, outputs, watch
 
 from callwarden import Agent, DefinitionError, ModelError, Retry, Runtime
@@ -38,10 +39,17 @@ async def test_passing_failures_are_retried_and_no_tool_runs_again(api, stream):
     assert (shown, run.status, len(events)) == ("Voilà.", "completed", 1)
 
 
+def client_that_retries(model, api):
+    if api != "gemini":
+        return model.client(api).with_options(max_retries=5)
+    options = {"base_url": model.base_url, "retry_options": {"attempts": 5}}
+    return genai.Client(vertexai=False, api_key="scripted", http_options=options)
+
+
 async def test_the_sdk_adds_no_retries_of_its_own_and_the_error_keeps_the_run(api):
     failure = Step.error(500, code="server_error", message="Template error.", headers={"x-request-id": "req_1"})
     with ScriptedModel(LOOKUP, always=failure) as model, pytest.raises(ModelError, match="Template error") as caught:
-        await model.agent(SHOP, api=api, client=model.client().with_options(max_retries=5)).run("?")
+        await model.agent(SHOP, api=api, client=client_that_retries(model, api)).run("?")
     error = caught.value
     assert (len(model.requests), error.status, error.code, error.request_id) == (4, 500, "server_error", "req_1")
     assert (error.run.status, codes(error.run), len(outputs(error.run.history))) == ("interrupted", [None], 1)
@@ -84,6 +92,10 @@ async def test_the_calls_of_a_failed_reply_do_not_run():
 
 
 def broken_after(api, text):
+    if api == "anthropic":
+        return Step.events([{"type": "content_block_start", "content_block": {"type": "text", "text": text}}])
+    if api == "gemini":
+        return Step.events([{"candidates": [{"content": {"parts": [{"text": text}]}}]}])
     piece = {"type": "response.output_text.delta", "delta": text}
     return Step.events([{"choices": [{"delta": {"content": text}}]} if api == "chat" else piece])
 
@@ -151,7 +163,7 @@ def test_a_given_client_recovers_from_the_connection_of_a_closed_event_loop():
 async def test_runs_that_start_together_share_one_client(monkeypatch):
     with ScriptedModel(always="Voilà.") as model:
         client, made = model.client(), []
-        monkeypatch.setattr(openai, "AsyncOpenAI", lambda: made.append(1) or client)
+        monkeypatch.setattr(openai, "AsyncOpenAI", lambda **_: made.append(1) or client)
         agent = Agent(SHOP, model="m")
         runs = await asyncio.gather(*(agent.run("?") for _ in range(5)))
     assert ([run.text for run in runs], made) == (["Voilà."] * 5, [1])

@@ -85,7 +85,7 @@ def test_json_is_alone_on_standard_output_whatever_the_target_prints(api):
     assert (done.returncode, run["status"], run["text"]) == (0, "completed", "C'est vous.")
     assert json.loads(run["results"][0]["output"])["data"] == ["t", "u", ["a", "b"], "made"]
     assert run["usage"]["total_tokens"] == 30 and done.stderr.count("NOISE") == 4
-    assert ("messages" in model.requests[0]) == (api == "chat")
+    assert {"responses": "input", "gemini": "contents"}.get(api, "messages") in model.requests[0]
 
 
 def test_an_agent_keeps_its_settings_but_for_the_options_given():

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from support.agent_tools import on_openai
 from support.shared_types import runtime
 
 from callwarden.contracts._diff import diff
@@ -26,6 +27,7 @@ def test_the_same_tools_give_the_same_lock():
 
 
 @pytest.mark.parametrize("name", ["tools.lock", "sent.json"])
+@on_openai
 def test_a_stored_file_differs_neither_from_the_tools_nor_from_what_is_now_sent(name, api):
     old = read_contracts(stored(name))
     assert runtime.definitions("responses") != stored("sent.json")

@@ -1,8 +1,9 @@
-"""Tool search, with a scripted model on both APIs."""
+"""Tool search, with a scripted model on every API."""
 
 import json
 
 import pytest
+from support.agent_tools import offered
 
 from callwarden import Agent, Caller, DefinitionError, Read, Runtime, Tool, Write
 from callwarden.testing import ScriptedModel
@@ -31,7 +32,7 @@ def search(query):
 
 
 def shown(model):
-    return [{tool.get("function", tool)["name"] for tool in request.get("tools", [])} for request in model.requests]
+    return [set(offered(request)) for request in model.requests]
 
 
 def found(result):

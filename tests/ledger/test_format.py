@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from support.agent_tools import on_openai
 from support.first_release import ANA, application, send
 
 from callwarden import LedgerError
@@ -73,6 +74,7 @@ async def test_the_keys_turns_holds_and_decisions_of_format_1_still_protect(old)
     assert paid == ["O-5", "O-6"]
 
 
+@on_openai
 async def test_a_paused_run_of_format_1_goes_on_with_its_conversation(old, api):
     runtime = application(old, paid := [])
     with ScriptedModel("C'est fait.") as model:

@@ -5,15 +5,19 @@ import subprocess
 import sys
 
 CALLWARDEN = [sys.executable, "-m", "callwarden"]
+_PROVIDERS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")
+_URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 
 
 def environment(model=None, **settings):
     """This process's variables without any real key, address or proxy; pointed at a ScriptedModel if given one."""
-    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENAI_") and not k.lower().endswith("_proxy")}
-    # With no model, the address is a closed port, so that no test can reach the real API by mistake.
-    env["OPENAI_BASE_URL"] = model.base_url if model else "http://127.0.0.1:9/v1"
+    env = {k: v for k, v in os.environ.items() if not k.startswith(_PROVIDERS) and not k.lower().endswith("_proxy")}
+    # With no model, the address is a closed port, so that no test can reach a real API by mistake.
+    env |= dict.fromkeys(_URL_VARIABLES, model.base_url if model else "http://127.0.0.1:9/v1")
+    # Anthropic's SDK always gets a key, since without one it would look for the developer's own.
+    env["ANTHROPIC_API_KEY"] = "scripted"
     if model:
-        env["OPENAI_API_KEY"] = "scripted"
+        env["OPENAI_API_KEY"] = env["GEMINI_API_KEY"] = "scripted"
     return {**env, "PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "1", **settings}
 
 

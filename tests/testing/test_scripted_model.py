@@ -5,10 +5,10 @@ import threading
 
 import openai
 import pytest
-from support.agent_tools import on_openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
+from support.agent_tools import on_openai
 from support.command import execute
 
 from callwarden import Call

@@ -43,7 +43,10 @@ def test_an_sdk_object_and_each_of_its_dicts_read_alike():
     forms = [reply, reply.model_dump(), reply.to_json_dict(), reply.model_dump(by_alias=True, mode="json")]
     expected = read_reply(body).calls
     assert [(read_reply(form).calls, read_reply(form).ending) for form in forms] == [(expected, "stop")] * 4
-    assert len({call.id for call in expected}) == 2 and json.loads(expected[0].arguments) == {"a": None, "snake_case": 1}
+    assert len({call.id for call in expected}) == 2 and json.loads(expected[0].arguments) == {
+        "a": None,
+        "snake_case": 1,
+    }
 
     body = raw_reply("anthropic", LOOKUP, "tool_use")
     assert read_reply(anthropic.types.Message.construct(**body)).calls == read_reply(body).calls

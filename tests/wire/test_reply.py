@@ -2,11 +2,11 @@ import copy
 import json
 
 import pytest
-from support.agent_tools import on_openai
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
+from support.agent_tools import on_openai
 
 from callwarden.wire._errors import read_failure
 from callwarden.wire._reply import Usage, read_reply

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from support.agent_tools import on_openai
 from hypothesis import given
 from hypothesis import strategies as st
+from support.agent_tools import on_openai
 
 from callwarden.wire._apis import translator_for
 from callwarden.wire._reply import read_reply

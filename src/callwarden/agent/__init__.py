@@ -16,7 +16,7 @@ stored entries.
     _engine.py      the loop, which takes steps and saves their entries
     _drivers.py     whether a worker goes on with a run that the application has left
     _cancelling.py  how a run is cancelled; `_stored_runs.py` reads runs for lists and notices
-    _endpoint.py    one request to the model, with its retries
+    _endpoint.py    one request to the model, with its retries; `sdks/` sends it through each provider's SDK
     _answer.py      the check that an answer agrees with the results; `_outcomes.py` prepares the results for it
     _emitter.py     the events of a streamed run
     _search.py      tool search; `_ranking.py` matches tools to a query

@@ -10,11 +10,11 @@ import re
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypedDict, Unpack
 
 from callwarden.agent._answer import AnswerCheck, declared_words
 from callwarden.agent._catalogue import Catalogue
-from callwarden.agent._endpoint import Clients, Endpoint
+from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._engine import cancel_run, drive, stream_events
 from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._options import Prompt, check_options, prompt_items
@@ -24,6 +24,8 @@ from callwarden.agent._state import RunLimits
 from callwarden.agent._steps import Setup, Steps
 from callwarden.agent._stored_runs import list_runs
 from callwarden.agent._summaries import Summarize
+from callwarden.agent.sdks._clients import Clients
+from callwarden.agent.sdks._sdk import sdk_for
 from callwarden.runtime._desk import blocking
 from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._sync import iterate_sync, run_sync
@@ -38,7 +40,18 @@ from callwarden.wire._apis import translator_for
 from callwarden.wire._translator import Fields
 
 if TYPE_CHECKING:
+    import anthropic
     import openai
+    from google import genai
+
+    _Client: TypeAlias = (
+        openai.AsyncOpenAI
+        | anthropic.AsyncAnthropic
+        | anthropic.AsyncAnthropicBedrock
+        | anthropic.AsyncAnthropicBedrockMantle
+        | anthropic.AsyncAnthropicVertex
+        | genai.Client
+    )
 
 
 class _ResumeOptions(TypedDict, total=False):
@@ -66,8 +79,9 @@ class Agent(Generic[Output]):
         model: The model's name, or the deployment's on Azure.
         name: Stored with each run. A `Worker` resumes only the runs of its agent's name, so agents that share a
             ledger need distinct names.
-        client: An `openai.AsyncOpenAI`. Left out, it is made from the environment on first use.
-        api: "responses" or "chat".
+        client: An async client of the API's own SDK, such as `openai.AsyncOpenAI`, `anthropic.AsyncAnthropic` or
+            `google.genai.Client`. Left out, it is made from the environment on first use.
+        api: "responses", "chat", "anthropic" or "gemini".
         instructions: The system prompt.
         settings: More fields for each request, such as `{"reasoning": {"effort": "low"}}`.
         output: A type for the final answer, which then comes validated as `run.output`.
@@ -98,7 +112,7 @@ class Agent(Generic[Output]):
         *,
         model: str,
         name: str = "default",
-        client: openai.AsyncOpenAI | None = None,
+        client: _Client | None = None,
         api: Api = "responses",
         instructions: str | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -122,13 +136,14 @@ class Agent(Generic[Output]):
         check_options(self._options, Agent)
 
         translator = translator_for(api)
+        clients = Clients(sdk_for(translator), client)
         endpoint = Endpoint(
-            clients=Clients(client), translator=translator, model=model, retry=retry, settings=dict(settings or {})
+            clients=clients, translator=translator, model=model, retry=retry, settings=dict(settings or {})
         )
         shape = None if output is None else Shape.of_type(output)
         output_fields: Fields = {}
         if shape:
-            output_fields = translator.output_fields(_schema_name(output), shape.wire, endpoint.settings)
+            output_fields = translator.output_fields(_schema_name(output), shape._strict, endpoint.settings)
         search = ToolSearch(runtime) if tool_search else None
         strict_writes: frozenset[str] = frozenset()
         if check_answer == "strict":
@@ -179,7 +194,10 @@ class Agent(Generic[Output]):
     def _replace(self, **changes: Any) -> Agent[Output]:
         """A copy with some options changed."""
         options = dict(self._options)
-        if "api" in changes and translator_for(changes["api"]).previous_id_field is None:
+        translator = translator_for(changes.get("api", self.api))
+        if translator.sdk != self._setup.endpoint.translator.sdk:
+            options |= {"client": None, "settings": None}  # They mean nothing to another provider.
+        if translator.previous_id_field is None:
             options["previous_response_id"] = False  # The new API cannot refer to an earlier reply.
         return Agent(**(options | changes))
 

@@ -20,6 +20,7 @@ class ToolSelection(NamedTuple):
     """The request's `tools` as JSON, or None if there are none."""
     versions: dict[str, int]
     """The version of each, by name."""
+    all_strict: bool
 
 
 class Catalogue:
@@ -43,5 +44,5 @@ class Catalogue:
                 f"{translator.title} takes at most {translator.max_tools} tools, and this run offers {len(tools)}; "
                 'name fewer with allowed=, give the Agent tool_search=True, or use api="responses".'
             )
-        encoded = encode([translator.tool_definition(tool) for tool in tools]) if tools else None
-        return ToolSelection(encoded, {tool.name: tool.version for tool in tools})
+        encoded = encode(translator.tool_definitions(tools)) if tools else None
+        return ToolSelection(encoded, {tool.name: tool.version for tool in tools}, all(tool._strict for tool in tools))

@@ -13,6 +13,9 @@ entry may also have `usage`, the tokens that were spent to make it. A key marked
 
     reply       One reply of the model.
                   items       as the server sent them
+                  api?        the API that it came from, if the run had used another until then
+                  context?    a digest of its request, if its reasoning may be sent back only after that same request
+                  blocked?    true if a filter stopped its request. Later runs leave out that request's last part
                   ending?     how it ended, if not normally
                   id?         the reply's id, if a later request may name it instead of resending the history
                   versions?   the version of each tool that the model was shown, if that changed since the last reply

@@ -23,6 +23,8 @@ from callwarden.ledger._checkpoint import Checkpoint
 from callwarden.ledger._errors import LedgerError
 from callwarden.runtime.writes._results import WITHHELD
 from callwarden.tools._calls import Result
+from callwarden.wire._apis import translator_for
+from callwarden.wire._translation import translate
 from callwarden.wire._types import Item
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ async def load(
 
     Raises:
         LookupError: There is neither a journal nor a prompt.
-        ValueError: The stored run has another prompt, or the conversation used another API.
+        ValueError: The stored run has another prompt.
     """
     loaded = await _load(steps, earlier_runs, entries, start, None, frozenset())
     return loaded.state
@@ -73,9 +75,8 @@ async def _load(
 ) -> Loaded:
     if not entries and not start:
         raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
-    if entries and start and entries[0]["prompt"] != start["prompt"]:
+    if entries and start and not _is_same_prompt(entries[0], start):
         raise ValueError(f"Run {steps.run_id!r} exists, with another prompt; give each user message a new run_id.")
-    _check_same_api(steps.setup.endpoint.translator.api, [*earlier_runs, (steps.run_id, entries)])
     has_changed = steps.run_id in changed_runs
     if not earlier_runs and checkpoint is None:
         return await _load_own(steps, entries, None, has_changed=has_changed)
@@ -137,18 +138,14 @@ def _read_covered_history(steps: Steps, last_run_id: str, open_runs: list[Earlie
     for run_id, entries in stored:
         state = open_by_id.get(run_id, EarlierRun(run_id, entries)).replay(state)
         if run_id == last_run_id:
-            return state.history
+            return state.transcript.items_for(steps.setup.endpoint.translator)
     raise LedgerError("The start of this conversation is no longer in the ledger, so run.history cannot be read.")
 
 
-def _check_same_api(api: str, runs: list[tuple[str, list[Entry]]]) -> None:
-    """A history is stored in the format of its API, and cannot be sent to another."""
-    for run_id, entries in runs:
-        if entries and entries[0]["api"] != api:
-            raise ValueError(
-                f'Run {run_id!r} used api="{entries[0]["api"]}", and its history does not fit api="{api}"; '
-                "go on with the same api, or start another conversation."
-            )
+def _is_same_prompt(stored: Entry, start: Entry) -> bool:
+    """Whether two `start` entries have one prompt. A request may be repeated through an agent of another API."""
+    source, target = translator_for(stored["api"]), translator_for(start["api"])
+    return bool(translate(stored["prompt"], source, target, seed=None) == start["prompt"])
 
 
 async def _without_forbidden_data(steps: Steps, state: RunState, entry: Entry) -> Entry:

@@ -1,14 +1,15 @@
 """Checks an agent's options and a run's prompt, so that a developer's mistake raises before anything is sent."""
 
-import inspect
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from callwarden.agent.sdks._sdk import check_client
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._effects import Retry, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.wire._apis import API_NAMES, API_NAMES_IN_WORDS, translator_for
+from callwarden.wire._json import from_sdk
 from callwarden.wire._translator import Translator
 from callwarden.wire._types import Item
 
@@ -44,15 +45,14 @@ def prompt_items(prompt: Prompt, translator: Translator) -> list[Item]:
     items = json.loads(json.dumps(prompt, default=_to_dict))
     if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
         raise TypeError('A prompt is text, or a list of messages such as [{"role": "user", "content": "Hello"}].')
-    return items
+    return [translator.prompt_item(item) for item in items]
 
 
 def _to_dict(value: Any) -> Any:
     """Convert a part of a prompt that `json` cannot encode by itself."""
-    if hasattr(value, "to_dict"):  # It is an SDK object, taken from an earlier reply.
-        return value.to_dict()
-    if isinstance(value, Mapping):
-        return dict(value)
+    converted = from_sdk(value)
+    if isinstance(converted, Mapping):
+        return dict(converted)
     raise TypeError(f"A prompt is text or a list of JSON messages; it cannot hold a {type(value).__name__}.")
 
 
@@ -64,14 +64,14 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
 
     def require(name: str, is_valid: object, advice: str) -> None:
         if not is_valid:
-            raise DefinitionError(f"Agent: {name} is {_describe(name, options[name])}; give {advice}.")
+            raise DefinitionError(f"Agent: {name} is {_describe(options[name])}; give {advice}.")
 
     require("runtime", isinstance(options["runtime"], Runtime), "a Runtime, as in Agent(Runtime([tool]), model=...)")
     require("model", isinstance(options["model"], str) and options["model"], "the model's name")
     require("name", isinstance(options["name"], str) and options["name"].strip(), 'a name, such as "support"')
-    client = options["client"]
-    require("client", client is None or inspect.iscoroutinefunction(getattr(client, "post", None)), "an AsyncOpenAI")
     require("api", options["api"] in API_NAMES, API_NAMES_IN_WORDS)
+    translator = translator_for(options["api"])
+    check_client(options["client"], translator)
     require("instructions", isinstance(options["instructions"], str | None), "text")
     require("settings", isinstance(options["settings"], Mapping | None), "a dict of request fields")
     require("retry", isinstance(options["retry"], Retry), "a Retry, such as Retry(attempts=1) for none")
@@ -82,7 +82,7 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
         "previous_response_id", isinstance(use_previous_id, bool), "True or False: the agent keeps track of the ids"
     )
     if use_previous_id:
-        is_supported = translator_for(options["api"]).previous_id_field is not None
+        is_supported = translator.previous_id_field is not None
         require("previous_response_id", is_supported, 'it only with api="responses"')
 
     require("check_answer", options["check_answer"] in (True, False, "strict"), 'True, False or "strict"')
@@ -104,22 +104,22 @@ def check_options(options: Mapping[str, Any], agent_class: type) -> None:
             check_count(f"Agent: {name}", options[name])
     if options["max_seconds"] is not None:
         check_seconds("Agent: max_seconds", options["max_seconds"])
-    _check_settings(options["settings"] or {})
+    _check_settings(options["settings"] or {}, {**_RESERVED_SETTINGS, **translator.reserved_settings})
     if not isinstance(options["tool_search"], bool):
         raise DefinitionError(f"Agent: tool_search is {options['tool_search']!r}; give True or False.")
 
 
-def _describe(name: str, value: object) -> str:
-    """An option's value for an error message. A `client` is never quoted, as it may be a key given by mistake."""
-    if isinstance(value, str | int | None) and name != "client":
+def _describe(value: object) -> str:
+    """An option's value for an error message."""
+    if isinstance(value, str | int | None):
         return repr(value)
     return type(value).__name__
 
 
-def _check_settings(settings: Mapping[str, Any]) -> None:
+def _check_settings(settings: Mapping[str, Any], reserved: Mapping[str, str]) -> None:
     for name, value in settings.items():
-        if name in _RESERVED_SETTINGS:
-            raise DefinitionError(f"Agent: settings cannot hold {name}; {_RESERVED_SETTINGS[name]}.")
+        if name in reserved:
+            raise DefinitionError(f"Agent: settings cannot hold {name}; {reserved[name]}.")
         try:
             json.dumps(value, allow_nan=False)
         except (TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ The history is kept in `transcript`. It only grows, and only by whole turns, so 
 
 - A new reply is *open*. It stays out of the history until all its calls have a final result or, if it has no calls,
   until its text has been reviewed.
-- A reply that the review rejects never enters the history. It goes to `correction_items`, with the message that
+- A reply that the review rejects never enters the history. It goes to `corrections`, with the message that
   says what was wrong. The model sees those until it gives an acceptable reply, and then they are dropped.
 """
 
@@ -17,7 +17,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from callwarden.agent._entries import Entry, read_results, read_stored_reply, stored_results
 from callwarden.agent._outcomes import outcome_of, update_unknown_outcomes
 from callwarden.agent._repeats import is_stuck
-from callwarden.agent._transcript import Position, Transcript, Window
+from callwarden.agent._transcript import Part, Position, Transcript, Window
 from callwarden.agent._write_notes import WriteNote, only_counted
 from callwarden.claims._outcomes import Outcome
 from callwarden.claims._unsettled import unsettled
@@ -75,6 +75,7 @@ class RunState:
 
         # Set by the `start` entry.
         self.translator = DEFAULT_TRANSLATOR
+        """The API of the run's latest reply, or of its prompt if it has had none. `prompt` is in its format."""
         self.prompt: list[Item] = []
         self.tool_choice: str | dict[str, str] = "auto"
         """One of "auto", "none" and "required", or {"tool": name}. A required call, once made, resets it to "auto"."""
@@ -89,7 +90,7 @@ class RunState:
         self.versions: dict[str, int] = {}
         """The version of each tool that the model was last shown."""
         self.server_history: ServerHistory | None = None
-        self.correction_items: list[Item] = []
+        self.corrections: list[Part] = []
         self.corrected_for: set[str] = set()
         """The faults that the model has been corrected for. It gets one correction for each kind."""
         self.results_by_turn: list[list[Result]] = []
@@ -97,6 +98,7 @@ class RunState:
 
         # The latest turn.
         self.last_reply = Reply(translator=self.translator, items=[])
+        self._last_context: str | None = None
         self.reply_is_open = False
         self.call_limit: int | None = None
         """How many of the last reply's calls may run, if not all."""
@@ -182,13 +184,17 @@ class RunState:
         self.one_call_per_turn = entry.get("serial", False)
         self.locale = entry.get("locale")
         self.allowed = frozenset(entry["allowed"]) if "allowed" in entry else None
-        self.transcript.add_prompt(self.run_id, self.prompt)
+        self.transcript.add_prompt(self.run_id, self.prompt, self.translator)
         # A prompt may hold earlier turns, and we cannot know which server issued their call ids.
         for call_id in self.translator.long_ids(self.translator.calls_in(self.prompt)):
             self.long_id_issuers[call_id] = None
 
     def _apply_reply(self, entry: Entry) -> None:
+        if "api" in entry:
+            self.translator = translator_for(entry["api"])
+            self.prompt = self.transcript.parts[self.transcript.current_prompt].items_for(self.translator)
         self.last_reply = read_stored_reply(entry, self.translator)
+        self._last_context = entry.get("context")
         self.reply_is_open = True
         self.turn_count += 1
         self.call_count += len(self.last_reply.calls)
@@ -197,6 +203,8 @@ class RunState:
         self.replacement_text = None
         self.transcript.accepted = len(self.transcript.parts)
         self.transcript.refused_prompts.discard(Position(self.run_id, 0))
+        if entry.get("blocked"):
+            self.transcript.refused_prompts.add(self.transcript.parts[-1].position)
         if "window" in entry:
             self.transcript.window = Window.from_json(entry["window"])
         if "server" in entry:
@@ -214,10 +222,10 @@ class RunState:
     def close_turn(self, results: list[Result]) -> None:
         """Move the open reply into the history, with these as its final results."""
         reply = self.last_reply
-        self.transcript.add_turn(self.translator.turn_items(reply, results, text=self.replacement_text), results)
+        self._add_turn(self.translator.turn_items(reply, results, text=self.replacement_text), results)
 
         # The server's copy differs from our history if we replaced the text, or if it holds a rejected reply.
-        server_agrees = self.replacement_text is None and not self.correction_items
+        server_agrees = self.replacement_text is None and not self.corrections
         if server_agrees and reply.id:
             self.server_history = ServerHistory(reply.id, len(results))
         else:
@@ -238,11 +246,15 @@ class RunState:
 
         self.reply_is_open = False
         self.paused_results = None
-        self.correction_items = []
+        self.corrections = []
+
+    def _add_turn(self, items: list[Item], results: list[Result] | None = None) -> None:
+        self.transcript.add_turn(items, results or [], self.translator, self._last_context)
 
     def _apply_correction(self, entry: Entry) -> None:
-        self.correction_items += self.translator.turn_items(self.last_reply)
-        self.correction_items.append(self.translator.user_message(entry["text"]))
+        items = [*self.translator.turn_items(self.last_reply), self.translator.user_message(entry["text"])]
+        position = self.transcript.position_of(len(self.transcript.parts))
+        self.corrections.append(Part(position, items, [], self.translator, self._last_context))
         self.corrected_for.add(entry["fault"])
         self.reply_is_open = False
 
@@ -250,11 +262,11 @@ class RunState:
         if "text" in entry:
             self.replacement_text = entry["text"]
             if entry["text"]:
-                self.transcript.add_turn([self.translator.assistant_message(entry["text"])])
+                self._add_turn([self.translator.assistant_message(entry["text"])])
         elif self.reply_is_open:
-            self.transcript.add_turn(self.translator.turn_items(self.last_reply))
+            self._add_turn(self.translator.turn_items(self.last_reply))
         self.reply_is_open = False
-        self.correction_items = []
+        self.corrections = []
         self.seen_operations.update(entry.get("news", ()))
         self.end = entry
 
@@ -263,7 +275,7 @@ class RunState:
     @property
     def history(self) -> list[Item]:
         """The items of the conversation in a new list, from the first run that no checkpoint covers."""
-        return [item for part in self.transcript.parts for item in part.items]
+        return self.transcript.items_for(self.translator)
 
     @property
     def prompt_was_refused(self) -> bool:

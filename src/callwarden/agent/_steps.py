@@ -12,7 +12,7 @@ The review can reject a reply for three faults, and gives the model one correcti
 
     choice    It lacks the call that `tool_choice` requires. A second time, the run ends as incomplete.
     output    It does not fit the output type. A second time, the run ends as incomplete.
-    claim     It contradicts the results. The model gets one more turn, without tools. If that goes wrong in any way,
+    claim     It contradicts the results. The model gets one more turn, without calls. If that goes wrong in any way,
               the run ends with a plain statement that is made of receipts. A text that was already streamed cannot
               be taken back, so it gets no correction, and is followed by that statement.
 """
@@ -30,7 +30,7 @@ from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._entries import Entry, make_entry, stored_results
 from callwarden.agent._receipts import RunReceipts
-from callwarden.agent._request_history import RequestHistory
+from callwarden.agent._request_history import RequestHistory, context_digest
 from callwarden.agent._run import ModelError
 from callwarden.agent._state import RunLimits, RunState, reason_to_stop
 from callwarden.agent._summaries import Summarize, call_summarize
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from callwarden.runtime._runtime import Runtime
     from callwarden.tools._parameters import Shape
     from callwarden.tools._registry import Registry
+    from callwarden.tools._tool import Tool
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
 _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the calls that it may.")
@@ -115,23 +116,24 @@ class Steps:
         fields = self.setup.output_fields | self._tool_choice_fields(state, tools)
         try:
             async with asyncio.timeout_at(self.deadline):
-                reply, window = await self._request_what_fits(state, fields, tools.encoded)
+                reply, window, sent = await self._request_what_fits(state, fields, tools.encoded)
         except TimeoutError:
             return await self.stop(state, out_of_time=True)
         except ModelError:
             if state.made_false_claim:
                 return await self._end_with_statement(state)
             raise
-        entry = await self._reply_entry(state, reply, tools)
+        entry = await self._reply_entry(state, reply, tools, sent)
         if window != state.transcript.window:
             entry["window"] = window.to_json()
         return entry
 
     def _tools_to_offer(self, state: RunState) -> frozenset[str]:
         """The names of the tools that the model sees on its next turn."""
-        if state.made_false_claim:
+        keeps_tools = bool(state.corrections) and self.setup.endpoint.translator.keeps_tools_when_correcting
+        if state.made_false_claim and not keeps_tools:
             return frozenset()
-        if state.forced_tool is not None and state.turn_count:
+        if state.forced_tool is not None and state.turn_count and not keeps_tools:
             # The model has had a turn and has not called the tool, so the server ignores `tool_choice`.
             return frozenset([state.forced_tool])
         search = self.setup.search
@@ -142,29 +144,39 @@ class Steps:
     def _tool_choice_fields(self, state: RunState, tools: ToolSelection) -> Fields:
         if not tools.encoded:
             return {}  # Servers refuse these fields in a request without tools.
-        translator = state.translator
-        parallel = not state.one_call_per_turn
-        if isinstance(state.tool_choice, str):
-            return translator.tool_choice_fields(state.tool_choice, parallel=parallel)
+        translator = self.setup.endpoint.translator
+        choice = self._tool_choice(state, tools)
+        return translator.tool_choice_fields(choice, parallel=not state.one_call_per_turn, all_strict=tools.all_strict)
 
+    def _tool_choice(self, state: RunState, tools: ToolSelection) -> str | Tool[..., Any]:
+        if state.made_false_claim:
+            return "none"
+        if isinstance(state.tool_choice, str):
+            return state.tool_choice
         tool = self.setup.runtime._registry.get(state.tool_choice["tool"])
         if tool is None or tool.name not in tools.versions:  # It was removed after the run had started.
-            return translator.tool_choice_fields("auto", parallel=parallel)
-        if "choice" in state.corrected_for:
+            return "auto"
+        if "choice" in state.corrected_for and len(tools.versions) == 1:
             # The server ignored the tool's name. More servers know "required", and only this tool is offered now.
-            return translator.tool_choice_fields("required", parallel=parallel)
-        return translator.tool_choice_fields(tool, parallel=parallel)
+            return "required"
+        return tool
 
-    async def _request_what_fits(self, state: RunState, fields: Fields, tools: bytes | None) -> tuple[Reply, Window]:
-        """Ask the model, and leave out more of the history each time that the server refuses it."""
+    async def _request_what_fits(
+        self, state: RunState, fields: Fields, tools: bytes | None
+    ) -> tuple[Reply, Window, list[bytes]]:
+        """Ask the model, and leave out more of the history each time that the server refuses it.
+
+        Gives the reply, and the window and the history of the request that it answers.
+        """
         history = await self._request_history(state)
         window = state.transcript.window
         if self.setup.max_history_tokens is not None:
             smaller = within_budget(history, window, self.setup.max_history_tokens)
             window = await self._with_summary(state, window, smaller)
         while True:
+            sent = history.encode(window, self.setup.instructions, tools)
             try:
-                return await self._request(state, history.encode(window), window, fields, tools), window
+                return await self._request(state, sent, window, fields, tools), window, sent
             except ModelError as error:
                 proposal = after_refusal(history, window, error._objection) if error._objection else None
                 if proposal is None:
@@ -179,7 +191,7 @@ class Steps:
             if state.long_id_issuers:
                 server = await self.setup.endpoint.server()
                 foreign_ids = {call_id for call_id, issuer in state.long_id_issuers.items() if issuer != server}
-            self._history = RequestHistory(state, foreign_ids)
+            self._history = RequestHistory(state, self.setup.endpoint.translator, foreign_ids)
         return self._history
 
     async def _with_summary(self, state: RunState, window: Window, smaller: Window) -> Window:
@@ -207,7 +219,8 @@ class Steps:
         server_has_same_start = window == state.transcript.window
         if id_field and on_server and server_has_same_start and not self._previous_id_refused:
             try:
-                first_new = len(history) - on_server.items_after - len(state.correction_items)
+                corrections = sum(len(correction.items) for correction in state.corrections)
+                first_new = len(history) - on_server.items_after - corrections
                 return await self._send(state, history[first_new:], fields | {id_field: on_server.reply_id}, tools)
             except ModelError as error:
                 # The server may have dropped that reply, or may not keep replies at all.
@@ -234,15 +247,20 @@ class Steps:
             live_emitter.finish_reply(reply.full_text)
         return reply
 
-    async def _reply_entry(self, state: RunState, reply: Reply, tools: ToolSelection) -> Entry:
-        items = state.translator.with_distinct_ids(reply)
+    async def _reply_entry(self, state: RunState, reply: Reply, tools: ToolSelection, sent: list[bytes]) -> Entry:
+        translator = reply.translator
+        items = translator.with_distinct_ids(reply)
+        is_bound = translator.binds_reasoning and translator.without_reasoning(items) != items
         # If we had to change a call id, the server's copy of the reply no longer matches our results.
         server_copy_is_usable = self.setup.previous_id_field and reply.stored_on_server and items is reply.items
         versions_changed = tools.encoded and tools.versions != state.versions
-        has_long_ids = bool(state.translator.long_ids(reply.calls))
+        has_long_ids = bool(translator.long_ids(reply.calls))
         return make_entry(
             "reply",
             items=items,
+            api=None if translator is state.translator else translator.api,
+            context=context_digest(self.setup.instructions, tools.encoded, sent) if is_bound else None,
+            blocked=reply.input_was_blocked or None,
             ending=None if reply.ending == "stop" else reply.ending,
             id=reply.id if server_copy_is_usable else None,
             versions=tools.versions if versions_changed else None,
@@ -371,7 +389,7 @@ class Steps:
         if state.made_false_claim:
             return await self._end_with_statement(state)
         reason = reason_to_stop(state, self.setup.limits, out_of_time=out_of_time)
-        last_reply_was_rejected = bool(state.correction_items)
+        last_reply_was_rejected = bool(state.corrections)
         return make_entry("end", status="incomplete", reason=reason, text="" if last_reply_was_rejected else None)
 
     async def _end_with_statement(self, state: RunState, usage: Usage | None = None, *, after: str = "") -> Entry:

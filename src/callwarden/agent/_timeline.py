@@ -37,6 +37,7 @@ def timeline(entries: Sequence[Entry]) -> list[TimelineItem]:
                 if from_user:
                     items.append(TimelineItem(kind="prompt", text=from_user[-1].text))
             case "reply":
+                translator = translator_for(entry.get("api", translator.api))
                 reply = read_stored_reply(entry, translator)
                 next_entry = entries[position + 1] if position + 1 < len(entries) else {}
                 items += _reply_items(reply, next_entry)

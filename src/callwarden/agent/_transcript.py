@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from callwarden.agent._write_notes import Detail, WriteNote
 from callwarden.tools._calls import Result
 from callwarden.wire._json import without_nulls
+from callwarden.wire._translation import translate
+from callwarden.wire._translator import Translator
 from callwarden.wire._types import Item
 
 Omission: TypeAlias = Literal["old_turns", "refused_prompt", "refused_turn", "attachments", "reasoning"]
@@ -27,6 +29,14 @@ class Part(NamedTuple):
     position: Position
     items: list[Item]
     results: list[Result]
+    translator: Translator
+    """The API whose format the items have. A conversation can move from one API to another, and back."""
+    context: str | None = None
+    """A digest of the request that its reply answered, if the reply's reasoning is valid only after that."""
+
+    def items_for(self, translator: Translator) -> list[Item]:
+        """Its items in the format of this API."""
+        return translate(self.items, self.translator, translator, seed=tuple(self.position))
 
     @property
     def is_prompt(self) -> bool:
@@ -80,20 +90,24 @@ class Transcript:
     """The writes of those runs."""
     window: Window = field(default_factory=Window)
     refused_prompts: set[Position] = field(default_factory=set)
-    """Prompts that the server refused in their own run. Later runs leave them out."""
+    """Prompts that the server refused in their own run, and parts that a filter blocked. Later runs omit them."""
     accepted: int = 0
     """How many parts there were when a server last answered a request."""
     _runs: dict[str, range] = field(default_factory=dict)
     """The indexes of each run's parts."""
 
-    def add_prompt(self, run_id: str, items: list[Item]) -> None:
+    def add_prompt(self, run_id: str, items: list[Item], translator: Translator) -> None:
         self._runs[run_id] = range(len(self.parts), len(self.parts) + 1)
-        self.parts.append(Part(Position(run_id, 0), items, []))
+        self.parts.append(Part(Position(run_id, 0), items, [], translator))
 
-    def add_turn(self, items: list[Item], results: list[Result] | None = None) -> None:
+    def add_turn(self, items: list[Item], results: list[Result], translator: Translator, context: str | None) -> None:
         position = self.position_of(len(self.parts))
-        self.parts.append(Part(position, items, results or []))
+        self.parts.append(Part(position, items, results, translator, context))
         self._runs[position.run_id] = range(self._runs[position.run_id].start, len(self.parts))
+
+    def items_for(self, translator: Translator) -> list[Item]:
+        """The items of all the parts, in the format of this API."""
+        return [item for part in self.parts for item in part.items_for(translator)]
 
     def position_of(self, index: int) -> Position:
         """The position of a part. The index after the last names the turn that comes next."""

@@ -9,9 +9,11 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
+from callwarden import Agent
 from callwarden.cli._errors import InputError
-from callwarden.cli._targets import load_runtime
+from callwarden.cli._targets import load_target, runtime_of
 from callwarden.contracts._contract import Contract, ContractError
 from callwarden.contracts._documents import read_contracts
 from callwarden.contracts._files import read_contract_file
@@ -23,7 +25,9 @@ _TARGET = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+", re.IGNORECASE)
 def load_contracts(source: str) -> list[Contract]:
     """At least one contract. Raises an `InputError` that names the source."""
     if _is_target(source):
-        contracts = [contract_of(tool) for tool in load_runtime(source).tools]
+        target = load_target(source)
+        api = target.api if isinstance(target, Agent) else None
+        contracts = [replace(contract_of(tool), api=api) for tool in runtime_of(target).tools]
     elif source.lower().endswith(".py"):
         raise InputError(f"{source}: name the Runtime or Agent in it, as in {source}:runtime")
     else:

@@ -34,9 +34,9 @@ def demo(model: ModelOption = None, base_url: BaseUrlOption = None, api: ApiOpti
         script = [turn for scene in SCENES for turn in scene.script]
         with ScriptedModel(*script) as scripted:
             agent = make_agent(_shop.agent(), model="scripted", base_url=None, api=api)
-            agent = AgentView(agent).copy_with(client=scripted.client())
+            agent = AgentView(agent).copy_with(client=scripted.client(agent.api))
             print_text(
-                f"The model is scripted, served on loopback and reached through the OpenAI SDK's {agent.api} API."
+                f"The model is scripted, served on loopback and reached through the real SDK, on the {agent.api} API."
             )
             print_text("The shop and its bank are in memory. Every verdict, result and count comes from running them.")
             completed = run_sync(play(agent, _Terminal(), scripted=True))

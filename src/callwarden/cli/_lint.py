@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from callwarden.cli._model_options import ApiOption
 from callwarden.cli._output import counted, print_json, print_one_line, print_text, reserve_stdout
 
 app = typer.Typer()
@@ -13,6 +14,7 @@ app = typer.Typer()
 @app.command()
 def lint(
     sources: Annotated[list[str], typer.Argument(metavar="TARGET|FILE...", help="Targets, definition files or locks.")],
+    api: ApiOption = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of findings as JSON.")] = False,
 ) -> None:
@@ -28,7 +30,7 @@ def lint(
     for source, contracts in zip(sources, load_each(sources), strict=True):
         tool_count += len(contracts)
         with errors_naming(source):
-            found = _lint.lint(contracts)
+            found = _lint.lint(contracts, api=api.value if api else contracts[0].api)
         findings += [(source, finding) for finding in found if not ignored.covers(finding.rule, finding.tool)]
     errors = sum(finding.severity == "error" for _, finding in findings)
     warnings = len(findings) - errors

@@ -38,6 +38,8 @@ class Contract:
     """The group that holds it in a request to the Responses API."""
     deferred: bool = False
     """Whether it stays hidden from the model until the model searches for it."""
+    api: str | None = field(default=None, compare=False)
+    """The model API that it will be sent to, if that is known. It is no part of a lock."""
 
     @property
     def declared(self) -> bool:

@@ -17,7 +17,8 @@ from callwarden.contracts._lint_vague import VAGUE_FIELD_RULES
 from callwarden.schema._errors import SchemaError
 from callwarden.schema._normal import normalise
 from callwarden.schema._rules import strict_faults
-from callwarden.schema._strict import to_strict
+from callwarden.schema._strict import Strict, to_strict
+from callwarden.wire._apis import translator_for
 
 RULES = (
     "strict",
@@ -27,6 +28,7 @@ RULES = (
     "unapproved-destructive",
     "unlimited-amount",
     "too-many-tools",
+    "provider-strict",
 )
 _ERROR_RULES = ("strict", "bypass-flag")  # The other rules give warnings.
 _MAX_TOOLS = 20  # OpenAI advises showing no more than this at the start of a turn.
@@ -44,8 +46,8 @@ class Finding:
     message: str
 
 
-def lint(contracts: Sequence[Contract]) -> list[Finding]:
-    """The findings on tools that a model is shown together."""
+def lint(contracts: Sequence[Contract], *, api: str | None = None) -> list[Finding]:
+    """The findings on tools that a model is shown together. `api` adds those that hold for one model API only."""
     findings = [finding for tool in contracts for finding in _lint_tool(tool)]
     shown = sum(not tool.deferred for tool in contracts)
     if shown > _MAX_TOOLS:
@@ -54,7 +56,26 @@ def lint(contracts: Sequence[Contract]) -> list[Finding]:
             "Split them among agents, or show only those that the task needs."
         )
         findings.append(_finding("too-many-tools", None, None, message))
+    if api is not None:
+        findings += _not_strict_on(api, contracts)
     return findings
+
+
+def _not_strict_on(api: str, contracts: Sequence[Contract]) -> Iterator[Finding]:
+    """A finding for each strict tool that this API's strict mode cannot take beside the others."""
+    translator = translator_for(api)
+    conversions: dict[str, Strict] = {}
+    for tool in sorted(contracts, key=lambda tool: tool.effect != "write"):
+        if tool.strict:
+            with contextlib.suppress(SchemaError):  # The rule "strict" reports it.
+                conversions[tool.name] = to_strict(tool.parameters, typed=tool.typed)
+    for name, reason in zip(conversions, translator.strict_exceptions(list(conversions.values())), strict=True):
+        if reason:
+            message = (
+                f"It {reason}, so it goes to {translator.title} without strict mode. Its calls are still validated, "
+                "but more of them may be refused. Simplify its parameters, or show fewer tools at once."
+            )
+            yield _finding("provider-strict", name, None, message)
 
 
 def _finding(rule: str, tool: str | None, field: str | None, message: str) -> Finding:

@@ -41,6 +41,7 @@ from callwarden.wire._apis import translator_for
 from callwarden.wire._endings import Ending
 from callwarden.wire._history import read_history
 from callwarden.wire._reply import read_reply
+from callwarden.wire._translator import Translator
 
 CLOSING_WAIT = 5  # Seconds for which `aclose` waits for writes that outlived their calls.
 
@@ -119,9 +120,8 @@ class Runtime(Desk):
         return dict(self._registry.versions)
 
     def definitions(self, api: Api) -> list[dict[str, Any]]:
-        """The `tools` of a request, for "responses" or "chat"."""
-        translator = translator_for(api)
-        return copy.deepcopy([translator.tool_definition(tool) for tool in self._registry])
+        """The `tools` of a request, for "responses", "chat", "anthropic" or "gemini"."""
+        return copy.deepcopy(translator_for(api).tool_definitions(self.tools))
 
     async def execute(
         self,
@@ -138,7 +138,7 @@ class Runtime(Desk):
         """Answer the calls of one turn, in their order. Executing a turn again repeats none of its writes.
 
         Args:
-            calls: An SDK reply of either API, its dict, or a list of `Call`.
+            calls: An SDK reply of any API, its dict, or a list of `Call`.
             run_id: The same for all turns and retries of one user message. Needed, like `caller`, once a tool writes.
             conversation_id: The same for all the messages of one conversation.
             history: The messages or input items that were sent to the model for this reply. A write runs only if
@@ -157,7 +157,7 @@ class Runtime(Desk):
             raise TypeError("This runtime has a write tool, so execute needs run_id=: one id for each user message.")
         check_ids(run_id=run_id, conversation_id=conversation_id)
         reply = _read(calls)
-        past_results = None if history is None else read_history(history)
+        past_results = None if history is None else read_history(history, reply.translator)
         has_history = past_results is not None and not reply.history_on_server
         proposed = reply.calls
         turn = Turn(
@@ -325,12 +325,13 @@ class _Proposed(NamedTuple):
     id: str | None = None
     ending: Ending = "stop"
     history_on_server: bool = False
+    translator: Translator | None = None
 
 
 def _read(calls: Any) -> _Proposed:
     if not isinstance(calls, list | tuple):
         reply = read_reply(calls)
-        return _Proposed(reply.calls, reply.id, reply.ending, reply.history_on_server)
+        return _Proposed(reply.calls, reply.id, reply.ending, reply.history_on_server, reply.translator)
     for call in calls:
         if not (isinstance(call, Call) and isinstance(call.id, str) and isinstance(call.name, str)):
             raise TypeError("Give execute a model's whole reply, or a list of Call whose ids and names are text.")

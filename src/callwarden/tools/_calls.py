@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from callwarden.tools._envelope import read as read_envelope
 
-Api: TypeAlias = Literal["responses", "chat"]
+Api: TypeAlias = Literal["responses", "chat", "anthropic", "gemini"]
 Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval", "accepted"]
 
 
@@ -39,7 +39,10 @@ class Result:
     """The ids of the operations whose success it tells the model of."""
 
     def to_item(self, api: Api) -> dict[str, Any]:
-        """This result as an item of the next request's history. Raises ValueError for an unknown `api`."""
+        """This result as an item of the next request's history. Raises ValueError for an unknown `api`.
+
+        For "anthropic" it is one block, and for "gemini" one part. Put those of a turn in one user message, in order.
+        """
         return _write_item(self, api)
 
     @property

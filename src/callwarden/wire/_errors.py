@@ -69,7 +69,7 @@ _OBJECTIONS: dict[Objection, re.Pattern[str]] = {
 }
 _FEATURES: dict[Feature, re.Pattern[str]] = {
     "constrained_output": re.compile(r"schema|grammar|strict\b|output_config|structured output|response.mime.type"),
-    "forced_call": re.compile(r"tool.choice|function.calling.(config|mode)|(any|validated)\W+mode|mode\W+(any|valid)"),
+    "forced_call": re.compile(r"tool.choice|function.calling.(config|mode)|(any|validated)\W+mode|mode\W+any"),
 }
 _REFUSING_STATUSES = (400, 413, 422)
 
