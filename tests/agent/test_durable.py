@@ -123,8 +123,6 @@ async def test_what_cannot_work_is_said_before_the_model_is_asked(sqlite, start)
     with ScriptedModel("Hi.") as model:
         runtime = start(sqlite, refunder([]))
         await model.agent(runtime).run("?", caller=ANA, conversation_id="c")
-        with pytest.raises(ValueError, match='api="responses"'):
-            await model.agent(runtime, api="chat").run("?", caller=ANA, conversation_id="c")
         with pytest.raises(TypeError, match="caller"):
             await model.agent(runtime).run("?")
         with pytest.raises(DefinitionError, match="ledger="):

@@ -57,7 +57,8 @@ _MALFORMED_REPLY_CODES = frozenset({"tool_use_failed", "output_parse_failed", "j
 # Few servers have a code for each objection, so these are looked for in the codes and the message alike, in this order.
 _OBJECTIONS: dict[Objection, re.Pattern[str]] = {
     "too_long": re.compile(
-        r"(?<!search_)context.?(length|window|size|limit)|(prompt|input)( is)?.too.long|reduce the length of the messages"
+        r"(?<!search_)context.?(length|window|size|limit)|(prompt|input)( is)?.too.long"
+        r"|reduce the length of the messages"
         r"|^too many tokens|input tokens? (count|exceed)|maximum (prompt|model) length|request.too.large"
         r"|string_above_max_length.*(input|messages)|'(input|messages)': array too long"
     ),
