@@ -2,7 +2,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/core.stamp
 	@.venv/bin/callwarden demo
@@ -16,6 +16,9 @@ lint: .venv/dev.stamp
 	.venv/bin/mypy --strict src
 	.venv/bin/lint-imports --no-cache
 
+docs: .venv/docs.stamp
+	.venv/bin/python scripts/docs/build.py
+
 bench: .venv-bench/bench.stamp
 	.venv-bench/bin/python benchmarks/run.py
 
@@ -26,6 +29,10 @@ bench: .venv-bench/bench.stamp
 
 .venv/dev.stamp: .venv/core.stamp
 	.venv/bin/python $(INSTALL) --editable ".[dev]"
+	@touch $@
+
+.venv/docs.stamp: .venv/core.stamp
+	.venv/bin/python $(INSTALL) --editable ".[docs]"
 	@touch $@
 
 .venv-bench/bench.stamp: pyproject.toml constraints.txt benchmarks/requirements.txt

@@ -174,18 +174,22 @@ class Agent(Generic[Output]):
 
     @property
     def runtime(self) -> Runtime:
+        """The runtime that executes its calls."""
         return self._setup.runtime
 
     @property
     def name(self) -> str:
+        """The name that is stored with its runs."""
         return self._setup.name
 
     @property
     def model(self) -> str:
+        """The name of the model that it asks."""
         return self._setup.endpoint.model
 
     @property
     def api(self) -> Api:
+        """The API on which it asks the model."""
         return self._setup.endpoint.translator.api
 
     def __repr__(self) -> str:
@@ -229,6 +233,10 @@ class Agent(Generic[Output]):
         Raises:
             ModelError: With `.run`, which holds what was already done.
             BusyError: Another worker holds this run or conversation.
+            LedgerError: The ledger failed. The run can be resumed once it is back.
+            TypeError: The prompt has the wrong shape, or `caller` is missing.
+            ValueError: The prompt is empty, `run_id` is known with another prompt, or a named tool does not exist.
+            DefinitionError: `conversation_id` is given, and the runtime has no ledger.
         """
         steps = self._steps(caller, deps, run_id, conversation_id)
         start = self._start(prompt, tool_choice, allowed, locale)
@@ -239,6 +247,8 @@ class Agent(Generic[Output]):
 
         Raises:
             LookupError: This tenant and user have no such run.
+            DefinitionError: The runtime has no ledger.
+            ModelError: As for `run`, and so are `BusyError` and `LedgerError`.
         """
         return await drive(self._stored_steps(run_id, caller, deps), None)
 
@@ -279,6 +289,7 @@ class Agent(Generic[Output]):
 
         Raises:
             LookupError: This tenant and user have no such run.
+            DefinitionError: The runtime has no ledger.
         """
         self._need_ledger("cancel")
         return await cancel_run(self._stored_steps(run_id, caller, deps))
@@ -296,6 +307,10 @@ class Agent(Generic[Output]):
         """This agent's runs for a tenant, oldest first, as stored. For the next page, pass the last as `after`.
 
         A run whose process has died is "interrupted" once its lease has run out, and "running" until then.
+
+        Raises:
+            ValueError: `status` or `limit` cannot be used. By default there is no limit.
+            DefinitionError: The runtime has no ledger.
         """
         self._need_ledger("runs")
         return await list_runs(

@@ -29,10 +29,16 @@ class Run(Generic[Output]):
     """All the turns that answer one user message. `results` says what happened; `text` only tells of it."""
 
     id: str
+    """The `run_id` that was given, or a random one."""
     status: RunStatus
-    """Only `agent.runs` gives "running"."""
+    """One of "completed", "awaiting_approval", "refused", "incomplete", "interrupted" and "cancelled".
+
+    It is "refused" if the model declined. Only `agent.runs` gives "running".
+    """
     caller: Caller = NOBODY
+    """On whose behalf it runs. It is falsy if none was given."""
     conversation_id: str | None = None
+    """Its conversation, if it has one."""
     text: str
     """What to show the user: the answer, the refusal, what was said last, or else a statement of the results.
 
@@ -41,11 +47,15 @@ class Run(Generic[Output]):
     output: Output | None = None
     """The validated answer of a completed run, when the agent has `output=`."""
     reason: str | None = None
-    """Why the run is incomplete."""
+    """Why the run is incomplete: the name of the limit that it reached, such as "max_turns"; "length",
+    "content_filter" or "cut" if the server stopped the reply; or "tool_choice", "invalid_output", "false_claim",
+    "empty_reply" or "repeated_failure".
+    """
     revision: Literal["corrected", "replaced"] | None = None
     """Set if the model's text contradicted the results: "corrected" if the model then rewrote it, and "replaced" if
     `text` is a plain statement made from the results."""
     results: list[Result]
+    """One for each call, in order."""
     pending: list[Operation]
     """The operations that wait for a decision."""
     unsettled: list[Result]
@@ -53,6 +63,7 @@ class Run(Generic[Output]):
     receipts: list[Receipt] = field(default_factory=list)
     """One for each write of the run, made from the ledger. Show them beside `text`, which is only the model's word."""
     usage: Usage
+    """The tokens of all its requests, a judge's included."""
     history: list[dict[str, Any]] = field(repr=False)
     """The conversation as the user saw it, in the API's shape, with a result for every call. Valid to send again.
 
@@ -110,7 +121,9 @@ class TextEvent:
     """The next piece of text to show."""
 
     type: Literal["text"] = "text"
+    """Tells it from the other events of a stream."""
     text: str
+    """Add it to the text that came before."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +131,9 @@ class CallEvent:
     """A call that the model proposes, before anything has checked it."""
 
     type: Literal["call"] = "call"
+    """Tells it from the other events of a stream."""
     call: Call
+    """The call, as the model wrote it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +141,9 @@ class ResultEvent:
     """The result of a call."""
 
     type: Literal["result"] = "result"
+    """Tells it from the other events of a stream."""
     result: Result
+    """It comes once the call's turn has been executed."""
     receipt: Receipt | None = None
     """For a write, what the customer can be told about it."""
 
@@ -136,7 +153,9 @@ class DoneEvent:
     """The last event, with the run as it ended or paused."""
 
     type: Literal["done"] = "done"
+    """Tells it from the other events of a stream."""
     run: Run[Any]
+    """What `Agent.run` would have returned."""
 
 
 StreamEvent: TypeAlias = TextEvent | CallEvent | ResultEvent | DoneEvent

@@ -10,7 +10,8 @@ It uses word lists and rules, and no model, so it is fast and always gives the s
    show which call a clause is about.
 4. Run one search for each kind of fault that `FindingKind` lists. Where a search is unsure, it lets the text pass.
 
-The rules are heuristics, tuned on the labelled answers in `tests/claims`. `docs/reference/answers.md` gives their error rates.
+The rules are heuristics, tuned on the labelled answers in `tests/claims`. `docs/reference/answers.md` gives their
+error rates.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

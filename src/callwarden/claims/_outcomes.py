@@ -51,9 +51,11 @@ class Outcome:
     """What one call did."""
 
     tool: str
+    """The tool's name. Its verb and nouns tie a claim to the call."""
     arguments: str | Mapping[str, Any] = field(default_factory=dict)
     """JSON text or a mapping."""
     write: bool
+    """Whether the tool is a write."""
     status: str
     """`succeeded`, `accepted`, `failed`, `unknown` or `awaiting_approval`."""
     detail: str = ""

@@ -16,23 +16,38 @@ _END_OF_YEAR_9999 = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One try at an operation. `refused` and `absent` both mean that it is known to have done nothing."""
+    """One try at an operation."""
 
     number: int
+    """Which try it is, from 1."""
     outcome: AttemptOutcome
+    """One of "running", "succeeded", "accepted", "rejected", "unknown", "refused" and "absent".
+
+    The last two mean that it is known to have done nothing: its handler said so, or a later check did.
+    """
     started_at: datetime
+    """When its intent was committed, in UTC."""
     ended_at: datetime | None
+    """When its handler ended, in UTC. None if it has not reported back."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """Who decided what, and when. `by` is None where the service's own word settled the matter."""
+    """Who decided what about an operation, and when."""
 
     action: Action
+    """A person's is "approved", "denied", "resolved" or "released".
+
+    On the word of the service or of a late handler, it is "reconciled", "completed", "rejected" or "contradicted".
+    """
     by: str | None
+    """The person's name. None where the service's own word settled the matter."""
     at: datetime
+    """When it was recorded, in UTC."""
     reason: str | None
+    """For a denial, the reason that the model reads."""
     happened: bool | None
+    """For a decision that settles a doubt, whether the write happened."""
     changed: Mapping[str, Any] | None = None
     """For an approval, the arguments that the approver changed, with their new values."""
     note: str | None = None
@@ -44,27 +59,44 @@ class Operation:
     """One logical write, as it stood when it was read. Times are in UTC, by the database's clock."""
 
     id: str
+    """What the handler gets as `ctx.operation_id`."""
     tool: str
+    """The tool's declared name."""
     version: int
+    """The version that the tool had when this was proposed."""
     arguments: Mapping[str, Any]
     """What runs: validated, with defaults filled in, as JSON values."""
     proposed: Mapping[str, Any] = field(default_factory=dict)
     """What the model asked for. It differs from `arguments` only if an approver has changed them."""
     state: State
+    """Before it starts, one of "awaiting_approval", "approved", "denied" and "expired".
+
+    Afterwards, one of "running", "accepted", "succeeded", "failed" and "unknown".
+    """
     preview: str | None
+    """What it would do, in words for an approver, if approval was asked for."""
     caller: Caller
+    """On whose behalf it is made."""
     run_id: str
+    """The run that proposed it."""
     conversation_id: str | None
+    """That run's conversation, if it has one."""
     resource: str | None
+    """The record that it touches, if its tool declares one."""
     call_ids: tuple[str, ...]
+    """The ids of the calls that share it."""
     attempts: tuple[Attempt, ...]
+    """Its tries, oldest first."""
     decisions: tuple[Decision, ...]
+    """What was decided about it, oldest first."""
     result: Any
     """The data of a success, as JSON values."""
     error: Mapping[str, Any] | None
     """The code and message of the `ToolError` that it failed with or, while it is unknown, its service's error."""
     created_at: datetime
+    """When it was first stored."""
     updated_at: datetime
+    """When it last changed."""
     expires_at: datetime | None
     """When a request for approval, or the approval, runs out."""
 

@@ -49,7 +49,9 @@ class Deleted:
     """How much `prune` or `erase` deleted or, in a dry run, would delete."""
 
     operations: int
+    """The number of operations."""
     runs: int
+    """The number of runs."""
 
 
 class StaleDecision(Exception):
@@ -91,6 +93,15 @@ class Desk:
             run_id: Only those that this run proposed. Without `user`, this reads all the tenant's operations.
             since: Only those created at or after this time, which must have a time zone.
             until: Only those created before this time.
+            state: Only those in this state.
+            tool: Only this tool's.
+            resource: Only those on this record.
+            limit: The most to give. By default, all.
+            all_tenants: List everyone's. Give either this or `tenant`.
+
+        Raises:
+            TypeError: Both or neither of `tenant` and `all_tenants` are given, or a time has no time zone.
+            ValueError: `state` or `limit` cannot be used, or a filter lacks its `tenant`.
         """
         _check_reach("tenant", tenant, all_tenants)
         if state is not None and state not in MOVES:
@@ -119,6 +130,11 @@ class Desk:
         return await self._books.read(lambda tx: [present(record) for record in tx.operations.page(listing)])
 
     async def operation(self, id: str, *, tenant: str) -> Operation:
+        """One operation, as it stands now.
+
+        Raises:
+            LookupError: This tenant has no such operation. Another tenant's id is answered as a missing one is.
+        """
         return present(await self._get(id, tenant))
 
     async def approve(
@@ -133,6 +149,7 @@ class Desk:
         Raises:
             ValueError: It is too late; or an argument is not editable, is invalid, or changes the key or the resource;
                 or the operation has already been approved with other arguments.
+            LookupError: This tenant has no such operation.
         """
         if not isinstance(arguments, Mapping | None):
             raise TypeError(f"arguments is a {type(arguments).__name__}; give a mapping of names to new values.")
@@ -140,24 +157,39 @@ class Desk:
         return await self._decide(id, tenant, by, partial(_record.approve, by=by, edit=edit))
 
     async def deny(self, id: str, *, tenant: str, by: str, reason: str | None = None) -> Operation:
-        """Refuse it, for the rest of its run. The model reads `reason`. Raises `ValueError` once it has started."""
+        """Refuse an operation, for the rest of its run. The model reads `reason`, and `by` names who decided.
+
+        Raises:
+            ValueError: It has started or expired.
+            LookupError: This tenant has no such operation.
+        """
         if not isinstance(reason, str | None):
             raise TypeError(f"reason is {reason!r}; give text.")
         return await self._decide(id, tenant, by, partial(_record.deny, by=by, reason=reason))
 
     async def reconcile(self, id: str, *, tenant: str, deps: Any = None) -> Operation:
-        """Ask the tool's `reconcile` about an unknown or accepted operation, once. It never sends the write again."""
+        """Ask the tool's `reconcile` about an unknown or accepted operation, once. It never sends the write again.
+
+        It gives the operation as it then stands, which may still be unknown. `deps` is the callback's `ctx.deps`.
+
+        Raises:
+            LookupError: This tenant has no such operation.
+        """
         reconciled = await reconcile(self._services, await self._get(id, tenant), deps)
         return present(reconciled.operation)
 
     async def resolve(
         self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None, note: str | None = None
     ) -> Operation:
-        """Settle an unknown operation by hand. Raises `ValueError` if it is not unknown, or `result` is not JSON.
+        """Settle an unknown operation by hand. `by` names who found out whether it `happened`.
 
         Args:
             result: What the tool would have returned, if it happened. The model reads it.
             note: What was checked, and where. It is kept with the decision, and no model reads it.
+
+        Raises:
+            ValueError: It is not unknown, or `result` is not JSON.
+            LookupError: This tenant has no such operation.
         """
         if not isinstance(note, str | None):
             raise TypeError(f"note is {note!r}; give text.")
@@ -186,6 +218,7 @@ class Desk:
 
         Raises:
             ValueError: The write was never sent, or `result` reports a failure in another way than `Rejected`.
+            LookupError: This tenant has no such operation.
         """
         record = await self._get(id, tenant)
         if returned_error(result, of_write=True) is not None:
@@ -197,7 +230,12 @@ class Desk:
         return present(after)
 
     async def release(self, id: str, *, tenant: str, by: str) -> Operation:
-        """Free the key of a settled operation, so that the same write can be made again on purpose."""
+        """Free the key of a settled operation, so that the same write can be made again on purpose.
+
+        Raises:
+            ValueError: It is not settled.
+            LookupError: This tenant has no such operation.
+        """
         return await self._decide(id, tenant, by, partial(_record.release, by=by))
 
     async def prune(
@@ -219,6 +257,12 @@ class Desk:
         Args:
             live_keys: Also delete successes that hold a `key`. The same write can then be made again.
             unfinished_runs: Also delete runs that could still be resumed.
+            all_tenants: Prune everyone's. Give either this or `tenant`.
+            dry_run: Only count.
+
+        Raises:
+            TypeError: Both or neither of `tenant` and `all_tenants` are given.
+            ValueError: `older_than` is negative.
         """
         _check_reach("tenant", tenant, all_tenants)
         if isinstance(older_than, bool) or not older_than >= 0:
@@ -271,6 +315,7 @@ class Desk:
 
         Raises:
             ValueError: One of their operations is running, unknown or accepted, and `force` is not given.
+            TypeError: Both or neither of `user` and `all_users` are given.
         """
         _check_name("tenant", tenant)
         _check_reach("user", user, all_users)

@@ -39,17 +39,23 @@ class Event:
     """What became of one call. It holds no result, and only the argument values that the tool lists in `log`."""
 
     tool: str
+    """The tool's name."""
     version: int | None
-    """None when no tool has that name."""
+    """The tool's version. None when no tool has that name."""
     call_id: str
+    """The id that the model gave the call."""
     run_id: str | None
+    """The call's run, if it has an id."""
     operation_id: str | None
+    """For a write, the id of its operation."""
     arguments: Mapping[str, Any]
-    """Empty when they were not valid."""
+    """By name. A value is "[hidden]" unless the tool lists it in `log`. Empty when they were not valid."""
     duration: float
     """Seconds, with the retries and without the wait for earlier calls."""
     status: Status
+    """As in the call's `Result`."""
     code: str | None
+    """As in the call's `Result`, or "CONTRADICTED" if a write that counted as failed has happened after all."""
     attempts: int
     """Times that this call ran the handler; 0 for a refusal or a replay."""
 

@@ -62,6 +62,9 @@ class Runtime(Desk):
         receipt_words: More sentences for receipts, by language: a new language, other wording, or the reasons to show
             for your own error codes, as in `{"fr": {"reasons": {"CARD_EXPIRED": "La carte a expiré."}}}`.
         log_exceptions: Also log the text and traceback of the application's exceptions, which may hold secrets.
+
+    Raises:
+        DefinitionError: An argument cannot be used, two tools share a name, or a write has no ledger.
     """
 
     def __init__(
@@ -120,7 +123,11 @@ class Runtime(Desk):
         return dict(self._registry.versions)
 
     def definitions(self, api: Api) -> list[dict[str, Any]]:
-        """The `tools` of a request, for "responses", "chat", "anthropic" or "gemini"."""
+        """The `tools` of a request, for "responses", "chat", "anthropic" or "gemini".
+
+        Raises:
+            ValueError: `api` is not known.
+        """
         return copy.deepcopy(translator_for(api).tool_definitions(self.tools))
 
     async def execute(
@@ -213,6 +220,9 @@ class Runtime(Desk):
                 was answered by an operation of another run, gets a receipt only if it is among them.
             locale: As for `receipt`.
             deps: As for `receipt`.
+
+        Raises:
+            ValueError: `locale` is not a language tag.
         """
         check_ids(run_id=run_id)
         who = self._require(caller)
@@ -226,7 +236,7 @@ class Runtime(Desk):
     receipts_sync = blocking(receipts)
 
     async def aclose(self) -> None:
-        """Give late writes a few seconds to be recorded, and close the ledger's connections."""
+        """Give late writes up to 5 seconds to be recorded, and close the ledger's connections."""
         ledger = self._ledger
         if ledger is None:
             return

@@ -12,25 +12,32 @@ Status: TypeAlias = Literal["succeeded", "failed", "unknown", "awaiting_approval
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    """One call that a model proposes. `arguments` is JSON text or a mapping."""
+    """One call that a model proposes."""
 
     id: str
+    """The id that the model gave it. Its result is sent back under this id."""
     name: str
+    """The tool's name, as the model wrote it."""
     arguments: str | Mapping[str, Any]
+    """JSON text or a mapping, not yet validated."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The answer to one call. `output` is the envelope that the model reads, as JSON text."""
+    """The answer to one call."""
 
     call_id: str
+    """The id of the call that it answers."""
     tool: str
     """The declared name, or what the model sent when no tool has that name."""
     status: Status
+    """Only "succeeded" means that it is done. An "unknown" write may have happened."""
     output: str
+    """The envelope that the model reads, as JSON text."""
     code: str | None = None
     """The envelope's error code; None on success."""
     operation_id: str | None = None
+    """For a write, the id of its operation. None for a read, and for a call that was refused before it had one."""
     _write: bool = field(default=False, repr=False, compare=False)
     _sent: str | Mapping[str, Any] = field(default="{}", repr=False, compare=False)
     _about: tuple[str | None, str | None] = field(default=(None, None), repr=False, compare=False)

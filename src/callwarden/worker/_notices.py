@@ -32,6 +32,7 @@ class Notice:
     type: str
     """`operation.` and the state that it entered, `run.finished` or `run.given_up`. More types may come."""
     tenant: str
+    """The tenant of its operation or run."""
     operation: Operation | None = None
     """As it stands at this delivery, so its state may be later than the one in `type`."""
     run: Run[Any] | None = None

@@ -97,6 +97,7 @@ class Worker:
 
     @property
     def runtime(self) -> Runtime:
+        """The runtime whose ledger it works on."""
         return self._runtime
 
     async def run_once(self) -> None:

@@ -37,11 +37,14 @@ _MAX_NAMES_IN_ERROR = 50
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """A tool's accepted definition and its present one. `before` is None if it is new, `after` if it is gone."""
+    """How one of a server's tools differs from the definition that was accepted."""
 
     name: str
+    """The server's name for the tool."""
     before: Mapping[str, Any] | None
+    """The accepted definition. None if the tool is new."""
     after: Mapping[str, Any] | None
+    """The present definition. None if the tool is gone."""
 
 
 class MCPTools:
@@ -86,7 +89,7 @@ class MCPTools:
 
     @property
     def tools(self) -> tuple[Tool, ...]:
-        """The accepted tools, to give to a `Runtime`."""
+        """The accepted tools, to give to a `Runtime`. Raises `RuntimeError` before the first connection."""
         return self._require_accepted().tools
 
     @property

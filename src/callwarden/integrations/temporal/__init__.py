@@ -92,6 +92,9 @@ class TemporalAgent(Generic[Output]):
                 the model's server asks for is kept.
             poll: Seconds between looks at the ledger while a run awaits approval.
             **options: For `temporalio.worker.Worker`, such as `max_concurrent_activities`.
+
+        Raises:
+            DefinitionError: An argument cannot be used.
         """
         if not (deps is None or callable(deps)):
             raise DefinitionError("worker: deps is a function of the caller, as in deps=lambda caller: shop.")
@@ -119,12 +122,20 @@ class TemporalAgent(Generic[Output]):
         allowed: Iterable[str | Tool[..., Any]] | None = None,
         locale: str | None = None,
     ) -> Run[Output]:
-        """`Agent.run`, on the workers. Returns at the end or at a pause. The run goes on if this is cancelled."""
+        """`Agent.run`, on the workers. Returns at the end or at a pause. The run goes on if this is cancelled.
+
+        Raises:
+            ModelError: The workflow failed because of the model's API.
+            RuntimeError: It failed for another cause, which is in the worker's log.
+        """
         steps = self._reader.steps(caller, None, run_id, conversation_id)
         return await self._wait_for_run(steps, self._reader.start_entry(prompt, tool_choice, allowed, locale))
 
     async def resume(self, run_id: str, *, caller: Caller | None = None) -> Run[Output]:
-        """Wait for the run's next pause or its end. If its workflow failed or was cancelled, start another."""
+        """Wait for the run's next pause or its end. If its workflow failed or was cancelled, start another.
+
+        It raises as `run` does, and `LookupError` if this tenant and user have no such run.
+        """
         return await self._wait_for_run(self._reader.stored_steps(run_id, caller, None), None)
 
     async def start(
