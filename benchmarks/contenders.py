@@ -18,6 +18,24 @@ def sdk(url):
     return openai.AsyncOpenAI(base_url=url, api_key="scripted")
 
 
+@contextlib.asynccontextmanager
+async def client_for(url, api):
+    """A client of this API's own SDK, on its defaults."""
+    if api == "anthropic":
+        import anthropic
+
+        async with anthropic.AsyncAnthropic(base_url=url.removesuffix("/v1"), api_key="scripted") as client:
+            yield client
+    elif api == "gemini":
+        from google import genai
+
+        with genai.Client(vertexai=False, api_key="scripted", http_options={"base_url": url}) as client:
+            yield client
+    else:
+        async with sdk(url) as client:
+            yield client
+
+
 def _definitions(api, functions):
     """The schemas that the two baselines would have had written by hand."""
     from callwarden import Read, Runtime, tool
@@ -104,19 +122,34 @@ async def openai_agents(url, api, functions):
         yield ask
 
 
+def _pydantic_ai_model(api, client):
+    if api == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        return AnthropicModel(MODEL, provider=AnthropicProvider(anthropic_client=client))
+    if api == "gemini":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        return GoogleModel(MODEL, provider=GoogleProvider(client=client))
+
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
+    return kind(MODEL, provider=OpenAIProvider(openai_client=client))
+
+
 @contextlib.asynccontextmanager
 async def pydantic_ai(url, api, functions):
     from pydantic_ai import Agent
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.providers.openai import OpenAIProvider
 
     async def ask(prompt):
         return (await agent.run(prompt)).output
 
-    async with sdk(url) as client:
-        kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
-        model = kind(MODEL, provider=OpenAIProvider(openai_client=client))
-        agent = Agent(model, instructions=INSTRUCTIONS, tools=functions)
+    async with client_for(url, api) as client:
+        agent = Agent(_pydantic_ai_model(api, client), instructions=INSTRUCTIONS, tools=functions)
         yield ask
 
 
@@ -186,7 +219,7 @@ async def callwarden(url, api, functions, *, writes=False, stream=False):
     caller = Caller(tenant="shop", user="customer")
     with scratch() as folder:
         runtime = Runtime(declare(functions, writes=writes), ledger=folder / "ledger.db" if writes else None)
-        async with runtime, sdk(url) as client:
+        async with runtime, client_for(url, api) as client:
             agent = Agent(runtime, model=MODEL, client=client, api=api, instructions=INSTRUCTIONS, max_turns=MAX_TURNS)
             yield ask_for_a_stream if stream else ask
 

@@ -26,11 +26,11 @@ async def runner(contender, url, api):
         yield lambda task, repeat: timed(partial(task.give_to, ask), repeat)
 
 
-def measure(contenders, *, quick):
+def measure(contenders, *, quick, apis=APIS):
     """The cost of each contender, by API and task."""
     costs = {}
     with model_server() as url:
-        for label, api in APIS.items():
+        for label, api in apis.items():
             with contextlib.ExitStack() as stack:
                 remotes = {name: stack.enter_context(Remote(runner, c, url, api)) for name, c in contenders.items()}
                 for title, (task, repeat) in TASKS.items():

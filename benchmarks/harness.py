@@ -16,12 +16,13 @@ OFFLINE = {
     "LANGSMITH_TRACING": "false",
     "PYDANTIC_AI_NO_BANNER": "1",
 }
+_INHERITED = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "LANGCHAIN_", "LANGSMITH_", "LOGFIRE_", "OTEL_")
 
 
 def stay_on_loopback():
     """Drop the keys, proxies and tracing settings that this process and its children would inherit."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "LANGCHAIN_", "LANGSMITH_", "LOGFIRE_", "OTEL_")) or "_proxy" in name.lower():
+        if name.startswith(_INHERITED) or "_proxy" in name.lower():
             del os.environ[name]
     os.environ.update(OFFLINE)
 

@@ -13,6 +13,8 @@ from harness import Failed
 PACKAGES = [
     "callwarden",
     "openai",
+    "anthropic",
+    "google-genai",
     "httpx2",
     "pydantic",
     "sqlalchemy",

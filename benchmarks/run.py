@@ -15,6 +15,7 @@ from harness import stay_on_loopback
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference" / "benchmarks.md"
 PARTS = {
     "cpu": "cpu_per_run",
+    "providers": "providers",
     "start": "cold_start",
     "faults": "faults",
     "ledger": "large_ledger",

@@ -60,16 +60,29 @@ class Task(NamedTuple):
         return {"order_id": f"ORD-{customer}-{n}", "quantity": n, "speed": "fast", "notes": ["fragile"] * self.notes}
 
 
+def _outputs(history):
+    """The results in a history of any API. Anthropic and Gemini put those of a turn inside one message."""
+    pieces = []
+    for item in history:
+        inside = item.get("parts") or item.get("content")
+        pieces += inside if isinstance(inside, list) and item.get("role") == "user" else [item]
+    kinds = ("function_call_output", "tool_result")
+    return [
+        each for each in pieces if each.get("role") == "tool" or each.get("type") in kinds or "functionResponse" in each
+    ]
+
+
 def _reply(request):
-    history = request.get("messages") or request["input"]
+    history = request.get("messages") or request.get("contents") or request["input"]
     history = [{"role": "user", "content": history}] if isinstance(history, str) else history
-    prompt = next(str(item["content"]) for item in history if item.get("role") == "user")
+    prompt = next(str(item) for item in history if item.get("role") == "user")
     customer, numbers = re.search(r"Customer (\w+) asks for (\[.*?\])", prompt).groups()
     task = Task(*json.loads(numbers))
-    outputs = [item for item in history if item.get("role") == "tool" or item.get("type") == "function_call_output"]
+    outputs = _outputs(history)
     done, total = len(outputs), task.turns * task.calls
-    if len(request["tools"]) != task.tools:
-        return f"{len(request['tools'])} tools were offered"
+    offered = sum(len(tool.get("functionDeclarations", [tool])) for tool in request["tools"])
+    if offered != task.tools:
+        return f"{offered} tools were offered"
     if done < total:
         return [(f"handle_order_{n % task.tools}", task.arguments(customer, n)) for n in range(done, done + task.calls)]
     calls = [task.arguments(customer, n) for n in range(total)]
