@@ -24,7 +24,9 @@ class Reader:
         self.folder = folder
         self.operation_id = ""
         self.exports = []
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OPENAI_", "CALLWARDEN_"))}
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith(("OPENAI_", "CALLWARDEN_"))
+        }
         programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = {**inherited, "PATH": programs, "PYTHONUTF8": "1"}
 
