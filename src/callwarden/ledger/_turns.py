@@ -2,6 +2,9 @@
 
 A *report* says that a finished turn showed the model that an operation has succeeded. Reports are numbered in the
 order in which they are stored, so one number can stand for "all the reports so far".
+
+PostgreSQL gives a report its number before the commit, so a slow commit can be overtaken by one with a higher number.
+A turn therefore takes its numbers from its own conversation and its own user, and never from the whole ledger.
 """
 
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ class Seen:
     arrived_at: float
     """By the database's clock."""
     last_report: int
-    """The number of the ledger's newest report at that time."""
+    """The number of the newest report, at that time, that had told its user of a success after a doubt."""
     operations: frozenset[str] = frozenset()
     """The ids of the successes that the model's history showed."""
     reports_through: int = 0

@@ -19,12 +19,13 @@ class Arrival(NamedTuple):
 
     now: float
     last_report: int
+    """As in `Seen`."""
     recorded: Seen | None
     """What it had seen, if it has arrived before."""
     recalled: dict[str, OperationRecord]
     """The operations that answer its calls, by the name of the call."""
-    has_reports: bool
-    """Whether any result has been reported to its conversation or run."""
+    last_report_here: int
+    """The number of the newest report to its conversation or run, or 0 if there is none."""
 
 
 def may_be_same_reply(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
@@ -45,11 +46,14 @@ _SEEN_BY_TURN = (
 
 def _arrival_query() -> sa.Select[tuple[object, ...]]:
     """One row for each recalled operation, or a single row without one. Every row repeats the facts of the turn."""
+    of_user = (operations.c.owner == param("owner", type_=sa.Text), operations.c.first_report.is_not(None))
+    last_report = sa.select(sa.func.max(operations.c.first_report)).where(*of_user)
+    last_report_here = sa.select(sa.func.max(reports.c.seq + _ONE) - _ONE).where(_IN_SCOPE)
     turn = sa.select(
         Now().label("now"),
-        sa.select(sa.func.max(reports.c.seq)).scalar_subquery().label("last_report"),
+        last_report.scalar_subquery().label("last_report"),
         _SEEN_BY_TURN.scalar_subquery().label("seen"),
-        sa.exists().where(_IN_SCOPE).label("has_reports"),
+        last_report_here.scalar_subquery().label("last_report_here"),
     ).subquery()
     recalled = (
         sa.select(*OPERATION_COLUMNS, calls.c.name.label("call_name"))
@@ -117,7 +121,7 @@ class TurnStore:
             last_report=facts.last_report or 0,
             recorded=_decode_seen(facts.seen),
             recalled={row.call_name: as_of(decode(row), facts.now) for row in found},
-            has_reports=bool(facts.has_reports),
+            last_report_here=facts.last_report_here or 0,
         )
 
     def seen_by(self, name: str, reply: str) -> Seen | None:

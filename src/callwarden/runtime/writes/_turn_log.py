@@ -125,10 +125,10 @@ class TurnLog:
         operations: frozenset[str] = frozenset()
         reports_through = 0
         if knowledge is None:
-            reports_through = arrival.last_report
+            reports_through = arrival.last_report_here
         elif isinstance(knowledge, ShownOperations):
             operations = knowledge.ids
-        elif isinstance(knowledge, History) and arrival.has_reports:
+        elif isinstance(knowledge, History) and arrival.last_report_here:
             operations, reports_through = self._shown_by(tx, knowledge)
         return Seen(
             turn=turn,
