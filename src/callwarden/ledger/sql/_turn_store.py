@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._record import OperationRecord, as_of
+from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._turns import Report, Seen, StoredReport, TurnAddress
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode
 from callwarden.ledger.sql._statement import Statement
@@ -24,6 +25,8 @@ class Arrival(NamedTuple):
     """What it had seen, if it has arrived before."""
     recalled: dict[str, OperationRecord]
     """The operations that answer its calls, by the name of the call."""
+    paused_as: str | None
+    """If one of those has not started, the id that the turn had when its call got that operation."""
     last_report_here: int
     """The number of the newest report to its conversation or run, or 0 if there is none."""
 
@@ -56,7 +59,7 @@ def _arrival_query() -> sa.Select[tuple[object, ...]]:
         last_report_here.scalar_subquery().label("last_report_here"),
     ).subquery()
     recalled = (
-        sa.select(*OPERATION_COLUMNS, calls.c.name.label("call_name"))
+        sa.select(*OPERATION_COLUMNS, calls.c.name.label("call_name"), calls.c.turn.label("call_turn"))
         .join_from(calls, operations)
         .where(InList(calls.c.name, param("call_names", type_=sa.Text)), may_be_same_reply(calls.c.reply))
         .subquery()
@@ -121,6 +124,7 @@ class TurnStore:
             last_report=facts.last_report or 0,
             recorded=_decode_seen(facts.seen),
             recalled={row.call_name: as_of(decode(row), facts.now) for row in found},
+            paused_as=next((row.call_turn for row in found if row.state in UNSTARTED), None),
             last_report_here=facts.last_report_here or 0,
         )
 

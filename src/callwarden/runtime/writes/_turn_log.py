@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from callwarden.ledger._digests import conversation_digest, digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger._errors import LedgerError
 from callwarden.ledger._record import OperationRecord
-from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger._turns import Report, Seen, TurnAddress
 from callwarden.ledger.sql._ledger import Ledger
@@ -110,11 +109,10 @@ class TurnLog:
 
     def _seen_when_paused(self, tx: Transaction, arrival: Arrival) -> Seen | None:
         """A paused turn whose history has gained the refusal of one of its calls looks new. Its request is not."""
-        for operation in arrival.recalled.values():
-            if operation.state in UNSTARTED and operation.turn is not None:
-                name, _, reply = operation.turn.partition(":")
-                return tx.turns.seen_by(name, reply)
-        return None
+        if arrival.paused_as is None:
+            return None
+        name, _, reply = arrival.paused_as.partition(":")
+        return tx.turns.seen_by(name, reply)
 
     def _seen_now(self, tx: Transaction, arrival: Arrival) -> Seen:
         knowledge = self._turn.knowledge
