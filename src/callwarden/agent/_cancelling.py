@@ -1,8 +1,8 @@
 """Cancelling a run.
 
 `record_cancellation` is one transaction that needs no lease: it sets the run's status, and withdraws the operations
-that have not started. From then on, a process that holds the run can store nothing more. The reply that proposes a
-write is stored before the write starts, so no further turn of that run can write.
+that have not started. From then on, a process that holds the run can store nothing more. Every claim reads that
+status, so no call of that run starts an attempt or asks for approval, not even one whose turn is under way.
 
 Whoever takes the run next finds that status, and ends its journal with `closing_entries`.
 """

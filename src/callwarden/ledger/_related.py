@@ -64,5 +64,6 @@ class Related:
     """For an MCP client: this user's latest success on the resource, setters and released operations aside."""
     key_was_erased: bool = False
     """The call's key belongs to a success whose user has been erased, and only its digest was kept."""
+    run_is_cancelled: bool = False
     totals: dict[str, Total] = field(default_factory=dict)
     """By name, the totals of the call's limits."""

@@ -120,7 +120,7 @@ class HeldJournal(Journal):
         def work(tx: Transaction) -> BusyError | None:
             seq, lease = self._stored.seq, self._ledger.lease
             if not tx.runs.append(seq, position, entries, holder=self._holder, lease=lease, status=status, last=last):
-                if tx.runs.is_cancelled(self.head):
+                if tx.runs.is_cancelled(self.head.tenant, self.head.user, self.head.run_id):
                     return RunCancelled("The run has been cancelled.")
                 return BusyError("This worker's lease on the run ran out, and another worker has taken it over.")
             for more_work in also:

@@ -31,6 +31,7 @@ from callwarden.ledger.sql._tables import (
     erased_keys,
     operations,
     reports,
+    runs,
     unindexed,
 )
 from callwarden.ledger.sql._turn_store import may_be_same_reply
@@ -107,6 +108,7 @@ def _latest_writes() -> sa.Subquery:
         of_last(_column.seq, _HAS_SUCCEEDED).label("last_success_seq"),
         last_of_setter.scalar_subquery().label("last_success_of_tool"),
         sa.exists().where(InList(erased_keys.c.identity, _text("identities"))).label("key_was_erased"),
+        sa.select(runs.c.status).where(runs.c.run == _text("run")).scalar_subquery().label("run_status"),
     ).subquery()
 
 
@@ -172,6 +174,7 @@ class RelatedOperations:
             now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
         )
         related.key_was_erased = bool(latest.key_was_erased)
+        related.run_is_cancelled = latest.run_status == "cancelled"
         if latest.last_success_seq is not None:
             related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
         records: dict[str, OperationRecord] = {}

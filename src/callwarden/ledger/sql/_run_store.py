@@ -18,7 +18,7 @@ from callwarden.ledger._digests import agent_digest, conversation_digest, owner_
 from callwarden.ledger._runs import ResumedBy, RunHead
 from callwarden.ledger._terms import run_terms
 from callwarden.ledger.sql._rows import compact_json
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Statement, lock, lock_shared
 from callwarden.ledger.sql._tables import (
     HAS_LATE_CHANGES,
     HELD,
@@ -135,13 +135,19 @@ class RunStore:
 
     def cancel(self, tenant: str, user: str | None, run_id: str) -> bool:
         """Set the status of a run that has not ended, whoever holds it. Says whether it now counts as cancelled."""
-        row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
+        run = run_digest(tenant, user, run_id)
+        lock(self._connection, [run])  # Each claim of the run has either been committed, or will see the status.
+        row = _FIND.first(self._connection, {"run": run})
         if row is None:
             raise LookupError(f"There is no run {run_id!r} for this caller.")
         return row.status == "cancelled" or _CANCEL.count(self._connection, {"which": row.seq}) == 1
 
-    def is_cancelled(self, head: RunHead) -> bool:
-        row = _FIND.first(self._connection, {"run": run_digest(head.tenant, head.user, head.run_id)})
+    def delay_cancellation(self, tenant: str, user: str | None, run_id: str) -> None:
+        """Keep `cancel` waiting until this transaction ends. It must come before any other lock."""
+        lock_shared(self._connection, run_digest(tenant, user, run_id))
+
+    def is_cancelled(self, tenant: str, user: str | None, run_id: str) -> bool:
+        row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})
         return row is not None and row.status == "cancelled"
 
     def all_earlier(self, tenant: str, user: str | None, run_id: str) -> list[RunJournal]:

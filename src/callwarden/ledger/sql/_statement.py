@@ -123,6 +123,7 @@ def _run_on_sqlite(connection: sa.Connection, sql: str, arguments: list[Any]) ->
 
 
 _LOCK = Statement(sa.text("SELECT pg_advisory_xact_lock(key) FROM unnest(CAST(:keys AS bigint[])) AS key"))
+_LOCK_SHARED = Statement(sa.text("SELECT pg_advisory_xact_lock_shared(CAST(:key AS bigint))"))
 
 
 def lock(connection: sa.Connection, digests: Iterable[str]) -> None:
@@ -133,5 +134,15 @@ def lock(connection: sa.Connection, digests: Iterable[str]) -> None:
     if _is_sqlite(connection):
         return
     # All workers lock in the same order, so that two of them never wait for each other.
-    keys = ",".join(str(int(digest[:15], 16)) for digest in sorted(digests))
+    keys = ",".join(str(_lock_key(digest)) for digest in sorted(digests))
     _LOCK.send(connection, {"keys": f"{{{keys}}}"})
+
+
+def lock_shared(connection: sa.Connection, digest: str) -> None:
+    """Like `lock`, except that the transactions which share a lock do not wait for each other. Take it first."""
+    if not _is_sqlite(connection):
+        _LOCK_SHARED.send(connection, {"key": _lock_key(digest)})
+
+
+def _lock_key(digest: str) -> int:
+    return int(digest[:15], 16)

@@ -44,6 +44,8 @@ class Claim:
 
     def __call__(self, tx: Transaction) -> Verdict:
         shares = [share for share in self.call.shares if isinstance(share, Share)]
+        draft = self.call.draft
+        tx.runs.delay_cancellation(draft.tenant, draft.user, draft.run_id)
         tx.related.lock(self.search, [share.total for share in shares])
         while True:
             related = tx.related.read(self.search, self.log.seen)

@@ -173,6 +173,8 @@ def _decide_for_new(call: WriteCall, seen: Seen, ledger: Related, related: list[
 
 def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: OperationRecord | None) -> Verdict:
     """No other operation stands in the way. What is left is the application's own: its rule, limits and approval."""
+    if ledger.run_is_cancelled:
+        return NotAskedToStart()
     shares = [share for share in call.shares if isinstance(share, Share)]
     passed = [share for share in shares if ledger.totals[share.total].would_pass(share)]
     limit_asks = approved is None and any(share.asks_for_approval for share in passed)

@@ -24,7 +24,7 @@ from callwarden.runtime.writes._reconcile import change, reconcile
 from callwarden.runtime.writes._results import CANCELLED
 from callwarden.runtime.writes._stored_call import arguments_for_callback, exact_arguments
 from callwarden.runtime.writes._turn_log import TurnLog
-from callwarden.runtime.writes._verdicts import AnswerWith, RequestApproval, Start, Verdict
+from callwarden.runtime.writes._verdicts import AnswerWith, NotAskedToStart, RequestApproval, Start, Verdict
 from callwarden.tools import _envelope
 from callwarden.tools._effects import Write
 from callwarden.tools._errors import ToolError
@@ -175,14 +175,27 @@ class Execution:
         window, lease, timeout = self._effect.idempotent_for, self._ledger.lease, self._tool.timeout
         restart = partial(_record.restart, after=made, window=window, lease=lease, timeout=timeout)
 
+        # The call's run counts, not the operation's: a later run may want a write that a cancelled one began.
+        run = (call.turn.caller.tenant, call.turn.caller.user, call.turn.run_id or operation.run_id)
+
         def claim(tx: Transaction) -> Verdict:
+            tx.runs.delay_cancellation(*run)
+            if tx.runs.is_cancelled(*run):
+                return NotAskedToStart()
             before, after = tx.operations.change(operation.id, operation.tenant, restart)
             return AnswerWith(after) if after is before else Start(after)
 
-        permitted = await self._services.permits(self._tool, call.context(made + 1), args)
-        if not permitted or await self.commit_claim(claim) is None:
+        if not await self._services.permits(self._tool, call.context(made + 1), args):
+            obstacle = FORBIDDEN
+        elif (verdict := await self.commit_claim(claim)) is None:
+            obstacle = NO_FREE_SLOT
+        elif isinstance(verdict, NotAskedToStart):
+            obstacle = CANCELLED
+        else:
+            obstacle = None
+        if obstacle is not None:
             if self._is_between_attempts:
-                await self._give_up(NO_FREE_SLOT if permitted else FORBIDDEN)
+                await self._give_up(obstacle)
             return False
         call.args = args
         assert call.operation is not None

@@ -90,7 +90,7 @@ class LimitExceeded:
 
 @dataclass(frozen=True)
 class NotAskedToStart:
-    """The call could start, but a framework only wanted to know whether it needs approval."""
+    """Nobody wants the call to start: its run has been cancelled, or a framework only asked if it needs approval."""
 
 
 # Something must be done first, and the call is then decided again.
