@@ -88,6 +88,10 @@ class Admission:
 
     def _without_ledger(self, error: LedgerError) -> Result:
         call, operation = self._call, self._call.operation
+        can_be_resent = self._effect.idempotent_for is not None or self._effect.settle is not None
+        if operation is None and self._execution.may_have_stored_intent and can_be_resent:
+            # A stored intent soon reads as unknown, and a `Worker` then sends it. "Not run" could turn out false.
+            return call.fail(_results.UNKNOWN, "unknown")
         if operation is None or operation.state in UNSTARTED:
             call.obstacle_may_pass = True
             if isinstance(error, BusyError | UnavailableError):

@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from callwarden.ledger import _record
-from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._errors import LedgerError, UnavailableError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.runtime._events import logger
@@ -48,6 +48,8 @@ class Execution:
         self._clock = asyncio.get_running_loop().time
         self.waits_until = self._clock() + self._tool.timeout
         """When the call stops waiting for other workers."""
+        self.may_have_stored_intent = False
+        """Whether a claim had decided to start when the ledger went away, so that its commit may have gone through."""
         self._claimed: RunningAttempt | None = None  # Its intent is committed, and its handler has not run yet.
         self._is_between_attempts = False  # The operation is being kept for this call's next attempt.
         self._backoff = 0.0
@@ -60,13 +62,22 @@ class Execution:
         """
         if not await self._services.slots.acquire(self._tool.timeout):
             return None
+        decided: Verdict | None = None
+
+        def claim_and_remember(tx: Transaction) -> Verdict:
+            nonlocal decided
+            decided = claim(tx)
+            return decided
+
         sent_at = self._clock()
-        commit = self._ledger.submit(claim)
+        commit = self._ledger.submit(claim_and_remember)
         try:
             await wait_even_if_cancelled(commit)
         finally:
             # Even a cancelled call must take over what it has claimed, so that `release` can give it back.
             self._take_over(None if commit.exception() else commit.result(), sent_at)
+            was_cut_off = isinstance(commit.exception(), UnavailableError)
+            self.may_have_stored_intent = was_cut_off and isinstance(decided, Start)
         await self._drop_claim_if_lost(sent_at)
         return commit.result()
 
