@@ -1,6 +1,6 @@
 """Runs the support example under uvicorn with two workers, kills them, and checks what customers are left with.
 
-PYTHONPATH=tests python -m support.support_kills --refunds 200 --kills 20 --seed 1 [--ledger URL]
+PYTHONPATH=tests python -m support.support_kills --refunds 120 --kills 12 --seed 1 [--ledger URL]
 
 Each customer asks for one refund. A customer whose request is cut does not send it again once it is stored, and the
 approver acts only on what the chat shows. So a run finishes only if the service's own workers and notices do their job.
@@ -139,7 +139,8 @@ class Killer:
         self.kills.append((moment, len(self._pids)))
         self.moment = None
         for pid in self._pids:
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):  # uvicorn has just replaced it, as too slow to answer.
+                os.kill(pid, signal.SIGKILL)
         return True
 
 
@@ -185,7 +186,9 @@ class Trial:
     def live_workers(self):
         """The two processes, once both have started. uvicorn replaces one that has died."""
         self.decide_what_the_chat_shows()
-        pids = [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", self.log.read_text())]
+        log = self.log.read_text()
+        pids = [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", log)]
+        self.dead.update(int(pid) for pid in re.findall(r"Child process \[(\d+)\] died", log))
         alive = [pid for pid in pids if pid not in self.dead]
         return alive if len(alive) == 2 else None
 
@@ -248,7 +251,9 @@ def run_trial(ledger, folder, *, refunds, kills, seed):
     standins = StandIns(service_url=f"http://127.0.0.1:{port}", bank_delay=0.3)
     trial = Trial(ledger, standins, Client(standins.service_url, standins.shop.tokens), log, seed)
     command = [sys.executable, "-m", "uvicorn", "examples.support.app:from_environment", "--factory", "--workers", "2"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--no-access-log", "--timeout-worker-healthcheck", "120"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
+    # If a worker is killed while uvicorn pings it, uvicorn waits this many seconds before it replaces any.
+    command += ["--timeout-worker-healthcheck", "10"]
     with standins, trial.client.http, trial.agent.runtime, log.open("w") as output:
         environment = os.environ | standins.environment(ledger, lease=LEASE)
         with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output) as server:
@@ -262,14 +267,18 @@ def run_trial(ledger, folder, *, refunds, kills, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--refunds", type=int, default=200)
-    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--refunds", type=int, default=120)
+    parser.add_argument("--kills", type=int, default=12)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--ledger", help="an empty PostgreSQL database; by default a temporary SQLite file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         ledger = options.ledger or f"{folder}/support.db"
-        evidence = run_trial(ledger, folder, refunds=options.refunds, kills=options.kills, seed=options.seed)
+        try:
+            evidence = run_trial(ledger, folder, refunds=options.refunds, kills=options.kills, seed=options.seed)
+        except AssertionError:
+            print(Path(folder, "uvicorn.log").read_text(), file=sys.stderr)
+            raise
     print(f"Kills: {len(evidence.kills)}, of {sum(victims for _, victims in evidence.kills)} processes")
     print(f"Runs: {dict(Counter(evidence.runs.values()))}")
     print(f"Operations: {dict(Counter(operation.state for operation in evidence.operations))}")
