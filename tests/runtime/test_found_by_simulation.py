@@ -75,3 +75,15 @@ async def test_an_unknown_end_that_is_stored_late_does_not_report_a_success(bank
 
     assert (unknown.code, retry.code) == ("OUTCOME_UNKNOWN", "CONFLICT")
     assert bank.paid == [("O-1", 900)]
+
+
+async def test_a_repeat_is_not_replayed_past_a_later_write_under_the_old_name_of_its_resource(bank, ledger):
+    before = Runtime([bank.tool(resource="order:{order_id}")], ledger=ledger)
+    await execute(before, refund(1))
+    await execute(before, refund(2))
+    after = Runtime([bank.tool(resource="purchase:{order_id}")], ledger=ledger)
+
+    repeat = await execute(after, refund(1))
+
+    assert repeat.code == "CONFLICT"
+    assert bank.paid == [("O-1", 1), ("O-1", 2)]

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
 from callwarden.ledger._digests import OperationDigests
-from callwarden.ledger._record import EDITED, OperationRecord, as_of
+from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
 from callwarden.ledger._states import SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
@@ -179,15 +179,18 @@ class RelatedOperations:
             related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
         records: dict[str, OperationRecord] = {}
         if latest.id is not None:
-            self._sort_into(related, rows, seen, records)
+            self._sort_into(related, rows, seen, search.declarations, records)
         if search.is_from_mcp:
             self._add_for_mcp(related, digests, records)
         return related
 
-    def _sort_into(self, related: Related, rows: list[Any], seen: Seen, records: dict[str, OperationRecord]) -> None:
+    def _sort_into(
+        self, related: Related, rows: list[Any], seen: Seen, declarations: str, records: dict[str, OperationRecord]
+    ) -> None:
         candidates: dict[str, Candidate] = {}
         for row in sorted(rows, key=lambda row: row.seq):  # If a name has several rows, the latest counts.
-            if row.role == "candidate" and _is_certainly_seen(row, seen):
+            # An edited one may be the call's own, and one from before a deploy may be a later write on its record.
+            if row.role == "candidate" and row.declarations == declarations and _is_certainly_seen(row, seen):
                 continue
             record = self._current(row, related.now, records)
             if row.role == "recalled":
@@ -229,7 +232,7 @@ class RelatedOperations:
 
 def _is_certainly_seen(row: Any, seen: Seen) -> bool:
     """A long conversation has many such successes. They cannot stop a call, so they are not worth decoding."""
-    if row.state not in SUCCESSES or row.declarations == EDITED:  # An edited one may be the call's own operation.
+    if row.state not in SUCCESSES:
         return False
     was_reported = row.reported_here is not None and row.reported_here <= seen.reports_through
     return was_reported or row.id in seen.operations

@@ -391,6 +391,8 @@ def _has_later_success(call: WriteCall, ledger: Related, earlier: OperationRecor
     draft, last = call.draft, ledger.last_success
     if call.is_setter and draft.resource is None:
         return ledger.last_success_of_tool > (earlier.seq or 0)
+    if _has_later_success_under_another_name(call, ledger, earlier):
+        return True
     if last is None:
         return False
     # Ranks give the order of execution, but only among the writes on one resource, or of one tool in one run.
@@ -400,6 +402,17 @@ def _has_later_success(call: WriteCall, ledger: Related, earlier: OperationRecor
     if earlier.rank is not None and has_same_ranks:
         return last.rank > earlier.rank
     return last.seq > (earlier.seq or 0)
+
+
+def _has_later_success_under_another_name(call: WriteCall, ledger: Related, earlier: OperationRecord) -> bool:
+    """`last_success` is found by the resource's name, so it misses the writes from before a deploy that renamed it."""
+    resource = call.draft.resource
+    for candidate in ledger.candidates:
+        other = candidate.operation
+        was_renamed = resource is not None and other.resource != resource and _today(call, other).resource == resource
+        if was_renamed and other.state in SUCCESSES and (other.seq or 0) > (earlier.seq or 0):
+            return True
+    return False
 
 
 def _is_followed_by(call: WriteCall, earlier: OperationRecord, others: list[Candidate]) -> bool:
