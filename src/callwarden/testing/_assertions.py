@@ -28,6 +28,7 @@ def assert_called(
 
     Raises:
         ValueError: `status` is none that a result can have.
+        AssertionError: It did not. The message lists the run's calls.
     """
     __tracebackhide__ = True  # pytest then shows the test's own line, and not this function.
     if status not in (None, *get_args(Status)):  # With times=0, a misspelled status would always pass.
@@ -51,7 +52,11 @@ def assert_called(
 
 
 def assert_order(run: Run[Any], *tools: str | Tool[..., Any]) -> None:
-    """The model called these tools in this order, perhaps with other calls between them."""
+    """The model called these tools in this order, perhaps with other calls between them.
+
+    Raises:
+        AssertionError: It did not. The message lists the run's calls.
+    """
     __tracebackhide__ = True
     names = [_name(tool) for tool in tools]
     # `in` uses up an iterator as far as its match, so each name is looked for after the one before it.
@@ -61,7 +66,11 @@ def assert_order(run: Run[Any], *tools: str | Tool[..., Any]) -> None:
 
 
 def assert_settled(run: Run[Any]) -> None:
-    """The run completed, and each call succeeded or was made good by a later one."""
+    """The run completed, and each call succeeded or was made good by a later one.
+
+    Raises:
+        AssertionError: The run did not complete, or a call is unsettled.
+    """
     __tracebackhide__ = True
     if run.status != "completed" or run.unsettled:
         raise _failure(run, f"Expected a settled run; it is {run.status}, with {len(run.unsettled)} unsettled call(s).")

@@ -67,7 +67,7 @@ class ScriptedModel:
 
     @property
     def base_url(self) -> str:
-        """Where it listens, for `OPENAI_BASE_URL` or a client of your own."""
+        """Where it listens, for `OPENAI_BASE_URL` or a client of your own. Raises `RuntimeError` outside `with`."""
         if self._server is None:
             raise RuntimeError("A scripted model serves inside a block: write `with ScriptedModel(...) as model:`.")
         return f"http://127.0.0.1:{self._server.port}/v1"

@@ -133,7 +133,7 @@ class Step:
 
     @classmethod
     def delay(cls, seconds: float, turn: str | Calls | Step) -> Step:
-        """The turn, after a wait that ends early if the model is closed."""
+        """The turn, after a wait of `seconds` that ends early if the model is closed."""
         return cls(replace(action_of(turn), delay=seconds))
 
 

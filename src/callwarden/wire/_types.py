@@ -40,12 +40,17 @@ class Usage:
     """Tokens, as the server counted them. Cached tokens are part of the input, reasoning tokens of the output."""
 
     input_tokens: int = 0
+    """All that were sent to the model."""
     output_tokens: int = 0
+    """All that the model wrote."""
     cached_tokens: int = 0
+    """The input tokens that came from the server's prompt cache."""
     reasoning_tokens: int = 0
+    """The output tokens that were spent on reasoning."""
 
     @property
     def total_tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:

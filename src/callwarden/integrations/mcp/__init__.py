@@ -143,8 +143,11 @@ class MCPTools:
         blocking(MCPTools.connect)(self)
         return self
 
+    def close(self) -> None:
+        """`aclose`, for code that is not async."""
+        blocking(MCPTools.aclose)(self)
+
     changes_sync = blocking(changes)
-    close = blocking(aclose)
 
     async def __aenter__(self) -> Self:
         return await self.connect()
