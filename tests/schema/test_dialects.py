@@ -10,6 +10,10 @@ from support.agent_tools import ANA, codes, definitions_in
 from support.command import callwarden
 
 from callwarden import Read, Runtime, Tool, Write, tool
+from callwarden.contracts._diff import diff
+from callwarden.contracts._documents import read_contracts
+from callwarden.contracts._lint import lint
+from callwarden.contracts._lock import contract_of
 from callwarden.testing import ScriptedModel
 
 on_both = pytest.mark.parametrize("api", ["anthropic", "gemini"])
@@ -113,3 +117,16 @@ agent = Agent(Runtime([store]), model="m", api="anthropic")
     callwarden("lock", "app.py:agent", "--output", "app.lock", cwd=tmp_path)
     assert reported("app.py:agent") == reported("app.lock", "--api", "anthropic") == ["store"]
     assert reported("app.lock") == []
+
+
+@on_both
+def test_diff_and_lint_read_what_a_provider_is_sent_and_still_find_a_real_change(api):
+    tools = [search, store, with_optionals("3d", 20), with_optionals("b", 12)]
+    declared, sent = [contract_of(each) for each in tools], Runtime(tools).definitions(api)
+    assert diff(read_contracts(sent), declared) == diff(declared, read_contracts(sent)) == []
+    assert [finding for finding in lint(read_contracts(sent)) if finding.severity == "error"] == []
+
+    narrower = read_contracts(json.loads(json.dumps(sent).replace('"city"', '"town"')))
+    assert [(change.tool, change.field) for change in diff(declared, narrower) if change.breaking] == [
+        ("search", "city")
+    ]

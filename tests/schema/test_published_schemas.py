@@ -4,6 +4,7 @@ import json
 
 import jsonschema_rs
 
+from callwarden.schema._dialects import all_for_anthropic, for_gemini
 from callwarden.schema._rules import strict_faults
 from callwarden.schema._strict import SchemaError, to_strict
 
@@ -36,3 +37,19 @@ def test_mcp_tools_go_strict_with_all_their_parameters(outside_data):
     assert share >= 0.97
     for row, strict in converted:
         assert set(row["inputSchema"].get("properties", ())) <= set(strict.schema["properties"]), row["name"]
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: without_nulls(member) for key, member in value.items() if member is not None or key == "value"}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+
+def test_benchmark_calls_fit_the_schemas_for_anthropic_and_gemini_and_arrive_unchanged(outside_data):
+    converted, _ = convert(outside_data, "bfcl.jsonl", "parameters")
+    for row, strict in converted:
+        for gold in row["calls"]:
+            sent = without_nulls(strict.encode(gold))
+            for schema in (*all_for_anthropic(strict)[:2], for_gemini(strict)):
+                assert jsonschema_rs.is_valid(schema, sent), row["id"]
+            assert strict.decode(sent) == gold, row["id"]

@@ -39,7 +39,7 @@ class Contract:
     deferred: bool = False
     """Whether it stays hidden from the model until the model searches for it."""
     api: str | None = field(default=None, compare=False)
-    """The model API that it will be sent to, if that is known. It is no part of a lock."""
+    """The model API that it is sent to, if its agent or its definition shows that. It is no part of a lock."""
 
     @property
     def declared(self) -> bool:

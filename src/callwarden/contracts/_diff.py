@@ -15,6 +15,7 @@ from callwarden.contracts._difference import Difference, compare_descriptions
 from callwarden.schema._errors import SchemaError, quote
 from callwarden.schema._rules import strict_faults
 from callwarden.schema._strict import to_strict
+from callwarden.wire._apis import translator_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +101,11 @@ def _compare_tools(old: Contract, new: Contract) -> Iterator[Difference]:
         already_reported = {"readOnlyHint": None}  # It is the effect.
         yield from _compare_settings(old.annotations | already_reported, new.annotations | already_reported)
     yield from compare_descriptions(old.description, new.description)
-    yield from _compare_parameters(_in_form_of(new, old), _in_form_of(old, new))
+    # A provider may be sent one tool in several forms. The one that differs least is the one that was recorded.
+    pairs = [(_in_form_of(new, old), _in_form_of(old, new))]
+    pairs += [(form, replace(new, strict=False)) for form in _forms_for_api_of(new, old)]
+    pairs += [(replace(old, strict=False), form) for form in _forms_for_api_of(old, new)]
+    yield from min((_compare_parameters(*pair) for pair in pairs), key=len)
 
 
 def _compare_settings(old: dict[str, object], new: dict[str, object]) -> Iterator[Difference]:
@@ -140,6 +145,17 @@ def _in_form_of(other: Contract, tool: Contract) -> Contract:
         return replace(tool, parameters=to_strict(tool.parameters, typed=tool.typed).schema)
     except SchemaError:
         return tool
+
+
+def _forms_for_api_of(other: Contract, tool: Contract) -> list[Contract]:
+    """If the other is a definition for a provider with its own schema rules, the tool as that provider may get it."""
+    if other.declared or other.api is None or not (tool.declared and tool.strict):
+        return []
+    try:
+        schemas = translator_for(other.api).sent_schemas(to_strict(tool.parameters, typed=tool.typed))
+    except SchemaError:
+        return []
+    return [replace(tool, parameters=schema, strict=False) for schema in schemas]
 
 
 def _is_strict(tool: Contract) -> bool:

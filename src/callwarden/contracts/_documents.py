@@ -18,9 +18,11 @@ from callwarden.contracts._contract import Contract, ContractError
 from callwarden.contracts._lock_format import LOCK_MARK, read_lock
 from callwarden.schema._definitions import SCHEMA_KEYS, read_definition
 from callwarden.schema._errors import SchemaError
+from callwarden.wire._apis import translator_for
 
 # All the keys that a tool with no parameters may have.
 _KEYS_WITHOUT_SCHEMA = frozenset({"name", "description", "strict", "title", "annotations"})
+_API_BY_SCHEMA_KEY = {"input_schema": "anthropic", "parametersJsonSchema": "gemini"}
 
 
 def read_contracts(document: object, *, among_tools: bool = False) -> list[Contract]:
@@ -40,7 +42,7 @@ def read_contracts(document: object, *, among_tools: bool = False) -> list[Contr
 
     body = document["result"] if isinstance(document.get("result"), dict) else document
     tool_lists = [body[key] for key in ("tools", "functions") if isinstance(body.get(key), list)]
-    is_request = "messages" in body or "input" in body  # A request may well have no tools.
+    is_request = "messages" in body or "input" in body or "contents" in body  # A request may well have no tools.
     if among_tools and not tool_lists and not is_request:
         return _read_entry(body)
     return [contract for tools in tool_lists for contract in _read_list(tools)]
@@ -49,7 +51,7 @@ def read_contracts(document: object, *, among_tools: bool = False) -> list[Contr
 def _looks_like_tool(entry: object) -> bool:
     if not isinstance(entry, dict):
         return False
-    if entry.get("type") in ("function", "namespace") or "function" in entry:
+    if entry.get("type") in ("function", "namespace") or "function" in entry or "functionDeclarations" in entry:
         return True
     # A name alone does not make a tool: package.json has one too.
     has_schema = any(key in entry for key in SCHEMA_KEYS)
@@ -75,6 +77,8 @@ def _read_entry(entry: object) -> list[Contract]:
         if not isinstance(entry.get("tools"), list):
             raise ContractError("a namespace with no list of tools")
         return [replace(contract, namespace=str(entry.get("name"))) for contract in _read_list(entry["tools"])]
+    if isinstance(entry.get("functionDeclarations"), list):
+        return _read_list(entry["functionDeclarations"])
     if "type" in entry and not _looks_like_tool(entry):
         return []  # A hosted or custom tool, such as web search, has no schema to review.
     return [_read_function(entry)]
@@ -85,8 +89,10 @@ def _read_function(entry: dict[str, Any]) -> Contract:
         definition = read_definition(entry)
     except SchemaError as error:
         raise ContractError(f"{error.field} {error.problem}; {error.fix}") from None
+    api = next((api for key, api in _API_BY_SCHEMA_KEY.items() if key in entry), None)
     return Contract(
-        name=definition.name,
+        name=definition.name if api is None else translator_for(api).tool_name(definition.name),
+        api=api,
         description=definition.description,
         parameters=definition.parameters,
         strict=definition.strict,

@@ -127,7 +127,8 @@ def _strict_mode_faults(tool: Contract) -> list[SchemaError]:
     """Why the API would refuse a strict tool's schema, or why another tool could not be made strict."""
     if tool.strict:
         # A strict callwarden tool has none: it would have raised when it was declared.
-        return [] if tool.declared else strict_faults(tool.parameters)
+        # Nor do OpenAI's rules hold for a definition that was written for another provider.
+        return [] if tool.declared or tool.api else strict_faults(tool.parameters)
     try:
         to_strict(tool.parameters, typed=tool.typed)
     except SchemaError as fault:

@@ -4,6 +4,7 @@
     Responses          {"type": "function", "name": ..., "parameters": {...}}
     MCP                {"name": ..., "inputSchema": {...}}
     Anthropic          {"name": ..., "input_schema": {...}}
+    Gemini             {"name": ..., "parametersJsonSchema": {...}}
 
 A definition may have no schema, which means that the tool takes no arguments. A misplaced schema would silently mean
 the same, so the two common ways of misplacing one are refused.
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 from callwarden.schema._errors import SchemaError
 
-SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
+SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema")
 
 # A key with one of these words, such as MCP's `outputSchema`, holds the schema of the result.
 _ABOUT_OUTPUT = re.compile("output|response|return|result", re.IGNORECASE)

@@ -53,6 +53,12 @@ def for_anthropic(conversions: Sequence[Strict]) -> list[AnthropicSchema]:
     return [choose(conversion) for conversion in conversions]
 
 
+def all_for_anthropic(conversion: Strict) -> list[Schema]:
+    """Each schema that `for_anthropic` may give for this tool, depending on the other tools of the request."""
+    natural = conversion.schema_with_optionals
+    return [natural, *(_with_constraints_in_words(each, _anthropic_refuses) for each in (natural, conversion.schema))]
+
+
 def for_gemini(conversion: Strict) -> Schema:
     return _with_constraints_in_words(conversion.schema_with_optionals, _gemini_refuses)
 

@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from callwarden.schema._dialects import all_for_anthropic, for_anthropic
 from callwarden.schema._strict import Strict
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._tool import Tool
@@ -43,8 +44,11 @@ class AnthropicTranslator(Translator):
     def tool_definitions(self, tools: Sequence[Tool[..., Any]]) -> list[dict[str, Any]]:
         return _anthropic_tools.definitions(tools)
 
+    def sent_schemas(self, conversion: Strict) -> list[dict[str, Any]]:
+        return [_anthropic_tools.schema_with_wire_keys(schema) for schema in all_for_anthropic(conversion)]
+
     def strict_exceptions(self, conversions: Sequence[Strict]) -> list[str | None]:
-        return [each.not_strict_because for each in _anthropic_tools.for_anthropic(conversions)]
+        return [each.not_strict_because for each in for_anthropic(conversions)]
 
     def tool_choice_fields(self, choice: str | Tool[..., Any], *, parallel: bool, all_strict: bool) -> Fields:
         if choice == "auto" and parallel:
@@ -58,7 +62,7 @@ class AnthropicTranslator(Translator):
         return {"tool_choice": written}
 
     def output_fields(self, name: str, conversion: Strict, settings: Mapping[str, Any]) -> Fields:
-        [(schema, not_strict_because)] = _anthropic_tools.for_anthropic([conversion])
+        [(schema, not_strict_because)] = for_anthropic([conversion])
         if not_strict_because:
             return {"system": schema_in_words(schema)}
         # The format goes inside `output_config`, where the user may have settings of their own, such as effort.

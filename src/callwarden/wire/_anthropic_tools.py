@@ -16,8 +16,6 @@ from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
 from callwarden.wire._json import encode, without_nulls
 
-__all__ = ["definitions", "for_anthropic", "with_declared_keys", "with_wire_keys", "without_strict"]
-
 _NOT_ALLOWED_IN_A_KEY = re.compile(r"[^a-zA-Z0-9_.-]")
 _CHARACTER_CODE = re.compile(r"_x([0-9a-f]{2,5})_")
 
@@ -39,7 +37,7 @@ def definitions(tools: Sequence[Tool[..., Any]]) -> list[dict[str, Any]]:
         definition = {
             "name": tool._wire_name,
             "description": tool.description or None,
-            "input_schema": _schema_with_wire_keys(schema),
+            "input_schema": schema_with_wire_keys(schema),
             "strict": is_strict or None,
         }
         written.append(without_nulls(definition))
@@ -65,7 +63,7 @@ def with_declared_keys(arguments: object) -> object:
     return declared if len(declared) == len(arguments) else arguments
 
 
-def _schema_with_wire_keys(schema: Schema) -> Schema:
+def schema_with_wire_keys(schema: Schema) -> Schema:
     renamed = schema | {"properties": with_wire_keys(schema["properties"])}
     if "required" in schema:
         renamed["required"] = [_wire_key(name) for name in schema["required"]]

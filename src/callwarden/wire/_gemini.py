@@ -76,6 +76,12 @@ class GeminiTranslator(Translator):
     def tool_definitions(self, tools: Sequence[Tool[..., Any]]) -> list[dict[str, Any]]:
         return [{"functionDeclarations": [_declaration(tool) for tool in tools]}] if tools else []
 
+    def sent_schemas(self, conversion: Strict) -> list[dict[str, Any]]:
+        return [for_gemini(conversion)]
+
+    def tool_name(self, sent: str) -> str:
+        return _read_name(sent)
+
     def tool_choice_fields(self, choice: str | Tool[..., Any], *, parallel: bool, all_strict: bool) -> Fields:
         config: dict[str, Any]
         if isinstance(choice, Tool):

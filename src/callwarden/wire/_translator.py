@@ -83,6 +83,14 @@ class Translator(ABC):
     def tool_definitions(self, tools: Sequence[Tool[..., Any]]) -> list[dict[str, Any]]:
         """A request's `tools`. They may share their schemas with the tools, so copy them before changing them."""
 
+    def sent_schemas(self, conversion: Strict) -> list[dict[str, Any]]:
+        """Every form in which this API may be sent a strict tool's schema."""
+        return [conversion.schema]
+
+    def tool_name(self, sent: str) -> str:
+        """The wire name of the tool that this API knows by this name."""
+        return sent
+
     def strict_exceptions(self, conversions: Sequence[Strict]) -> list[str | None]:
         """For the strict schemas of one request, writes first: why each must go without strict mode, or None."""
         return [None] * len(conversions)
