@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from pkgutil import resolve_name
+from importlib import import_module
 
 from callwarden.tools._calls import Result, set_item_writer
 from callwarden.wire._translator import Translator
@@ -33,7 +33,8 @@ def all_translators() -> Iterator[Translator]:
 
 @cache
 def _load(api: str) -> Translator:
-    translator: Translator = resolve_name(_TRANSLATOR_CLASSES[api])()
+    module, _, name = _TRANSLATOR_CLASSES[api].partition(":")
+    translator: Translator = getattr(import_module(module), name)()
     return translator
 
 
