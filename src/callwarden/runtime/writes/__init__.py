@@ -9,6 +9,21 @@ call is right if the model knows of the first refund, and the user wants the pos
 
 The two cases differ only in what the model knew when it wrote the call. So that is what we record, and judge by.
 
+Words
+-----
+    turn          one reply of the model, with its calls. A *run* is all the turns that answer one user message
+    operation     one write as the ledger stores it, with a random id. An *attempt* is one try at it
+    request       an operation that needs a person's approval, and has not started
+    resource      the record that a tool says it changes, such as "order:17"
+    key           the arguments that a tool says may be written once only, such as the order's id
+    equal calls   calls of one user and one tool whose validated arguments are the same
+    identity      what two calls share if they are one operation: the key or, without one, the run and the arguments
+    setter        a tool with `dedupe=False`. Its calls have no identity, so that A, B, A ends at A
+    unknown       it may or may not have happened. An operation that is or was unknown is or was *in doubt*
+    replay        answering a call with the stored result of an earlier one
+    recall        finding the operation that this very call got, when its turn is executed a second time
+    rank, seq     an operation's place among those started on its resource, and among all that were created
+
 The rule
 --------
 **A write starts only if its turn had seen how every related operation ended.**

@@ -87,6 +87,7 @@ class Admission:
                     self._place_in_queue.release()
 
     def _without_ledger(self, error: LedgerError) -> Result:
+        """What can truthfully be said when the ledger has failed in the middle of a call."""
         call, operation = self._call, self._call.operation
         can_be_resent = self._effect.idempotent_for is not None or self._effect.settle is not None
         if operation is None and self._execution.may_have_stored_intent and can_be_resent:
@@ -138,7 +139,7 @@ class Admission:
                     return _results.overwritten(call, await self._describe(other))
                 case NotAskedToStart():
                     return call.fail(_results.CANCELLED)
-                case None:
+                case None:  # No handler slot came free, so nothing was claimed.
                     call.obstacle_may_pass = True
                     return call.fail(NO_FREE_SLOT)
 
@@ -297,8 +298,8 @@ class Admission:
             await reconcile(self._services, unknown, call.turn.deps, believe_none=same_user)
             return
         # This call sends the operation again under its own id, but is not answered by it until that is decided.
-        proxy = ActiveCall(call.turn, call.position, call.proposed, call.tool, operation=unknown)
-        execution = Execution(self._services, proxy, log=None)
+        as_that_call = ActiveCall(call.turn, call.position, call.proposed, call.tool, operation=unknown)
+        execution = Execution(self._services, as_that_call, log=None)
         try:
             await execution.follow()
         finally:
@@ -314,7 +315,7 @@ class Admission:
 
     async def _describe_all(self, operations: tuple[OperationRecord, ...]) -> list[_results.Other]:
         described = [await self._describe(other) for other in operations[: _results.MOST_DESCRIBED]]
-        counted = [_results.Other(other, True, False) for other in operations[_results.MOST_DESCRIBED :]]
+        counted = [_results.Other(other, is_callers=True, visible=False) for other in operations[len(described) :]]
         return described + counted
 
 

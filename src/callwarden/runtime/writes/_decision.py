@@ -8,7 +8,8 @@
 4. Is an equal call waiting for approval? Then this one joins it.
 5. Do the tool's rule and limits let it pass? Then it starts, or asks for approval.
 
-The package's docstring says why. Nothing overrides a verdict: a caller that learns more calls `decide` again.
+The package's docstring says why, and explains the words. Nothing overrides a verdict: a caller that learns more calls
+`decide` again.
 """
 
 from collections.abc import Mapping, Sequence
@@ -73,6 +74,7 @@ class WriteCall:
     position: int = 0
     """Its place in the order in which the turn's calls are executed."""
     may_start: bool = True
+    """False if a framework only wants to know whether it needs approval."""
     mcp_client: McpClient | None = None
     answers: ToolAnswers | None = None
     """None until the tool has been asked."""
@@ -90,6 +92,7 @@ class WriteCall:
 
 
 def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
+    """What to do about the call. `seen` is what its turn knew when it arrived, and `ledger` is how things stand now."""
     to_reread = _proposed_under_other_declarations(call, ledger)
     if to_reread:
         return Reread(to_reread)
@@ -124,13 +127,18 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
 def _decide_for_own(
     call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate], own: OperationRecord, *, is_recalled: bool
 ) -> Verdict:
-    """The call has an operation. If that has not started, it is still subject to the rule."""
+    """The call has an operation. If that has not started, it is still subject to the rule.
+
+    `is_recalled` says that this very call got it earlier. Otherwise the call repeats the one that did.
+    """
     others = [candidate for candidate in related if candidate.operation.id != own.id]
     unseen = _unseen_successes(call, seen, ledger, others, own)
 
     if own.state in UNSTARTED:
         if own.proposed_fingerprint == call.draft.fingerprint:
-            return _answer_with(call, own)  # An approver changed its arguments. The call is decided again with those.
+            return _answer_run_with(
+                call, own
+            )  # An approver changed its arguments. The call is decided again with those.
         if _is_outdated(call, own):
             return Withdraw(own, "outdated")
         refusal = _answer_from_unseen(call, ledger, unseen, own)
@@ -138,11 +146,14 @@ def _decide_for_own(
             # The turn will never have seen more than it has now, so the request can never run. An MCP client is the
             # exception: it can send the call again, with the id of what it has now seen.
             can_still_run = call.mcp_client is not None and not call.is_setter and isinstance(refusal, AlreadyDone)
-            return Withdraw(own, "already done") if is_recalled and not can_still_run else refusal
+            if is_recalled and not can_still_run:
+                return Withdraw(own, "already done")
+            return refusal
         if own.state == "awaiting_approval":
-            return _answer_with(call, own)
+            return _answer_run_with(call, own)
         return _in_flight_obstacle(call, others) or _decide_by_the_tools_rules(call, ledger, own)
 
+    # A withdrawn request is stored as expired, with its reason as the output. One that ran out of time has none.
     was_withdrawn = own.state == "expired" and own.output is not None
     if was_withdrawn:
         return _answer_from_unseen(call, ledger, unseen, None) or AnswerWith(own)
@@ -176,28 +187,31 @@ def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: Opera
     if ledger.run_is_cancelled:
         return NotAskedToStart()
     shares = [share for share in call.shares if isinstance(share, Share)]
-    passed = [share for share in shares if ledger.totals[share.total].would_pass(share)]
-    limit_asks = approved is None and any(share.asks_for_approval for share in passed)
+    over_limit = [share for share in shares if ledger.totals[share.total].would_pass(share)]
+    limit_needs_approval = approved is None and any(share.asks_for_approval for share in over_limit)
 
     answers = call.answers
-    question = AskTool(ledger.last_rank, is_approved=approved is not None, wants_preview=limit_asks)
-    if answers is None or answers.at_rank not in (None, ledger.last_rank):
+    question = AskTool(ledger.last_rank, is_approved=approved is not None, wants_preview=limit_needs_approval)
+    if answers is None:
+        return question
+    record_has_changed = answers.at_rank is not None and answers.at_rank != ledger.last_rank
+    if record_has_changed:
         return question
     if answers.broken_rule is not None:
         return answers.broken_rule
     for share in call.shares:
         if isinstance(share, RuleBroken):
             return share
-        if share in passed and not share.asks_for_approval:
+        if share in over_limit and not share.asks_for_approval:
             return LimitExceeded(share, ledger.totals[share.total])
 
-    if approved is None and (answers.needs_approval or limit_asks):
+    if approved is None and (answers.needs_approval or limit_needs_approval):
         return question if answers.preview is None else RequestApproval(call.draft, answers.preview)
     return Start(approved or call.draft) if call.may_start else NotAskedToStart()
 
 
 def _decide_for_taken_key(call: WriteCall, holder: OperationRecord) -> Verdict:
-    # A running or unknown operation may yet turn out to have failed, which would free the key.
+    """The key is taken, by other arguments or another user. But a holder that turns out to have failed frees it."""
     if holder.state == "running":
         return Wait(holder)
     if holder.state == "unknown" and holder.id not in call.reconciled:
@@ -267,17 +281,21 @@ def _should_have_seen(call: WriteCall, seen: Seen, candidate: Candidate) -> bool
         return True
     if not other.tracked:
         return False  # Format 1 did not keep who had seen a success, so it counts as seen by all.
-    return _is_of_this_run_or_conversation(call, other) or candidate.reported_here is not None
+    was_shown_to_this_conversation = candidate.reported_here is not None
+    return _is_of_this_run_or_conversation(call, other) or was_shown_to_this_conversation
 
 
 def _was_unreported_at_arrival(seen: Seen, other: OperationRecord) -> bool:
     """Whether it succeeded after a doubt, and no result had told its user so when this turn arrived."""
-    return other.unreported or (other.first_report is not None and other.first_report > seen.last_report)
+    was_reported_since = other.first_report is not None and other.first_report > seen.last_report
+    return other.unreported or was_reported_since
 
 
 def _had_seen(call: WriteCall, seen: Seen, candidate: Candidate) -> bool:
+    """Whether the model knew of this success when it wrote the call. This is what tells a second wish from a retry."""
     other = candidate.operation
     in_history = other.id in seen.operations
+    # Reports are numbered, and a turn that came without a history has seen those up to `reports_through`.
     reported_before = candidate.reported_here is not None and candidate.reported_here <= seen.reports_through
     proposed_by_this_turn = other.turn == seen.turn
     # The model listed this call after one that asks for that very write, so it wants both.
@@ -295,14 +313,17 @@ def _answer_from_unseen(
         if _is_equal(call, other) and not is_overwritten:
             # A result that was never delivered stands for this run's own, so a repeat in this run is replayed too.
             was_never_delivered = other.succeeded_after_doubt or candidate.reported_here is None
-            return _answer_with(call, other) if was_never_delivered and not call.is_setter else AnswerWith(other)
+            if was_never_delivered and not call.is_setter:
+                return _answer_run_with(call, other)
+            return AnswerWith(other)
     stopping = [candidate.operation for candidate in unseen]
     if own is not None:
         # A person has the last word on each of two requests, so neither stops the other.
         stopping = [other for other in stopping if not other.has_decision("approved")]
     if not stopping:
         return None
-    return AlreadyDone(tuple(stopping), equal_was_overwritten=any(_is_equal(call, other) for other in stopping))
+    equal_was_overwritten = any(_is_equal(call, other) for other in stopping)
+    return AlreadyDone(tuple(stopping), equal_was_overwritten=equal_was_overwritten)
 
 
 # The call's own operation.
@@ -317,8 +338,10 @@ def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidat
         if other.identity == draft.identity:
             return other
     for other in ledger.with_same_key:
-        # It was found by the same values in another order. A transfer from A to B is not one from B to A, though.
-        if other.declarations != draft.declarations and _today(call, other).identity in (None, draft.identity):
+        # Its key has the same values in another order. That is the same key only if a deploy has reordered or renamed
+        # the fields: a transfer from A to B is not one from B to A.
+        predates_deploy = other.declarations != draft.declarations
+        if predates_deploy and _today(call, other).identity in (None, draft.identity):
             return other
     if draft.keyed:
         return None
@@ -326,11 +349,12 @@ def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidat
         # An edited operation has the identity of its proposal, and stands for the arguments that ran as well.
         other = candidate.operation
         is_live = other.identity is not None and other.state not in WITHOUT_EFFECT
-        if other.proposed is not None and candidate.answers_this_run and is_live and _is_equal(call, other):
+        was_edited = other.proposed is not None
+        if was_edited and candidate.answers_this_run and is_live and _is_equal(call, other):
             return other
     of_this_turn = [candidate.operation for candidate in related if candidate.answers_position is not None]
     for other in [*_remembered_by_run(ledger), *of_this_turn]:
-        is_released = other.identity is None
+        is_released = other.identity is None  # An operator has allowed it to be made again.
         if other.state in SUCCESSES and _is_equal(call, other) and not is_released:
             return other
     return None
@@ -346,6 +370,7 @@ def _denied_in_this_run(call: WriteCall, ledger: Related, related: list[Candidat
 
 
 def _remembered_by_run(ledger: Related) -> list[OperationRecord]:
+    """Another run's operation that has answered an equal call of this run, as a list of one or none."""
     return [] if ledger.remembered_by_run is None else [ledger.remembered_by_run]
 
 
@@ -380,14 +405,17 @@ def _is_outdated(call: WriteCall, request: OperationRecord) -> bool:
     return approved != (draft.version, draft.fingerprint, draft.resource)
 
 
-def _answer_with(call: WriteCall, operation: OperationRecord) -> AnswerWith:
-    return AnswerWith(operation, for_whole_run=operation.run_id != call.draft.run_id and call.mcp_client is None)
+def _answer_run_with(call: WriteCall, operation: OperationRecord) -> AnswerWith:
+    """Like `AnswerWith`, but another run's operation will answer this run's later equal calls too."""
+    is_from_another_run = operation.run_id != call.draft.run_id
+    return AnswerWith(operation, for_whole_run=is_from_another_run and call.mcp_client is None)
 
 
 # Later writes on the same record. A call is neither joined nor replayed past one, so that A, B, A ends at A.
 
 
 def _has_later_success(call: WriteCall, ledger: Related, earlier: OperationRecord) -> bool:
+    """Whether a write has succeeded on the call's record since that operation."""
     draft, last = call.draft, ledger.last_success
     if call.is_setter and draft.resource is None:
         return ledger.last_success_of_tool > (earlier.seq or 0)
@@ -475,6 +503,7 @@ def _is_of_this_run_or_conversation(call: WriteCall, other: OperationRecord) -> 
 
 
 def _today(call: WriteCall, other: OperationRecord) -> AsDeclaredToday:
+    """The operation as today's tools would have stored it. That differs from the ledger only after a deploy."""
     as_stored = AsDeclaredToday(other.fingerprint, other.identity, other.resource)
     return call.reread.get(other.id, as_stored)
 

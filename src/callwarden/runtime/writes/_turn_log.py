@@ -74,6 +74,7 @@ class TurnLog:
         self._timer: asyncio.TimerHandle | None = None
 
     def _name_of(self, run: str, position: int) -> str:
+        """The name by which a call is recalled. Each refusal of it in the history makes it a new call."""
         turn, call = self._turn, self._turn.calls[position]
         name = call_name(run, turn.key, position, call)
         # An adapter counts the uses of a call id itself, and has put that count in the turn's key.
@@ -115,6 +116,7 @@ class TurnLog:
         return tx.turns.seen_by(name, reply)
 
     def _seen_now(self, tx: Transaction, arrival: Arrival) -> Seen:
+        """What a turn has seen if this is its first arrival."""
         knowledge = self._turn.knowledge
         turn = self._turn.group or self._address.id
         if knowledge is None and arrival.recalled:
