@@ -54,6 +54,16 @@ def bank():
 @pytest.fixture
 def postgres():
     """The URL of a new, empty database."""
+    yield from _new_database()
+
+
+@pytest.fixture(scope="module")
+def module_postgres():
+    """The same, shared by the tests of one file."""
+    yield from _new_database()
+
+
+def _new_database():
     import psycopg
 
     server, name = _setting("CALLWARDEN_POSTGRES", "a PostgreSQL URL"), f"test_{uuid.uuid4().hex}"

@@ -121,6 +121,13 @@ def test_a_denial_records_its_reason_and_by_default_the_login_name(books, ops):
     assert ops("approve", id).code == 2
 
 
+def test_a_resolution_keeps_its_note(books, ops):
+    id = books.unknown()
+    [decision] = ops("resolve", id, "--did-not-happen", "--note", "Not in the statement", "--json").json()["decisions"]
+    assert (decision["note"], decision["reason"]) == ("Not in the statement", None)
+    assert "it did not happen: Not in the statement" in ops("show", id).out
+
+
 def test_resolve_needs_the_operator_to_say_what_happened(books, ops):
     id = books.unknown()
     for words in (

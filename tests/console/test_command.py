@@ -270,6 +270,12 @@ def test_a_start_that_cannot_work_exits_2_and_creates_nothing(books, sqlite):
     assert busy.returncode == 2 and "--port" in busy.stderr and not busy.stdout
 
 
+def test_a_write_with_no_resource_is_shown_beside_its_users_other_calls_of_that_tool(books, web):
+    earlier, _, _ = books.noted(), books.noted(user="hugo"), books.refund()
+    page = web.get(f"/operations/{books.noted()}")
+    assert re.findall(r'class="title" href="/operations/(op_\w+)', page.text) == [earlier]
+
+
 def test_a_mistyped_tenant_gets_a_hint(books):
     books.pending(), books.pending(tenant="globex")
     with serving(books.ledger, "--tenant", "Acmé") as console, (web := Visitor(console.link)).http:

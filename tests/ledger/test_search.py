@@ -90,6 +90,19 @@ def test_a_user_or_a_resource_matches_exactly(shop):
     assert found(shop, user="ana") == found(shop, resource="order:a-1") == [id]
 
 
+def test_a_user_or_a_resource_is_not_lost_among_arguments_that_look_the_same(shop, monkeypatch):
+    monkeypatch.setattr(_browsing, "MOST_MATCHES", 2)
+    earlier, later = (shop.refund("A", cents, user="500") for cents in (1, 2))
+    for _ in range(6):
+        shop.refund(cents=500, reason="order:A")
+
+    def others(tx):
+        return Browser(tx.connection).others_like(tx.operations.get(later, tenant="acme")[0], 1)
+
+    assert found(shop, user="500") == found(shop, resource="order:A") == [earlier, later]
+    assert [record.id for record in read(shop, others)] == [earlier]
+
+
 def test_a_common_value_is_cut_short_unless_something_rarer_is_asked_too(shop, monkeypatch):
     monkeypatch.setattr(_browsing, "MOST_MATCHES", 3)
     oldest, *others = [shop.pending("ORD-1"), *(shop.refund() for _ in range(5))]

@@ -67,10 +67,27 @@ def shop_day(ledger):
     return run.pending[0].id
 
 
+def take_picture(path):
+    """The queue of the support example, with a scripted model."""
+    from support.support_service import support_service, wait_for
+
+    with tempfile.TemporaryDirectory() as folder, support_service(f"{folder}/shop.db") as (standins, client):
+        for user, order_id, cents in (("camille", "ORD-2041", 8900), ("noor", "ORD-2057", 2450)):
+            standins.shop.add_account("acme", user, "refunds")
+            standins.add_order("acme", user, order_id, cents)
+        client.ask("My parcel came late. Please refund the 6 EUR of delivery on ORD-2041.", user="camille", key="1")
+        wait_for(lambda: standins.bank.refunds and not standins.bank.unfinished)
+        client.ask("The lamp of ORD-2041 is broken, too. Can you refund 49.90 EUR?", user="camille", key="2")
+        client.ask("J’ai renvoyé la commande ORD-2057. Merci de me rembourser.", user="noor", key="3")
+        with chromium() as browser:
+            page = browser.new_page(viewport={"width": 1100, "height": 600})
+            page.goto(f"{client.url}/login")
+            page.locator("[name=token]").fill(standins.shop.add_account("acme", "ines", "approve"))
+            page.get_by_role("button").click()
+            page.wait_for_url("**/console/")
+            wait_for(lambda: page.reload() and page.locator(".tabs .notices b").inner_text() == "0")
+            page.screenshot(path=path, full_page=True)
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        shop_day(path := f"{folder}/shop.db")
-        with serving(path) as console, chromium() as browser:
-            page = browser.new_page(viewport={"width": 1040, "height": 600})
-            page.goto(console.link)
-            page.screenshot(path=Path(__file__).parents[2] / "docs/console.png", full_page=True)
+    take_picture(Path(__file__).parents[2] / "docs/console.png")

@@ -17,7 +17,7 @@ from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._totals import Share
 from callwarden.ledger.sql._background import Entries, starts_leading_to, totals_awaited_by
-from callwarden.ledger.sql._browsing import Browser, Filter
+from callwarden.ledger.sql._browsing import Browser
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
@@ -47,7 +47,7 @@ class Background(NamedTuple):
     messages: list[str]
     """The user's last messages, oldest first."""
     others: list[Operation]
-    """The newest other writes on its resource or, if it has none, of its user."""
+    """The newest other writes on its resource or, if it has none, its user's other calls of its tool."""
     has_more_others: bool
     rooms: list[Room]
 
@@ -85,11 +85,7 @@ async def cases_of(visit: Visit, records: Sequence[OperationRecord]) -> list[Cas
 
 def _background(tx: Transaction, browser: Browser, record: OperationRecord) -> Background:
     messages = [message_in(start) for start in starts_leading_to(tx.connection, record, MESSAGES)]
-    others = []
-    if record.resource is not None or record.user is not None:
-        user = record.user if record.resource is None else None
-        related = Filter(tenant=record.tenant, resource=record.resource, user=user)
-        others = [present(other) for other in browser.newest(related, OTHER_WRITES + 2) if other.id != record.id]
+    others = [present(other) for other in browser.others_like(record, OTHER_WRITES + 1)]
     awaited = totals_awaited_by(tx.connection, record, browser.now) if record.state in UNSTARTED else []
     return Background(
         messages=[message for message in messages if message],

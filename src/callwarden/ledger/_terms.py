@@ -38,6 +38,11 @@ def term_of(tenant: str, value: str) -> int:
     return _number(tenant, _normal_form(value))
 
 
+def resource_term(tenant: str, resource: str) -> int:
+    """No other value has this term, so the writes on the resource "5" are not lost among those with a quantity of 5."""
+    return _number(tenant, f"resource:{_normal_form(resource)}")
+
+
 def run_terms(tenant: str, user: str | None, run_id: str, conversation_id: str | None) -> set[int]:
     return {term_of(tenant, name) for name in (user, run_id, conversation_id) if name is not None}
 
@@ -49,9 +54,8 @@ def operation_terms(tenant: str, resource: str | None, arguments: Mapping[str, A
         values.append(resource.rpartition(":")[2])  # A resource such as "order:ORD-1042" ends in the record's id.
     forms = {_normal_form(piece) for value in set(values) for piece in _searchable_pieces(value)}
     forms.discard("")  # A masked secret is one of the values that have no letter or digit.
-    if resource is not None:
-        forms.add(_normal_form(resource))
-    return {_number(tenant, form) for form in forms}
+    terms = {_number(tenant, form) for form in forms}
+    return terms if resource is None else terms | {resource_term(tenant, resource)}
 
 
 def values_in(data: object) -> Iterator[str]:

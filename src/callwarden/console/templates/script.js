@@ -2,10 +2,11 @@
 "use strict";
 
 // Times, in the reader's zone.
-const clock = new Intl.DateTimeFormat(
-  navigator.languages.find((tag) => tag.split("-")[0] === document.documentElement.lang) ?? document.documentElement.lang,
-  { year: "numeric", month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short" },
-);
+const { lang } = document.documentElement;
+const clock = new Intl.DateTimeFormat(navigator.languages.find((tag) => tag.split("-")[0] === lang) ?? lang, {
+  dateStyle: "medium",
+  timeStyle: "long",
+});
 for (const time of document.querySelectorAll("time")) {
   // A time such as "3 hours ago" has the exact one as its title.
   time[time.title ? "title" : "textContent"] = clock.format(new Date(time.dateTime));

@@ -20,7 +20,7 @@ from callwarden.ledger._notices import NoticeSummary
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._runs import RunSummary
 from callwarden.ledger._states import LAPSES, OPEN, State
-from callwarden.ledger._terms import simplified, term_of, values_in
+from callwarden.ledger._terms import resource_term, simplified, term_of, values_in
 from callwarden.ledger.sql import _operation_store, _run_listing
 from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._paging import Found, InIndex, Page, Place, Serials, page_of
@@ -49,6 +49,9 @@ _LABELS = Statement(
         )
     ).where(is_among_numbers(_column.seq))
 )
+_OF_OWNER = sa.select(_column.seq).where(_column.owner == param("owner")).limit(param("most", type_=sa.Integer))
+_SOME_OF_OWNER = Statement(_OF_OWNER.order_by(_column.tool))  # This order names the index.
+_NEWEST_OF_OWNER_AND_TOOL = Statement(_OF_OWNER.where(_column.tool == param("tool")).order_by(_column.seq.desc()))
 _RUNS = Statement(
     sa.select(runs.c.seq, runs.c.owner).where(is_among_numbers(runs.c.seq), unindexed(runs.c.tenant) == param("tenant"))
 )
@@ -82,12 +85,17 @@ class Browser:
         page = page_of(self._select(wanted), place)
         return page.with_items(self._records(page.items))
 
-    def newest(self, wanted: Filter, most: int) -> list[OperationRecord]:
-        """The newest few of one user or one resource. It reads far fewer rows than `operations`, which counts them."""
-        [term] = _exact_terms(wanted)
-        # Other operations may have the same term, for instance as an argument, so more rows are looked at.
-        serials = self._passing(OPERATION_INDEX.newest(self._connection, term, 10 * most), wanted)
-        return self._records(sorted(serials, reverse=True)[:most])
+    def others_like(self, record: OperationRecord, most: int) -> list[OperationRecord]:
+        """The newest other writes on its resource or, if it has none, its user's other calls of its tool."""
+        tenant = record.tenant
+        if record.resource is None:
+            values = {"owner": owner_digest(tenant, record.user), "tool": tool_digest(record.tool), "most": most + 1}
+            serials = [row.seq for row in _NEWEST_OF_OWNER_AND_TOOL.rows(self._connection, values)]
+        else:
+            # Resources that differ only in case or punctuation share a term, so more rows are looked at.
+            serials = OPERATION_INDEX.newest(self._connection, resource_term(tenant, record.resource), 5 * most)
+            serials = self._passing(serials, Filter(tenant=tenant, resource=record.resource))
+        return self._records(sorted(set(serials) - {record.seq or 0}, reverse=True)[:most])
 
     def tools(self, wanted: Filter) -> list[str]:
         """The tools of the oldest `MOST_MATCHES` operations in the filter's state."""
@@ -162,16 +170,20 @@ class Browser:
         in_index = self._in_index(wanted)
         if wanted.text is None and not _exact_terms(wanted):
             return in_index
-        in_state = [] if wanted.state is None else [in_index.beyond(None, descending=True, most=MOST_MATCHES + 1)]
+        also_among = [] if wanted.state is None else [in_index.beyond(None, descending=True, most=MOST_MATCHES + 1)]
+        if wanted.user is not None:  # The term of the user "1" is also that of every quantity of 1.
+            values = {"owner": owner_digest(wanted.tenant, wanted.user), "most": MOST_MATCHES + 1}
+            of_user = [row.seq for row in _SOME_OF_OWNER.rows(self._connection, values)]
+            also_among += [of_user] if len(of_user) <= MOST_MATCHES else []
         for terms in _readings(wanted):
-            found = self._with_terms(OPERATION_INDEX, terms, in_state)
+            found = self._with_terms(OPERATION_INDEX, terms, also_among)
             found.serials = self._passing(found.serials, wanted)
             if found.serials or wanted.text is None:
                 return found
         return self._in_recent_text(wanted)
 
     def _with_terms(self, index: TermIndex, terms: list[int], also_among: Sequence[list[int]] = ()) -> Found:
-        """The rows that have all these terms. `also_among` has the newest rows of a state, in case that is rarer."""
+        """The rows that have all these terms. `also_among` has those of a state or a user, in case they are fewer."""
         lists = [index.newest(self._connection, term, MOST_MATCHES + 1) for term in terms]
         # Of two lists that were both cut, the one that reaches further back is the rarer.
         rarest = min([*lists, *also_among], key=lambda serials: (len(serials), serials[-1:]))
@@ -218,17 +230,19 @@ def _state_at(stored: State, until: float | None, now: float) -> State:
 
 
 def _exact_terms(wanted: Filter) -> list[int]:
-    return [term_of(wanted.tenant, name) for name in (wanted.user, wanted.resource) if name is not None]
+    of_user = [] if wanted.user is None else [term_of(wanted.tenant, wanted.user)]
+    return of_user if wanted.resource is None else [*of_user, resource_term(wanted.tenant, wanted.resource)]
 
 
 def _readings(wanted: Filter) -> list[list[int]]:
-    """The sets of terms to try in turn: the text as one value, as in "ORD 1042", and then each word as a value."""
-    exact = _exact_terms(wanted)
-    if wanted.text is None:
+    """The sets of terms to try in turn: the text as one value, as in "ORD 1042", as a resource, and word by word."""
+    tenant, text, exact = wanted.tenant, wanted.text, _exact_terms(wanted)
+    if text is None:
         return [exact] if exact else []
-    words = wanted.text.split()
-    readings = [[wanted.text], words] if 1 < len(words) <= _MOST_WORDS else [[wanted.text]]
-    return [[*exact, *(term_of(wanted.tenant, value) for value in values)] for values in readings]
+    readings = [[term_of(tenant, text)], [resource_term(tenant, text)]]
+    if 1 < len(text.split()) <= _MOST_WORDS:
+        readings.append([term_of(tenant, word) for word in text.split()])
+    return [[*exact, *terms] for terms in readings]
 
 
 def _searchable_text(body: dict[str, object]) -> str:

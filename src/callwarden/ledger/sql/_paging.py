@@ -114,9 +114,9 @@ def page_of(serials: Serials, place: Place) -> Page[int]:
     elif place.before is not None:
         shown = serials.beyond(place.before, descending=not newest_first, most=size)
         shown = shown[::-1] if len(shown) == size else []
-    shown = shown or serials.beyond(None, descending=newest_first, most=size)
     has_previous = shown and serials.beyond(shown[0], descending=not newest_first, most=1)
-    has_next = shown and serials.beyond(shown[-1], descending=newest_first, most=1)
+    shown = shown or serials.beyond(None, descending=newest_first, most=size)
+    has_next = len(shown) == size and serials.beyond(shown[-1], descending=newest_first, most=1)
     total, is_total_exact = serials.count()
     return Page(
         items=shown,
