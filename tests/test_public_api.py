@@ -11,6 +11,7 @@ INTEGRATIONS = ("langchain", "mcp", "openai_agents", "pydantic_ai", "temporal")
 MODULES = (
     "callwarden",
     "callwarden.claims",
+    "callwarden.console",
     "callwarden.testing",
     *(f"callwarden.integrations.{m}" for m in INTEGRATIONS),
 )

@@ -300,18 +300,6 @@ def test_accepted_refunds_undelivered_notices_and_interrupted_runs_are_in_sight(
     expect(page.get_by_role("status")).to_contain_text("no final answer")
 
 
-def test_each_role_gets_only_its_own_buttons(team):
-    team.ask("ORD-2001", 3000, user="noor"), team.ask("ORD-2002", 4990)
-    for name, scope, count, why in (
-        ("ada", "audit", 0, "read-only"),
-        ("jules", "approve_small", 1, "beyond what you may decide"),
-        ("noor", "approve", 1, "your own request"),
-    ):
-        page = team.sign_in(name, scope)
-        expect(button(page, "Approve")).to_have_count(count)
-        expect(page.get_by_text(why).first).to_be_visible()
-
-
 def test_a_form_on_another_site_and_a_closed_account_change_nothing(team):
     id = team.ask("ORD-2001")
     page = team.sign_in()

@@ -1,6 +1,6 @@
 """The console as a user starts it, a real Chromium, and a day of the demo's shop to look at.
 
-Run this file to remake docs/console.png.
+Run this file to remake docs/reference/console.png.
 """
 
 import contextlib
@@ -90,4 +90,4 @@ def take_picture(path):
 
 
 if __name__ == "__main__":
-    take_picture(Path(__file__).parents[2] / "docs/console.png")
+    take_picture(Path(__file__).parents[2] / "docs/reference/console.png")
