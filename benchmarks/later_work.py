@@ -94,7 +94,7 @@ async def plain_writes(path, count):
     """For each write: its commits, its notices, and its statements that name a table of runs or notices."""
     statements, notices = [], []
     async with Runtime([refunder()], ledger=path) as runtime:
-        await runtime._books.read(
+        await runtime._required_ledger.read(
             lambda tx: tx.connection.connection.driver_connection.set_trace_callback(statements.append)
         )
         for _ in range(count):

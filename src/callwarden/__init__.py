@@ -4,7 +4,7 @@ from callwarden.agent._agent import Agent
 from callwarden.agent._run import CallEvent, DoneEvent, ModelError, ResultEvent, Run, StreamEvent, TextEvent
 from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger._operation import Attempt, Decision, Operation
-from callwarden.runtime._desk import Deleted
+from callwarden.runtime._deletion import Deleted
 from callwarden.runtime._events import Event
 from callwarden.runtime._runtime import Runtime
 from callwarden.runtime.receipts._receipt import Receipt

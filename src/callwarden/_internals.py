@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from callwarden.agent._cancelling import record_cancellation
 from callwarden.ledger._operation import present
-from callwarden.runtime._desk import StaleDecision
+from callwarden.runtime._decisions import StaleDecision
 from callwarden.runtime._sync import run_sync
 from callwarden.runtime.writes._edits import checked_edit
 from callwarden.schema._strict import Reader
@@ -180,7 +180,7 @@ class RuntimeView:
         from callwarden.ledger.sql._address import parse
         from callwarden.ledger.sql._ledger import Ledger
 
-        address = self._runtime._books.address if location is None else parse(location)
+        address = self._runtime._required_ledger.address if location is None else parse(location)
         return self.copy_with(ledger=Ledger(address, lease=30, create=False))
 
     def deciding_only_if(self, precondition: Callable[[Operation], bool]) -> Runtime:
@@ -209,7 +209,7 @@ class RuntimeView:
 
     async def read_ledger(self, query: Callable[[Transaction], T]) -> T:
         """Run a query in one read-only transaction."""
-        return await self._runtime._books.read(query)
+        return await self._runtime._required_ledger.read(query)
 
     async def limit_usage(self, tenant: str, is_wanted: Callable[[LimitUsage], bool], most: int) -> list[LimitUsage]:
         """What is used of the tenant's limits, the total with the latest write first."""
@@ -267,7 +267,7 @@ class RuntimeView:
 
     async def cancel_run(self, caller: Caller, run_id: str) -> None:
         """Like `Agent.cancel`, without the agent. A worker, or the next resume, then ends the run's journal."""
-        await self._runtime._books.write(lambda tx: record_cancellation(tx, caller, run_id))
+        await self._runtime._required_ledger.write(lambda tx: record_cancellation(tx, caller, run_id))
 
     async def undelivered_notices(
         self, tenant: str | None, *, after: int | None = None, limit: int | None = None

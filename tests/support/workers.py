@@ -25,11 +25,13 @@ async def pass_time(runtime, seconds):
         ):
             tx.connection.execute(table.update().values({name: table.c[name] - seconds for name in names}))
 
-    await runtime._books.write(move)
+    await runtime._required_ledger.write(move)
 
 
 async def undelivered(runtime):
-    return await runtime._books.read(lambda tx: list(tx.connection.scalars(sa.select(notices.c.type).order_by("seq"))))
+    return await runtime._required_ledger.read(
+        lambda tx: list(tx.connection.scalars(sa.select(notices.c.type).order_by("seq")))
+    )
 
 
 async def as_if_killed(runtime, caller, run_id, *, attempts=0):
@@ -41,7 +43,7 @@ async def as_if_killed(runtime, caller, run_id, *, attempts=0):
         dead = {"holder": "dead", "until": now, "due": now, "resumed_by": "worker", "failures": attempts}
         tx.connection.execute(runs.update().where(runs.c.seq == seq).values(dead))
 
-    await runtime._books.write(abandon)
+    await runtime._required_ledger.write(abandon)
 
 
 @contextlib.asynccontextmanager

@@ -55,7 +55,7 @@ async def test_a_change_reaches_a_turn_that_requests_leave_out(open_runtime):
         first = await agent.run("Refund me.", **IN_CHAT)
         for number in range(8):
             last = await agent.run(f"Question {number}", **IN_CHAT)
-        stored = await runtime._books.read(lambda tx: tx.runs.read("acme", "ana", last.id, earlier=True))
+        stored = await runtime._required_ledger.read(lambda tx: tx.runs.read("acme", "ana", last.id, earlier=True))
         assert stored.checkpoint is not None
         await runtime.complete(first.results[0].operation_id, tenant="acme", result=REJECTED)
         for number in range(3):

@@ -74,7 +74,9 @@ async def test_a_receiver_that_hangs_keeps_its_notice_from_others_and_holds_up_n
 async def test_the_notice_of_a_dead_worker_is_delivered_by_the_next(bank, open_runtime):
     runtime, received = open_runtime(bank.tool(approval=True)), []
     await execute(runtime, refund())
-    held = await runtime._books.write(lambda tx: tx.notices.take(tx.notices.page(None)[0].id, due_by=2e10, lease=600))
+    held = await runtime._required_ledger.write(
+        lambda tx: tx.notices.take(tx.notices.page(None)[0].id, due_by=2e10, lease=600)
+    )
     for expected in ([], [held.id]):
         await Worker(runtime, on_notice=received.append).run_once()
         assert [notice.id for notice in received] == expected

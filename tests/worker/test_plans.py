@@ -86,7 +86,7 @@ async def test_no_statement_reads_a_whole_table(bank, ledger, open_runtime, monk
         await view.undelivered_notices("acme", limit=5)
         await view.undelivered_notices(None, limit=5)
         await view.count_undelivered_notices("acme")
-        await runtime._books.write(lambda tx: tx.notices.prune("acme", 0, 5))
+        await runtime._required_ledger.write(lambda tx: tx.notices.prune("acme", 0, 5))
     ours = {
         sql: values for sql, values in statements.items() if "callwarden_runs" in sql or "callwarden_notices" in sql
     }

@@ -270,7 +270,7 @@ def test_a_worker_needs_a_ledger():
 async def test_a_run_that_died_before_its_prompt_was_stored_is_given_up_at_once(model, open_runtime):
     agent, received = model.agent(open_runtime()), []
     head = RunHead.of(ANA, "r", "c", agent.name)
-    await agent.runtime._books.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
+    await agent.runtime._required_ledger.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
     await Worker(agent, on_notice=received.append).run_once()
     assert [(notice.type, notice.run.status) for notice in received] == [("run.given_up", "interrupted")]
 
@@ -299,5 +299,5 @@ async def test_a_ledger_that_fails_during_a_pass_cuts_no_write_short(model, sqli
 async def test_a_run_with_no_prompt_can_be_cancelled(model, open_runtime):
     agent = model.agent(open_runtime())
     head = RunHead.of(ANA, "r", "c", agent.name)
-    await agent.runtime._books.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
+    await agent.runtime._required_ledger.write(lambda tx: tx.runs.take(head, holder="dead", lease=-1, create=True))
     assert ((await agent.cancel("r", caller=ANA)).status, await statuses(agent)) == ("cancelled", ["cancelled"])

@@ -26,9 +26,8 @@ from callwarden.agent._stored_runs import list_runs
 from callwarden.agent._summaries import Summarize
 from callwarden.agent.sdks._clients import Clients
 from callwarden.agent.sdks._sdk import sdk_for
-from callwarden.runtime._desk import blocking
 from callwarden.runtime._runtime import Runtime, check_ids
-from callwarden.runtime._sync import iterate_sync, run_sync
+from callwarden.runtime._sync import blocking, iterate_sync, run_sync
 from callwarden.tools._calls import Api
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, Write

@@ -71,7 +71,7 @@ async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, 
 
 
 async def cancel_run(steps: Steps) -> Run[Any]:
-    ledger, caller = steps.setup.runtime._books, steps.caller
+    ledger, caller = steps.setup.runtime._required_ledger, steps.caller
     await ledger.write(lambda tx: record_cancellation(tx, caller, steps.run_id))
     stored = await ledger.read(lambda tx: tx.runs.read(caller.tenant, caller.user, steps.run_id))
     if stored is not None and not stored.entries:  # Its prompt was never stored, so it has no journal to end.
@@ -85,7 +85,7 @@ async def _end_cancelled(steps: Steps, observe: Observer) -> Run[Any]:
     with contextlib.suppress(RunIsHeld):
         return await _take_and_drive(steps, None, observe, wait=False)
     caller = steps.caller
-    ledger = steps.setup.runtime._books
+    ledger = steps.setup.runtime._required_ledger
     stored = await ledger.read(lambda tx: tx.runs.read(caller.tenant, caller.user, steps.run_id, earlier=True))
     if stored is None:
         raise LookupError(f"There is no run {steps.run_id!r} for this caller.")

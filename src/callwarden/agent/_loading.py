@@ -96,7 +96,7 @@ async def _load(
     read_covered_history = None
     if checkpoint is not None:
         if first_sent is None or not is_current(checkpoint, covered):
-            all_runs = await steps.setup.runtime._books.read(partial(_read_earlier_runs, steps))
+            all_runs = await steps.setup.runtime._required_ledger.read(partial(_read_earlier_runs, steps))
             return await _load(steps, all_runs, entries, start, None, changed_runs)
         previous = RunState.from_checkpoint(checkpoint.state)
         read_covered_history = partial(_read_covered_history, steps, checkpoint.run_id, covered)
@@ -132,7 +132,7 @@ def _read_earlier_runs(steps: Steps, tx: Transaction) -> list[tuple[str, list[En
 
 def _read_covered_history(steps: Steps, last_run_id: str, open_runs: list[EarlierRun]) -> list[Item]:
     """The history up to the end of this run. The runs that were not open cannot have changed since it was loaded."""
-    stored = steps.setup.runtime._books.submit(partial(_read_earlier_runs, steps), write=False).result()
+    stored = steps.setup.runtime._required_ledger.submit(partial(_read_earlier_runs, steps), write=False).result()
     open_by_id = {run.run_id: run for run in open_runs}
     state = None
     for run_id, entries in stored:

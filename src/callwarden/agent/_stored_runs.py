@@ -49,7 +49,7 @@ async def list_runs(
             tenant, status=status, user=user, agent=setup.name, after=cursor, limit=limit, newest_first=newest_first
         )
 
-    return [await stored_run(setup, summary) for summary in await setup.runtime._books.read(read_page)]
+    return [await stored_run(setup, summary) for summary in await setup.runtime._required_ledger.read(read_page)]
 
 
 async def stored_run(setup: Setup, summary: RunSummary, deps: Any = None) -> Run[Any]:
@@ -57,7 +57,7 @@ async def stored_run(setup: Setup, summary: RunSummary, deps: Any = None) -> Run
     head = summary.head
     if head.agent not in (None, setup.name):
         setup = replace(setup, shape=None)  # Only its own agent knows the type of its output.
-    stored = await setup.runtime._books.read(lambda tx: tx.runs.read(head.tenant, head.user, head.run_id))
+    stored = await setup.runtime._required_ledger.read(lambda tx: tx.runs.read(head.tenant, head.user, head.run_id))
     state = RunState(as_it_ended(stored.entries) if stored else (), run_id=head.run_id)
     steps = Steps(setup=setup, run_id=head.run_id, caller=head.caller, deps=deps, conversation_id=head.conversation_id)
     run = await describe_run(steps, state, cast(RunStatus, summary.status))
@@ -71,4 +71,4 @@ def _history_before(setup: Setup, head: RunHead) -> list[Item]:
         earlier = tx.runs.all_earlier(head.tenant, head.user, head.run_id)
         return [item for _, entries in earlier for item in RunState(entries).history_with_paused_turn()]
 
-    return setup.runtime._books.submit(read, write=False).result()
+    return setup.runtime._required_ledger.submit(read, write=False).result()

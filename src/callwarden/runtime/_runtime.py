@@ -16,13 +16,15 @@ from callwarden.ledger._digests import digest
 from callwarden.ledger._operation import caller_of
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
-from callwarden.runtime._desk import Desk, blocking
+from callwarden.runtime._decisions import OperatorDecisions
+from callwarden.runtime._deletion import Deletion
 from callwarden.runtime._events import Event, Reporter
 from callwarden.runtime._journal import Driver, Journal, open_journal
 from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._semaphore import Semaphore
 from callwarden.runtime._services import Services
 from callwarden.runtime._side_by_side import shared_turn_id
+from callwarden.runtime._sync import blocking
 from callwarden.runtime._turn import Turn, refused_by_ending
 from callwarden.runtime.receipts._receipt import Receipt
 from callwarden.runtime.receipts._words import ReceiptWords, Words
@@ -46,7 +48,7 @@ from callwarden.wire._translator import Translator
 CLOSING_WAIT = 5  # Seconds for which `aclose` waits for writes that outlived their calls.
 
 
-class Runtime(Desk):
+class Runtime(OperatorDecisions, Deletion):
     """Validates, authorizes, runs and records a model's calls. One serves any number of tasks and threads.
 
     Args:
@@ -229,7 +231,7 @@ class Runtime(Desk):
         writer = ReceiptWriter(
             services=self._services, caller=who, locale=normalize_locale(locale), deps=deps, run_id=run_id
         )
-        made = await self._books.read(lambda tx: tx.operations.of_run(who.tenant, who.user, run_id))
+        made = await self._required_ledger.read(lambda tx: tx.operations.of_run(who.tenant, who.user, run_id))
         return await writer.of_results(results, more=made)
 
     receipt_sync = blocking(receipt)
@@ -297,7 +299,7 @@ class Runtime(Desk):
 
     def _log_of(self, turn: Turn) -> TurnLog:
         """For the agent, which records a turn and its reports in the transactions of its own journal."""
-        turn.log = turn.log or TurnLog(self._books, turn)
+        turn.log = turn.log or TurnLog(self._required_ledger, turn)
         return turn.log
 
     def _journal(
@@ -310,7 +312,13 @@ class Runtime(Desk):
         driver: Driver | None = None,
     ) -> AbstractAsyncContextManager[Journal]:
         return open_journal(
-            self._books, caller, run_id, conversation_id, create=create, first=first, driver=driver or Driver()
+            self._required_ledger,
+            caller,
+            run_id,
+            conversation_id,
+            create=create,
+            first=first,
+            driver=driver or Driver(),
         )
 
 

@@ -37,7 +37,7 @@ class DeliverNotices:
         return tx.notices.due(due_by, most)
 
     async def handle(self, item: str, due_by: float) -> None:
-        ledger = self.runtime._books
+        ledger = self.runtime._required_ledger
         record = await ledger.write(lambda tx: tx.notices.take(item, due_by=due_by, lease=ledger.lease))
         if record is None:
             return
@@ -53,7 +53,7 @@ class DeliverNotices:
 
     async def _deliver(self, record: NoticeRecord) -> bool:
         """Call the receiver, and renew the notice's lease while it works."""
-        ledger = self.runtime._books
+        ledger = self.runtime._required_ledger
         notice = await self.read(record)
         if notice is None:  # What it was about has just been erased.
             return True

@@ -53,7 +53,7 @@ class NoticeReader:
 
     async def read(self, record: NoticeRecord) -> Notice | None:
         """None if its operation or run has just been deleted."""
-        ledger = self.agent.runtime._books
+        ledger = self.agent.runtime._required_ledger
         notice = partial(Notice, id=record.id, type=record.type, created_at=datetime.fromtimestamp(record.created, UTC))
         if record.operation is not None:
             operation = await ledger.read(lambda tx: tx.notices.operation_of(record))
@@ -74,7 +74,9 @@ class NoticeReader:
     async def _receipt(self, operation: OperationRecord) -> Receipt:
         """In the language of the operation's run. An own loop stores no run, and gets English."""
         runtime = self.agent.runtime
-        run = await runtime._books.read(lambda tx: tx.runs.read(operation.tenant, operation.user, operation.run_id))
+        run = await runtime._required_ledger.read(
+            lambda tx: tx.runs.read(operation.tenant, operation.user, operation.run_id)
+        )
         locale = DEFAULT_LOCALE if run is None else locale_of(RunState(run.entries))
         async with self._deps_for_receipts(caller_of(operation)) as deps:
             return await runtime.receipt(operation.id, tenant=operation.tenant, locale=locale, deps=deps)

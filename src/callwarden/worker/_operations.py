@@ -44,7 +44,7 @@ class StoreLapses:
                 if lapsed is not locked.operation:
                     tx.operations.save(lapsed, locked.now)
 
-        await self.runtime._books.write(store)
+        await self.runtime._required_ledger.write(store)
 
 
 class _Check(NamedTuple):
@@ -73,7 +73,7 @@ class SettleOperations:
         return unknown + tx.schedule.operations_to_check("accepted", self._with_reconcile, due_by, most)
 
     async def handle(self, item: str, due_by: float) -> None:
-        ledger = self.runtime._books
+        ledger = self.runtime._required_ledger
         check = await ledger.write(partial(self._take, item, due_by))
         if check is None:
             return
@@ -85,7 +85,7 @@ class SettleOperations:
 
     def _take(self, operation_id: str, due_by: float, tx: Transaction) -> _Check | None:
         # This lease is not renewed. Two checks at once are safe, as two repeats of a call are.
-        if not tx.schedule.take_check(operation_id, due_by=due_by, lease=self.runtime._books.lease):
+        if not tx.schedule.take_check(operation_id, due_by=due_by, lease=self.runtime._required_ledger.lease):
             return None
         locked = tx.schedule.lock_operation(operation_id)
         assert locked is not None

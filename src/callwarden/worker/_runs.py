@@ -98,7 +98,9 @@ class ResumeRuns:
         head = journal.head  # Unlike the one that was found, it has been read under the lease.
         caller = await self.callbacks.current_caller(head.caller)
         if caller is None:
-            await self.agent.runtime._books.write(lambda tx: record_cancellation(tx, head.caller, head.run_id))
+            await self.agent.runtime._required_ledger.write(
+                lambda tx: record_cancellation(tx, head.caller, head.run_id)
+            )
             journal.is_cancelled = True
         # The application may be unable to make `deps` for a user whom it refuses, and no tool will run.
         making_deps = contextlib.nullcontext() if caller is None else self.callbacks.deps_for(caller)

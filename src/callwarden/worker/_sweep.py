@@ -37,7 +37,7 @@ class Sweep(Generic[Item]):
     """Carries out one duty until `stopping` is done. It then waits for the items that it has started."""
 
     def __init__(self, runtime: Runtime, duty: Duty[Item], *, concurrency: int, stopping: asyncio.Future[None]) -> None:
-        self._ledger = runtime._books
+        self._ledger = runtime._required_ledger
         self._reporter = runtime._services.reporter
         self._duty = duty
         self._concurrency = concurrency

@@ -111,7 +111,7 @@ class Worker:
         async with self._until_stopped() as stopping:
             for duties in self._stages:
                 await self._run_together((sweep.once() for sweep in self._sweeps(duties, stopping)), stopping)
-            await _metrics.count_backlog(self._runtime._books)
+            await _metrics.count_backlog(self._runtime._required_ledger)
 
     async def run(self) -> None:
         """Work until `stop` is called or the task is cancelled. An outage of the ledger is logged and waited out.
@@ -148,7 +148,7 @@ class Worker:
     async def _count_backlog(self, stopping: asyncio.Future[None]) -> None:
         while not stopping.done():
             with contextlib.suppress(LedgerError):  # The sweeps log an outage.
-                await _metrics.count_backlog(self._runtime._books)
+                await _metrics.count_backlog(self._runtime._required_ledger)
             await asyncio.wait([stopping], timeout=_metrics.INTERVAL)
 
     @contextlib.asynccontextmanager

@@ -25,7 +25,7 @@ from mcp.server import MCPServer, Server
 from callwarden.integrations.mcp._definitions import Definition, by_name, same_meaning
 from callwarden.integrations.mcp._link import Link, ServerUnavailable
 from callwarden.integrations.mcp._tools import Declaration, ToolBuilder, read_declarations
-from callwarden.runtime._desk import blocking
+from callwarden.runtime._sync import blocking
 from callwarden.tools._effects import check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.tools._tool import Tool

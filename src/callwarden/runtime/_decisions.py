@@ -1,23 +1,24 @@
-"""The operator's side of a runtime: reading operations, deciding about them, and deleting old data."""
+"""The methods of `Runtime` for reading operations, and for recording what a person or a service says about them.
+
+Python code, the command line and the console all decide through these. Each decision is one transaction, which applies
+one pure change of `ledger/_record.py`. None of them runs a handler.
+"""
 
 from __future__ import annotations
 
 import copy
-import functools
-from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from callwarden.ledger import _record
 from callwarden.ledger._listing import Listing
 from callwarden.ledger._operation import Operation, present
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import MOVES, State
-from callwarden.ledger.sql._ledger import Ledger
-from callwarden.runtime._services import Services
-from callwarden.runtime._sync import run_sync
+from callwarden.runtime._ledger_access import LedgerAccess, check_name, check_one_or_all
+from callwarden.runtime._sync import blocking
 from callwarden.runtime.writes._edits import checked_edit
 from callwarden.runtime.writes._reconcile import reconcile
 from callwarden.runtime.writes._service_answer import hidden_paths, room_for_output, service_answer
@@ -26,49 +27,17 @@ from callwarden.tools._returned import returned_error
 from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
-    from callwarden.ledger.sql._database import Transaction
-    from callwarden.ledger.sql._retention import Batch, Selections
-
-P = ParamSpec("P")
-T = TypeVar("T")
-Owner = TypeVar("Owner")
-
-
-def blocking(method: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Owner, P], T]:
-    """The `_sync` twin of an async method."""
-
-    @functools.wraps(method)
-    def twin(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run_sync(method(self, *args, **kwargs))
-
-    return twin
-
-
-@dataclass(frozen=True, kw_only=True)
-class Deleted:
-    """How much `prune` or `erase` deleted or, in a dry run, would delete."""
-
-    operations: int
-    """The number of operations."""
-    runs: int
-    """The number of runs."""
+    pass
 
 
 class StaleDecision(Exception):
     """The operation has changed since the operator looked at it, so the decision was not recorded."""
 
 
-class Desk:
+class OperatorDecisions(LedgerAccess):
     """Every method that takes an id raises `LookupError` for another tenant's, exactly as for a missing one."""
 
-    _services: Services
     _precondition: Callable[[Operation], bool] | None = None
-
-    @property
-    def _books(self) -> Ledger:
-        if self._services.ledger is None:
-            raise TypeError("This runtime keeps no operations; give it one with Runtime(..., ledger=...).")
-        return self._services.ledger
 
     async def operations(
         self,
@@ -103,7 +72,7 @@ class Desk:
             TypeError: Both or neither of `tenant` and `all_tenants` are given, or a time has no time zone.
             ValueError: `state` or `limit` cannot be used, or a filter lacks its `tenant`.
         """
-        _check_reach("tenant", tenant, all_tenants)
+        check_one_or_all("tenant", tenant, all_tenants)
         if state is not None and state not in MOVES:
             raise ValueError(f"state is {state!r}; give one of {', '.join(MOVES)}.")
         if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**31):
@@ -111,7 +80,7 @@ class Desk:
 
         for what, name in (("user", user), ("resource", resource), ("run_id", run_id)):
             if name is not None:
-                _check_name(what, name)
+                check_name(what, name)
             if name is not None and tenant is None:
                 raise ValueError(f"A {what} belongs to one tenant, so this filter needs that tenant.")
         listing = Listing(
@@ -127,7 +96,7 @@ class Desk:
             limit=limit,
             newest_first=newest_first,
         )
-        return await self._books.read(lambda tx: [present(record) for record in tx.operations.page(listing)])
+        return await self._required_ledger.read(lambda tx: [present(record) for record in tx.operations.page(listing)])
 
     async def operation(self, id: str, *, tenant: str) -> Operation:
         """One operation, as it stands now.
@@ -225,7 +194,7 @@ class Desk:
             raise ValueError("result reports a failure; give Rejected(code, message) if that is the service's word.")
         answer = service_answer(result, record, self._services.registry.get(record.tool))
         hear = partial(_record.hear, answer=answer, action="completed")
-        before, after = await self._books.write(lambda tx: tx.operations.change(id, tenant, hear))
+        before, after = await self._required_ledger.write(lambda tx: tx.operations.change(id, tenant, hear))
         self._services.reporter.note_contradiction(before, after)
         return present(after)
 
@@ -238,130 +207,6 @@ class Desk:
         """
         return await self._decide(id, tenant, by, partial(_record.release, by=by))
 
-    async def prune(
-        self,
-        *,
-        older_than: float,
-        tenant: str | None = None,
-        all_tenants: bool = False,
-        live_keys: bool = False,
-        unfinished_runs: bool = False,
-        dry_run: bool = False,
-    ) -> Deleted:
-        """Delete settled operations and finished runs that have not changed for `older_than` seconds.
-
-        An open operation stays, and so does one whose success its user has not been told of. So does all that an
-        unfinished run would need if it were executed again. Undelivered notices of that age are deleted too, unless
-        their operation is open.
-
-        Args:
-            live_keys: Also delete successes that hold a `key`. The same write can then be made again.
-            unfinished_runs: Also delete runs that could still be resumed.
-            all_tenants: Prune everyone's. Give either this or `tenant`.
-            dry_run: Only count.
-
-        Raises:
-            TypeError: Both or neither of `tenant` and `all_tenants` are given.
-            ValueError: `older_than` is negative.
-        """
-        _check_reach("tenant", tenant, all_tenants)
-        if isinstance(older_than, bool) or not older_than >= 0:
-            raise ValueError(f"older_than is {older_than!r}; give a number of seconds from 0.")
-
-        def select(tx: Transaction) -> Selections:
-            return tx.retention.prunable(tenant, older_than, live_keys=live_keys, unfinished_runs=unfinished_runs)
-
-        deleted = await self._delete(select, dry_run)
-        if not dry_run:
-            await self._prune_totals(tenant, older_than)
-            await self._prune_notices(tenant, older_than)
-        return deleted
-
-    async def _prune_notices(self, tenant: str | None, older_than: float) -> None:
-        """Most went with their operation or run. These are about one that stays, such as a success with a key."""
-        from callwarden.ledger.sql._retention import BATCH
-
-        cutoff = await self._books.read(lambda tx: tx.now()) - older_than
-        while await self._books.write(lambda tx: tx.notices.prune(tenant, cutoff, BATCH)):
-            pass
-
-    async def _prune_totals(self, tenant: str | None, older_than: float) -> None:
-        """Delete what has left the window of its limit. That changes no total."""
-        from callwarden.ledger.sql import _total_upkeep as upkeep
-        from callwarden.ledger.sql._retention import BATCH
-
-        expired = await self._books.read(lambda tx: upkeep.expired_totals(tx.connection, tenant, older_than))
-        while expired:
-            await self._books.write(lambda tx: upkeep.delete_totals(tx.connection, expired[:BATCH]))
-            del expired[:BATCH]
-        while await self._books.write(lambda tx: upkeep.delete_old_shares(tx.connection, tenant, older_than, BATCH)):
-            pass
-
-    async def erase(
-        self,
-        *,
-        tenant: str,
-        user: str | None = None,
-        all_users: bool = False,
-        force: bool = False,
-        keep_keys_and_totals: bool = False,
-        dry_run: bool = False,
-    ) -> Deleted:
-        """Delete all that is stored about one user, or with `all_users` about a tenant.
-
-        Args:
-            keep_keys_and_totals: Keep their keys, and their shares of limits, as digests and amounts. Otherwise both
-                are freed, so an order of theirs could be refunded again. A key that is kept cannot be released.
-
-        Raises:
-            ValueError: One of their operations is running, unknown or accepted, and `force` is not given.
-            TypeError: Both or neither of `user` and `all_users` are given.
-        """
-        _check_name("tenant", tenant)
-        _check_reach("user", user, all_users)
-
-        def select(tx: Transaction) -> Selections:
-            selections = tx.retention.belonging_to(tenant, user)
-            count = 0 if force else tx.retention.count_in_flight(selections.operations)
-            if count:
-                raise ValueError(
-                    f"{count} of these operations are unknown, running or accepted; settle them or force it."
-                )
-            return selections
-
-        def erase_from_totals(tx: Transaction) -> None:
-            from callwarden.ledger.sql import _total_upkeep as upkeep
-
-            select(tx)  # It raises if the erasure is refused.
-            upkeep.erase_from_totals(tx.connection, tenant, user, keep=keep_keys_and_totals)
-
-        if not dry_run:
-            await self._books.write(erase_from_totals)  # First, so that a key that is kept is never free.
-        return await self._delete(select, dry_run)
-
-    async def _delete(self, select: Callable[[Transaction], Selections], dry_run: bool) -> Deleted:
-        from callwarden.ledger.sql._retention import SEARCH_TIMEOUT
-
-        def find(tx: Transaction) -> list[list[Batch]]:
-            tx.set_answer_timeout(SEARCH_TIMEOUT)
-            return [tx.retention.find(selection) for selection in select(tx)]
-
-        runs, operations, turns = await self._books.read(find)
-
-        async def delete(batches: list[Batch]) -> int:
-            if dry_run:
-                return sum(len(batch.rows) for batch in batches)
-            return sum([await self._books.write(batch.delete) for batch in batches])
-
-        deleted = Deleted(runs=await delete(runs), operations=await delete(operations))
-        await delete(turns)
-        if not dry_run:
-            await self._books.read(lambda tx: tx.retention.scrub())
-        return deleted
-
-    async def _get(self, id: str, tenant: str) -> OperationRecord:
-        return (await self._books.read(lambda tx: tx.operations.get(id, tenant=tenant)))[0]
-
     def _only_if(self, precondition: Callable[[Operation], bool]) -> Self:
         """A copy whose decisions raise `StaleDecision` unless the operation passes this test and they change it."""
         guarded = copy.copy(self)
@@ -371,7 +216,7 @@ class Desk:
     async def _decide(
         self, id: str, tenant: str, by: str, how: Callable[[OperationRecord, float], OperationRecord]
     ) -> Operation:
-        _check_name("by", by)
+        check_name("by", by)
 
         def change(record: OperationRecord, now: float) -> OperationRecord:
             if self._precondition is None:
@@ -383,7 +228,8 @@ class Desk:
                 raise StaleDecision
             return changed
 
-        return present((await self._books.write(lambda tx: tx.operations.change(id, tenant, change)))[1])
+        _, after = await self._required_ledger.write(lambda tx: tx.operations.change(id, tenant, change))
+        return present(after)
 
     operations_sync = blocking(operations)
     operation_sync = blocking(operation)
@@ -393,15 +239,6 @@ class Desk:
     resolve_sync = blocking(resolve)
     complete_sync = blocking(complete)
     release_sync = blocking(release)
-    prune_sync = blocking(prune)
-    erase_sync = blocking(erase)
-
-
-def _check_name(what: str, value: object) -> None:
-    if not isinstance(value, str):
-        raise TypeError(f"{what} is {value!r}; give a name, as text.")
-    if not value.strip():
-        raise ValueError(f"{what} is empty; give a name.")
 
 
 def _as_seconds(what: str, moment: datetime | None) -> float | None:
@@ -411,11 +248,3 @@ def _as_seconds(what: str, moment: datetime | None) -> float | None:
         raise TypeError(f"{what} is {moment!r}; give a datetime with a time zone, such as datetime.now(UTC).")
     # A stored time is shown rounded to the microsecond, and must compare as it is shown.
     return moment.timestamp() - 0.5e-6
-
-
-def _check_reach(what: str, one: str | None, every: bool) -> None:
-    """A variable that happens to be None must never mean everyone."""
-    if (one is None) != (every is True):
-        raise TypeError(f"Give either {what}= or all_{what}s=True.")
-    if one is not None:
-        _check_name(what, one)
