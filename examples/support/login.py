@@ -10,6 +10,12 @@ from callwarden import Runtime, console
 from .tools import Deps
 
 COOKIE = "support_session"
+# What each scope allows in the console, the widest first.
+ROLES = {
+    "approve": {},
+    "approve_small": {"may_decide": lambda operation: operation.arguments["amount_cents"] <= 4000},
+    "audit": {"read_only": True},
+}
 PAGE = """<!doctype html>
 <html lang="en">
 <title>Sign in</title>
@@ -23,9 +29,10 @@ PAGE = """<!doctype html>
 def mount_console(app: FastAPI, runtime: Runtime, deps: Deps) -> None:
     async def reviewer_with(token: str | None) -> console.Reviewer | None:
         caller = await deps.shop.identify(token) if token else None
-        if caller is None or "approve" not in caller.scopes:
+        if caller is None:
             return None
-        return console.Reviewer(tenant=caller.tenant, name=caller.user)
+        roles = [role for scope, role in ROLES.items() if scope in caller.scopes]
+        return console.Reviewer(tenant=caller.tenant, name=caller.user, **roles[0]) if roles else None
 
     async def reviewer(request: Request) -> console.Reviewer | None:
         """It is asked on every request, so a closed account is out at once."""
