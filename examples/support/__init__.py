@@ -1,4 +1,4 @@
-"""A support service that lets a model refund orders. docs/fastapi.md shows how to try it.
+"""A support service that lets a model refund orders. docs/reference/fastapi.md shows how to try it.
 
 Copy these, and read them in this order:
 

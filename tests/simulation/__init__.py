@@ -1,7 +1,7 @@
 """A simulation of users, models, workers and a bank around the real runtime, judged by what the users wanted.
 
 One seed gives one schedule. It draws the tools' declarations, the users, their wishes and every fault. Faults stop at
-some point, and the users and the staff then finish what is left. docs/verification.md says what is assumed.
+some point, and the users and the staff then finish what is left. docs/reference/verification.md says what is assumed.
 
     wishes.py     what a user can want, and the messages that ask for it
     users.py      what a user does next

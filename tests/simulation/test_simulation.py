@@ -1,4 +1,4 @@
-"""A quick batch of the simulation, and the proof that it can fail. docs/verification.md describes it."""
+"""A quick batch of the simulation, and the proof that it can fail. docs/reference/verification.md describes it."""
 
 import json
 import re
