@@ -27,11 +27,18 @@ select pg_advisory_lock(1);
 
 
 @pytest.mark.parametrize("after_doubt", [False, True], ids=["in its conversation", "in another, after a doubt"])
-async def test_a_result_whose_commit_is_slow_is_not_seen_because_another_users_came_first(bank, postgres, after_doubt):
+@pytest.mark.parametrize("other_caller", [BEN, ANA], ids=["another user's", "the same user's"])
+async def test_a_result_whose_commit_is_slow_is_not_seen_because_another_came_first(
+    bank, postgres, after_doubt, other_caller
+):
     import psycopg
 
     def is_stalled():
         return admin.execute("select is_called from reports_so_far").fetchone()[0]
+
+    def other_is_done_or_waits():
+        waiting = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'"
+        return other.done() or admin.execute(waiting).fetchone()[0] == 2
 
     async def let_the_commit_through(ctx, args):
         if args["reason"] == "again":  # The retry's turn has arrived by now.
@@ -39,18 +46,22 @@ async def test_a_result_whose_commit_is_slow_is_not_seen_because_another_users_c
             await first
         return True
 
-    tool = bank.tool(None, "reply lost" if after_doubt else None, **ON_ORDER)
+    tool = bank.tool(None, *["reply lost"] * 2 * after_doubt, **ON_ORDER)
+    other_run = {"caller": other_caller, "run_id": "run-3", "conversation_id": "elsewhere" if after_doubt else "c"}
     async with Runtime([tool], ledger=postgres, authorize=let_the_commit_through) as runtime:
         if after_doubt:
             lost = await execute(runtime, refund(), conversation_id="c")
-            await runtime.resolve(lost.operation_id, **LEAD, happened=True)
+            for result in (lost, await execute(runtime, refund(5, "O-2"), **other_run)):
+                await runtime.resolve(result.operation_id, **LEAD, happened=True)
         with psycopg.connect(postgres, autocommit=True) as admin:
             admin.execute(STALL_THE_NEXT_REPORT)
             first = asyncio.create_task(execute(runtime, refund(), conversation_id="c"))
             await eventually(is_stalled)
-            await execute(runtime, refund(5, "O-2"), caller=BEN)
+            other = asyncio.create_task(execute(runtime, refund(5, "O-2"), **other_run))
+            await eventually(other_is_done_or_waits)
             conversation_id = "other" if after_doubt else "c"
             retry = await execute(runtime, refund(reason="again"), run_id="run-2", conversation_id=conversation_id)
+            await other
 
     assert (retry.code, bank.paid) == ("CONFLICT", [("O-1", 900), ("O-2", 5)])
 

@@ -5,6 +5,7 @@ order in which they are stored, so one number can stand for "all the reports so 
 
 PostgreSQL gives a report its number before the commit, so a slow commit can be overtaken by one with a higher number.
 A turn therefore takes its numbers from its own conversation and its own user, and never from the whole ledger.
+Among those, a lock keeps the commits in order.
 """
 
 from dataclasses import dataclass

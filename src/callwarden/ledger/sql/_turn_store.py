@@ -7,11 +7,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
+from callwarden.ledger._digests import digest
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._turns import Report, Seen, StoredReport, TurnAddress
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Statement, lock
 from callwarden.ledger.sql._tables import InList, Now, as_list, calls, constant, operations, reports, turns
 
 
@@ -150,7 +151,14 @@ class TurnStore:
         rows = _REPORTS.rows(self._connection, {"scope": turn.scope, "run": turn.run})
         return [StoredReport(*row) for row in rows]
 
-    def report(self, turn: TurnAddress, shown: Iterable[Report]) -> None:
+    def report(self, turn: TurnAddress, shown: Sequence[Report]) -> None:
+        if not shown:
+            return
+        # Reports whose numbers a turn will compare must be committed in the order of those numbers.
+        compared_within = {turn.scope, turn.run}
+        if any(report.ends_doubt for report in shown):
+            compared_within.add(turn.owner)
+        lock(self._connection, [digest("reports", each) for each in compared_within])
         place = {"name": turn.name, "reply": turn.reply, "run": turn.run, "scope": turn.scope}
         for report in shown:
             _REPORT.send(self._connection, {**place, "operation_id": report.operation_id, "result": report.result})
