@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support.console import chromium
+from support.console import OTHER_NAME, chromium
 from support.mounted_console import Shop
 from support.operations import HOSTILE
 from support.support_service import support_service, wait_for
@@ -64,16 +64,16 @@ class Team:
         self.tenant, self.url = uuid.uuid4().hex[:8], f"{client.url}/console"
         self.contexts, self.trouble = [], []
 
-    def sign_in(self, name="ines", scope="approve", **options):
+    def sign_in(self, name="ines", scope="approve", host="127.0.0.1", **options):
         context = self.browser.new_context(**{**self.device, **options})
         self.contexts.append(context)
         context.on("dialog", lambda dialog: (self.trouble.append(dialog.message), dialog.dismiss()))
         context.on("weberror", lambda error: self.trouble.append(error.error))
         context.on("console", lambda said: "Content Security" in said.text and self.trouble.append(said.text))
-        context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or self.trouble.append(sent.url))
+        context.on("request", lambda sent: sent.url.startswith(f"http://{host}:") or self.trouble.append(sent.url))
         page = context.new_page()
         self.set_speed(page, 100)
-        page.goto(f"{self.client.url}/login")
+        page.goto(f"{self.client.url}/login".replace("127.0.0.1", host))
         page.locator("[name=token]").fill(self.standins.shop.add_account(self.tenant, name, scope, "refunds"))
         page.get_by_role("button", name="Sign in").click()
         page.wait_for_url("**/console/")
@@ -300,6 +300,18 @@ def test_accepted_refunds_undelivered_notices_and_interrupted_runs_are_in_sight(
     expect(page.get_by_role("status")).to_contain_text("no final answer")
 
 
+def test_each_role_gets_only_its_own_buttons(team):
+    team.ask("ORD-2001", 3000, user="noor"), team.ask("ORD-2002", 4990)
+    for name, scope, count, why in (
+        ("ada", "audit", 0, "read-only"),
+        ("jules", "approve_small", 1, "beyond what you may decide"),
+        ("noor", "approve", 1, "your own request"),
+    ):
+        page = team.sign_in(name, scope)
+        expect(button(page, "Approve")).to_have_count(count)
+        expect(page.get_by_text(why).first).to_be_visible()
+
+
 def test_a_form_on_another_site_and_a_closed_account_change_nothing(team):
     id = team.ask("ORD-2001")
     page = team.sign_in()
@@ -332,9 +344,9 @@ def test_a_french_reader_gets_french_their_own_time_and_an_export_in_it(team):
     assert row["time"].endswith("+04:00") and row["resource"] == "order:ORD-2001"
 
 
-def test_a_request_can_be_approved_without_the_script(team):
+def test_a_request_can_be_approved_without_the_script_under_a_host_name_on_plain_http(team):
     id = team.ask("ORD-2001")
-    page = team.sign_in(java_script_enabled=False)
+    page = team.sign_in(host=OTHER_NAME, java_script_enabled=False)
     button(page, "Approve").click()
     expect(page.get_by_role("status")).to_contain_text("Approved by you")
     assert team.decisions(id) == [("approved", "ines")]

@@ -16,6 +16,8 @@ from callwarden.testing import Fault, ScriptedModel, inject
 from support.command import CALLWARDEN, environment
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+OTHER_NAME = "support.test"
+"""The browser reaches loopback under this name too, but treats it as any site on plain HTTP."""
 
 
 @contextlib.contextmanager
@@ -41,7 +43,8 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+        options = [*OFFLINE, "--no-proxy-server", f"--host-resolver-rules=MAP {OTHER_NAME} 127.0.0.1"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options)
         with contextlib.closing(browser):
             yield browser
 

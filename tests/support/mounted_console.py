@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import uuid
 from decimal import Decimal
 from html.parser import HTMLParser
 from typing import Annotated, Literal
@@ -13,9 +12,10 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 
-from callwarden import Accepted, Call, Caller, Context, Limit, Runtime, Write, tool
+from callwarden import Accepted, Caller, Context, Limit, Runtime, Write, tool
 from callwarden.console import Reviewer, create_app
 from callwarden.testing import ScriptedModel
+from support.operations import Books
 
 PREFIX = "/team/console"
 STAFF = {
@@ -68,8 +68,8 @@ def voucher(
     return f"{cents} {pin and pin.get_secret_value() == '7319'}"
 
 
-class Shop:
-    """`bank` is what `reconcile` finds, by operation id. Each method that makes an operation gives its id."""
+class Shop(Books):
+    """With this file's tools. `bank` is what `reconcile` finds, by operation id."""
 
     def __init__(self, ledger, **options):
         self.runtime, self.bank = Runtime([refund, voucher], ledger=ledger, **options), {}
@@ -84,20 +84,6 @@ class Shop:
         browser.http.cookies["session"] = name
         return browser
 
-    def call(self, name, arguments, *, deps=None, tenant="acme", user="camille", run_id=None):
-        calls, caller = [Call(id="call_1", name=name, arguments=arguments)], Caller(tenant=tenant, user=user)
-        return self.runtime.execute_sync(calls, caller=caller, deps=deps, run_id=run_id or uuid.uuid4().hex)[0]
-
-    def refund(self, order_id=None, cents=500, reason="", **options):
-        arguments = {"order_id": order_id or uuid.uuid4().hex, "cents": cents, "reason": reason}
-        return self.call("refund", arguments, **options).operation_id
-
-    def pending(self, order_id=None, cents=4990, **options):
-        return self.refund(order_id, cents, **options)
-
-    def unknown(self, order_id=None, **options):
-        return self.refund(order_id, deps="lost", **options)
-
     def voucher(self, order_id="ORD-V", cents=3000, run_id=None, **arguments):
         return self.call("voucher", {"order_id": order_id, "cents": cents, **arguments}, run_id=run_id).operation_id
 
@@ -105,9 +91,6 @@ class Shop:
         """A run of an agent whose model is scripted."""
         with ScriptedModel(*replies) as model:
             return model.agent(self.runtime).run_sync(prompt, caller=Caller(tenant=tenant, user=user), **options)
-
-    def get(self, id, tenant="acme"):
-        return self.runtime.operation_sync(id, tenant=tenant)
 
     def output(self, id):
         """What the model reads when the operation's turn is executed again."""

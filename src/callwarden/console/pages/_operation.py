@@ -66,8 +66,9 @@ async def act(visit: Visit, id: str, action: str) -> Response:
         return await _go_on(visit, operation, view)
     except Mistake as mistake:
         return await _render(visit, id, mistake=mistake)
-    except LookupError:  # It was pruned or erased a moment ago.
-        raise Problem(404, "no_operation") from None
+    except LookupError:
+        await visit.operation(id)  # This answers 404 if it was pruned or erased a moment ago.
+        raise
 
 
 async def _render(

@@ -19,11 +19,12 @@ class TermIndex:
     """`key` is the unique column by which a row is named before its serial number is known."""
 
     def __init__(self, terms: sa.Table, key: sa.Column[str]) -> None:
-        self._terms = terms
         term, row = terms.c.term, terms.c.seq
         number = given_number()
         serial = sa.select(key.table.c.seq).where(key == param("key")).scalar_subquery()
         self._add = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, serial)))
+        known_serial = sa.cast(param("serial"), sa.BigInteger)
+        self._add_by_serial = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, known_serial)))
         self._remove = Statement(terms.delete().where(row == serial))
         has_term = term == param("term")
         self._newest = Statement(
@@ -37,8 +38,8 @@ class TermIndex:
         self._add.send(connection, {"key": key, "numbers": as_numbers(terms)})
 
     def add_many(self, connection: sa.Connection, terms_by_serial: Mapping[int, Iterable[int]]) -> None:
-        pairs = [{"term": term, "seq": seq} for seq, terms in terms_by_serial.items() for term in terms]
-        connection.execute(self._terms.insert(), pairs)
+        for serial, terms in terms_by_serial.items():
+            self._add_by_serial.send(connection, {"serial": serial, "numbers": as_numbers(terms)})
 
     def replace(self, connection: sa.Connection, key: str, terms: Iterable[int]) -> None:
         self._remove.send(connection, {"key": key})
