@@ -97,6 +97,7 @@ def test_json_lines_are_read_as_a_list(tmp_path):
         (b"[" * 200_000, "too deep"),
         (b" " * 20_000_001, "too large"),
         (b'{"callwarden_lock": 2, "tools": []}', "upgrade"),
+        (b'{"callwarden_lock": "1", "tools": []}', "not a number"),
         (b'{"callwarden_lock": 1, "tools": [{"name": "a"}]}', "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -212,6 +212,8 @@ START = "name: one\nprompt: Go\ncaller: {tenant: acme}\n"
         ("prompt: Go\nexpect: {calls: []}", "needs a caller"),
         ("prompt: Refund order #1042\n", "put the text in quotes"),
         ("prompt: Bonjour : rembourse\n", "line 1: not YAML"),
+        ("name: one\nprompt:\u00a0Go\nexpect: {calls: []}\n", "line 2 has a no-break space"),
+        ("```yaml\nprompt: Go\n```\n", "Markdown code fence"),
         ("prompt: !!python/name:os.getcwd\n", "is not supported"),
         (f"{START}expect: {{calls: []}}\n---\n" * 2, '2 cases are named "one"'),
         (shipping("contry: FR"), 'the nearest is "country"'),

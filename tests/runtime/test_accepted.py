@@ -1,5 +1,6 @@
 """Writes that a service only accepted, and the service's last word on them."""
 
+import contextlib
 import itertools
 
 import pytest
@@ -117,3 +118,32 @@ async def test_an_accepted_write_is_neither_pruned_nor_released(ledger):
     assert (await runtime.prune(tenant="acme", older_than=0, live_keys=True)).operations == 0
     with pytest.raises(ValueError, match="accepted"):
         await runtime.release(sent.operation_id, **LEAD)
+
+
+@pytest.mark.parametrize("outcome", [Rejected, Accepted, TimeoutError])
+async def test_an_outcome_without_its_parentheses_is_no_success(outcome):
+    runtime = Runtime([refunder(outcome)], ledger=":memory:")
+    result = await execute(runtime, refund())
+    assert result.status == "unknown"
+    with pytest.raises(TypeError, match=f"write {outcome.__name__}"):
+        await runtime.complete(result.operation_id, tenant="acme", result=outcome)
+    assert (await runtime.operation(result.operation_id, tenant="acme")).state == "unknown"
+
+
+async def test_a_rejection_that_was_not_awaited_is_no_success():
+    async def outcome_of():
+        return EXPIRED
+
+    runtime = Runtime([refunder()], ledger=":memory:")
+    result = await execute(runtime, refund())
+    with contextlib.closing(outcome_of()) as coroutine, pytest.raises(TypeError, match="`await` before outcome_of"):
+        await runtime.complete(result.operation_id, tenant="acme", result=coroutine)
+    assert (await runtime.operation(result.operation_id, tenant="acme")).state == "accepted"
+
+
+async def test_an_operation_given_for_its_id_is_explained_and_not_quoted():
+    runtime = Runtime([refunder()], ledger=":memory:")
+    result = await execute(runtime, refund())
+    operation = await runtime.operation(result.operation_id, tenant="acme")
+    with pytest.raises(LookupError, match=r"`operation.id`, and not Operation\.$"):
+        await runtime.complete(operation, tenant="acme", result=PAID)

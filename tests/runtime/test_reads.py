@@ -242,7 +242,16 @@ async def test_events_and_logs_hide_values_and_exception_text(caplog):
         event.status = "succeeded"
 
 
+@pytest.mark.parametrize("url", ["sqlite:///x.db", "postgresql+asyncpg://app@127.0.0.1/shop"])
+def test_a_sqlalchemy_url_is_refused_with_what_to_drop(url):
+    with pytest.raises(DefinitionError, match="From a SQLAlchemy URL, drop"):
+        Runtime([], ledger=url)
+
+
 async def test_exception_text_is_logged_on_request(caplog):
+    await execute(Runtime([reader(raising(ValueError("CANARY")))]), call("get"))
+    assert "log_exceptions=True" in caplog.text and "CANARY" not in caplog.text
+
     result = await execute(Runtime([reader(raising(ValueError("CANARY")))], log_exceptions=True), call("get"))
     assert "CANARY" in caplog.text and "CANARY" not in result.output
 

@@ -201,6 +201,8 @@ async def test_surplus_and_unused_turns_are_reported(api):
 def test_a_mistake_in_the_script_is_explained():
     with pytest.raises(TypeError, match=r"list of Call or of \(name, arguments\)"):
         ScriptedModel(("lookup", {}))
+    with pytest.raises(TypeError, match="each turn as an argument of its own"):
+        ScriptedModel([[("lookup", {})], "Done."])
     with pytest.raises(RuntimeError, match="with ScriptedModel"):
         ScriptedModel("Oui.").client()
 

@@ -250,6 +250,8 @@ async def test_stopping_lets_a_run_finish_or_hands_it_to_the_next_worker(bank, o
     "options",
     [
         {"refresh": 1},
+        {"refresh": lambda tenant, user: None},
+        {"on_notice": lambda: None},
         {"on_notice": "https://example.test"},
         {"retry": 3},
         {"concurrency": 0},

@@ -53,6 +53,8 @@ def _write_entry(contract: Contract) -> dict[str, Any]:
 
 def read_lock(lock: dict[str, Any]) -> list[Contract]:
     """The contracts of a parsed document that has `LOCK_MARK`. Raises `ContractError`."""
+    if not isinstance(lock[LOCK_MARK], int | float):
+        raise ContractError(f"a damaged lock: its format is {lock[LOCK_MARK]!r}, which is not a number")
     if lock[LOCK_MARK] != _FORMAT:
         raise ContractError(f"a lock of format {lock[LOCK_MARK]!r}; this callwarden reads {_FORMAT}, so upgrade it")
     if not isinstance(lock.get("tools"), list):

@@ -24,6 +24,8 @@ def read_text(path: str | Path, *, max_characters: int) -> str:
         raise UnusableInput("not UTF-8 text; save it as UTF-8") from None
     if len(text) > max_characters:
         raise UnusableInput(f"too large; the limit is {max_characters:,} characters")
+    if text.lstrip().startswith("```"):
+        raise UnusableInput("it begins with a Markdown code fence; remove the lines of ```")
     return text
 
 

@@ -29,6 +29,8 @@ _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # These are the characters by 
 _TEXT_TAG = "tag:yaml.org,2002:str"
 
 # These three are matched against the source line, at the place where an unquoted word ends or starts.
+# Text copied from a web page may have one in a line's indentation, or after its dash or its key.
+_NO_BREAK_SPACE_IN_SYNTAX = re.compile(r"^[ -]*(?:\w+:)?[\u00a0\u202f]", re.MULTILINE)
 _NUMBER_IN_COMMENT = re.compile(r" #[0-9]")
 _CENTS_AFTER_COMMA = re.compile(r"(?<=[0-9]),[0-9]{2}(?![0-9]|[.,][0-9])")
 _AFTER_NUMBER_AND_COMMA = re.compile(r"(?<=[0-9],)")
@@ -43,6 +45,9 @@ def yaml_values(text: str, *, max_depth: int, max_characters: int) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         advice = "indent with spaces, and quote text that has ': '"
+        if odd_space := _NO_BREAK_SPACE_IN_SYNTAX.search(text):
+            odd_line = text.count("\n", 0, odd_space.start()) + 1
+            advice = f"line {odd_line} has a no-break space, so type a plain one there"
         raise UnusableInput(f"{line}not YAML ({error.problem}); {advice}") from None
     except yaml.YAMLError as error:
         raise UnusableInput(f"not YAML text in UTF-8 ({str(error).splitlines()[0]})") from None

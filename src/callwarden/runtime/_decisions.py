@@ -23,7 +23,7 @@ from callwarden.runtime.writes._edits import checked_edit
 from callwarden.runtime.writes._reconcile import reconcile
 from callwarden.runtime.writes._service_answer import hidden_paths, room_for_output, service_answer
 from callwarden.tools import _envelope
-from callwarden.tools._returned import returned_error
+from callwarden.tools._returned import mistake_in, returned_error
 from callwarden.tools._tool import Tool
 
 if TYPE_CHECKING:
@@ -187,8 +187,11 @@ class OperatorDecisions(LedgerAccess):
 
         Raises:
             ValueError: The write was never sent, or `result` reports a failure in another way than `Rejected`.
+            TypeError: `result` is a coroutine, or a class such as `Rejected` with no parentheses.
             LookupError: This tenant has no such operation.
         """
+        if mistake := mistake_in(result):
+            raise mistake
         record = await self._get(id, tenant)
         if returned_error(result, of_write=True) is not None:
             raise ValueError("result reports a failure; give Rejected(code, message) if that is the service's word.")

@@ -163,7 +163,8 @@ class Reporter:
         frames = [f" at {frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
         last_frame = frames[-1] if frames else ""
         details = error if self._log_exceptions else None
-        logger.warning("%s raised %s%s", what, type(error).__name__, last_frame, exc_info=details)
+        hint = "" if self._log_exceptions else " (for its text, set log_exceptions=True on the Runtime)"
+        logger.warning("%s raised %s%s%s", what, type(error).__name__, last_frame, hint, exc_info=details)
 
 
 def _describe_in_span(open_span: Span, event: Event, outcome: Mapping[str, str]) -> None:

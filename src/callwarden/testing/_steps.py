@@ -158,7 +158,10 @@ def _scripted_call(call: object) -> ScriptedCall:
             return ScriptedCall(id=call_id, name=name, arguments=_arguments_text(arguments))
         case (str(name), str() | Mapping() as arguments):
             return ScriptedCall(id=None, name=name, arguments=_arguments_text(arguments))
-    raise TypeError(f'Calls are a list of Call or of (name, arguments), as in [("ping", {{}})]; {call!r} is neither.')
+    raise TypeError(
+        f"Calls are a list of Call or of (name, arguments); {call!r} is neither. "
+        'Give each turn as an argument of its own, as in ScriptedModel([("ping", {})], "Done.").'
+    )
 
 
 def _arguments_text(arguments: str | Mapping[str, Any]) -> str:

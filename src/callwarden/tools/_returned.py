@@ -9,6 +9,7 @@ so that the runtime has one way to handle both. For a write, the class of that e
     any other HTTP response that is not 2xx          UnclearFailure    may have happened
     an MCP result with `isError` or `"ok": false`    UnclearFailure    may have happened
     an exception                                     itself            as if it had been raised
+    a coroutine, or `Rejected` with no parentheses   TypeError         may have happened
 
 "Did nothing" lets the write be sent again, so it needs a promise: the handler's own, or that of the HTTP standard. An
 MCP server makes none. It reports a crash after the payment in the same way as a refusal before it.
@@ -16,11 +17,13 @@ MCP server makes none. It reports a crash after the payment in the same way as a
 Responses and MCP results are recognised by their attributes, so that no HTTP or MCP library has to be imported.
 """
 
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from callwarden.tools._errors import ToolError, UnclearFailure, refusal
+from callwarden.tools._later import Accepted, Rejected
 
 _NO_MESSAGE = "The tool reported a failure."
 _MESSAGE_FIELDS = ("message", "reason")
@@ -56,9 +59,20 @@ def returned_error(value: Any, *, of_write: bool) -> BaseException | None:
     return error
 
 
+def mistake_in(value: Any) -> TypeError | None:
+    """The error for an outcome that lacks its `await` or its parentheses, and so would be taken for data."""
+    if inspect.iscoroutine(value):
+        return TypeError(f"The result is a coroutine; write `await` before {value.__name__}(...).")
+    if isinstance(value, type) and issubclass(value, Accepted | Rejected | BaseException):
+        return TypeError(f"The result is the class {value.__name__}; write {value.__name__}(...).")
+    return None
+
+
 def _error_in(value: Any) -> BaseException | None:
     if isinstance(value, BaseException):
         return value
+    if mistake := mistake_in(value):
+        return mistake
     if isinstance(value, str | bytes | bytearray):
         parsed = _json_object(value)
         return None if parsed is None else _error_in(parsed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
@@ -220,5 +221,16 @@ def _check_options(runtime: object, retry: object, **callbacks: object) -> None:
     if not isinstance(retry, Retry):
         raise DefinitionError(f"Worker: retry is {retry!r}; give a Retry, such as Retry(attempts=5, wait=1).")
     for name, callback in callbacks.items():
-        if not (callback is None or callable(callback)):
-            raise DefinitionError(f"Worker: {name} is a {type(callback).__name__}; give a function of one argument.")
+        if callback is not None and not _takes_one_argument(callback):
+            raise DefinitionError(f"Worker: {name} must be a function of one argument.")
+
+
+def _takes_one_argument(callback: Any) -> bool:
+    """A callback that does not would fail at every try, long after the worker has started."""
+    try:
+        inspect.signature(callback).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # A built-in with no signature to check.
+        pass
+    return True

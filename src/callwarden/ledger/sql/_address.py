@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from callwarden.tools._errors import DefinitionError
 
 _FORMS = 'give a file path, a postgresql:// URL or ":memory:"'
+_NOT_SQLALCHEMY = 'From a SQLAlchemy URL, drop "sqlite:///" or a driver such as "+asyncpg".'
 _POSTGRES_URL = re.compile(r"\s*postgres(?:ql)?(?:\+psycopg)?://(?P<rest>.*?)\s*", re.DOTALL | re.IGNORECASE)
 _OTHER_URL = re.compile(r"\s*[\w+]{2,}:/|.*://")  # A single letter before the colon is a drive on Windows.
 _PASSWORD_OPTION = re.compile(r"password\s*=([^&]*)", re.IGNORECASE)
@@ -42,7 +43,7 @@ def parse(ledger: str | os.PathLike[str]) -> Address:
     if url is not None:
         return _postgres_address(url["rest"])
     if _OTHER_URL.match(text) or _PASSWORD_OPTION.search(text):
-        raise DefinitionError(f"ledger looks like the address of another kind of database; {_FORMS}.")
+        raise DefinitionError(f"ledger is an address that callwarden does not read; {_FORMS}. {_NOT_SQLALCHEMY}")
     # The path is made absolute now, so that a later change of directory cannot start a second, empty ledger.
     return Address("file", text, os.path.abspath(os.path.expanduser(text)))
 

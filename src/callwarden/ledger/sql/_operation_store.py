@@ -58,6 +58,8 @@ class OperationStore:
 
     def get(self, id: str, *, tenant: str, lock: bool = False) -> tuple[OperationRecord, float]:
         """An operation as it reads now, and the time. Another tenant's raises `LookupError`, as a missing one does."""
+        if not isinstance(id, str):
+            raise LookupError(f"An operation's id is text, such as `operation.id`, and not {type(id).__name__}.")
         row = self._row(_LOCK_BY_ID if lock else _BY_ID, id)
         record = None if row is None else decode(row)
         if record is None or record.tenant != tenant:
