@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypedDict, U
 from callwarden.agent._answer import AnswerCheck, declared_words
 from callwarden.agent._catalogue import Catalogue
 from callwarden.agent._endpoint import Endpoint
-from callwarden.agent._engine import cancel_run, drive, stream_events
+from callwarden.agent._engine import cancel_run, drive
 from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._options import Prompt, check_options, prompt_items
 from callwarden.agent._run import Output, Run, RunStatus, StreamEvent
 from callwarden.agent._search import ToolSearch
+from callwarden.agent._setup import Setup
 from callwarden.agent._state import RunLimits
-from callwarden.agent._steps import Setup, Steps
+from callwarden.agent._steps import Steps
 from callwarden.agent._stored_runs import list_runs
+from callwarden.agent._streaming import stream_events
 from callwarden.agent._summaries import Summarize
 from callwarden.agent.sdks._clients import Clients
 from callwarden.agent.sdks._sdk import sdk_for

@@ -20,22 +20,20 @@ The review can reject a reply for three faults, and gives the model one correcti
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from callwarden.agent._answer import AnswerCheck, Review, prose_of
-from callwarden.agent._catalogue import Catalogue, ToolSelection
+from callwarden.agent._answer import Review, prose_of
+from callwarden.agent._catalogue import ToolSelection
 from callwarden.agent._emitter import StreamEmitter
-from callwarden.agent._endpoint import Endpoint
 from callwarden.agent._entries import Entry, make_entry, stored_results
 from callwarden.agent._receipts import RunReceipts
-from callwarden.agent._request_history import RequestHistory, context_digest
+from callwarden.agent._request_history import context_digest
+from callwarden.agent._requests import ModelRequests
 from callwarden.agent._run import ModelError
-from callwarden.agent._state import RunLimits, RunState, reason_to_stop
-from callwarden.agent._summaries import Summarize, call_summarize
-from callwarden.agent._transcript import Window
-from callwarden.agent._trimming import after_refusal, within_budget
+from callwarden.agent._setup import Setup
+from callwarden.agent._state import RunState, reason_to_stop
 from callwarden.runtime._turn import Turn, refused_by_ending
 from callwarden.runtime.writes._history import ShownOperations
 from callwarden.tools._calls import Result
@@ -45,39 +43,11 @@ from callwarden.wire._translator import Fields
 from callwarden.wire._types import PARAGRAPH_BREAK, Reply, Usage
 
 if TYPE_CHECKING:
-    from callwarden.agent._search import ToolSearch
-    from callwarden.runtime._runtime import Runtime
-    from callwarden.tools._parameters import Shape
     from callwarden.tools._registry import Registry
     from callwarden.tools._tool import Tool
 
 _ONE_AT_A_TIME = ToolError("LIMIT_EXCEEDED", "Not run: make one call at a time. Send this one again.", retryable=True)
 _NO_CALLS_LEFT = refusal("LIMIT_EXCEEDED", "Not run: this run has made all the calls that it may.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """An agent's options, checked and prepared once, and shared by all its runs."""
-
-    name: str
-    runtime: Runtime
-    endpoint: Endpoint
-    catalogue: Catalogue
-    search: ToolSearch | None
-    instructions: str | None
-    limits: RunLimits
-    max_seconds: float | None
-    max_history_tokens: int | None
-    summarize: Summarize | None
-    previous_id_field: str | None
-    """The request field that names an earlier reply, if the agent should use it instead of resending the history."""
-    answer_check: AnswerCheck
-    receipts_instead: bool
-    """Whether receipts take the place of the model's text while a write has not succeeded."""
-    shape: Shape | None
-    """Validates the answer, when the agent has an output type."""
-    output_fields: Fields
-    """The request fields that ask for that type."""
 
 
 @dataclass(kw_only=True)
@@ -95,13 +65,15 @@ class Steps:
     """Whether a streamed run goes on when its stream is closed."""
     deadline: float | None = None
     """The time, on the event loop's clock, at which a request to a model is abandoned."""
-    _history: RequestHistory | None = None
-    _previous_id_refused: bool = False
 
     @cached_property
     def receipts(self) -> RunReceipts:
         services = self.setup.runtime._services
         return RunReceipts(services=services, caller=self.caller, deps=self.deps, run_id=self.run_id)
+
+    @cached_property
+    def _requests(self) -> ModelRequests:
+        return ModelRequests(setup=self.setup, emitter=self.emitter)
 
     # Ask
 
@@ -116,7 +88,7 @@ class Steps:
         fields = self.setup.output_fields | self._tool_choice_fields(state, tools)
         try:
             async with asyncio.timeout_at(self.deadline):
-                reply, window, sent = await self._request_what_fits(state, fields, tools.encoded)
+                reply, window, sent = await self._requests.send_what_fits(state, fields, tools.encoded)
         except TimeoutError:
             return await self.stop(state, out_of_time=True)
         except ModelError:
@@ -160,92 +132,6 @@ class Steps:
             # The server ignored the tool's name. More servers know "required", and only this tool is offered now.
             return "required"
         return tool
-
-    async def _request_what_fits(
-        self, state: RunState, fields: Fields, tools: bytes | None
-    ) -> tuple[Reply, Window, list[bytes]]:
-        """Ask the model, and leave out more of the history each time that the server refuses it.
-
-        Gives the reply, and the window and the history of the request that it answers.
-        """
-        history = await self._request_history(state)
-        window = state.transcript.window
-        if self.setup.max_history_tokens is not None:
-            smaller = within_budget(history, window, self.setup.max_history_tokens)
-            window = await self._with_summary(state, window, smaller)
-        while True:
-            sent = history.encode(window, self.setup.instructions, tools)
-            try:
-                return await self._request(state, sent, window, fields, tools), window, sent
-            except ModelError as error:
-                proposal = after_refusal(history, window, error._objection) if error._objection else None
-                if proposal is None:
-                    if refuses_prompt(state, error):
-                        _explain_refused_prompt(error)
-                    raise
-            window = await self._with_summary(state, window, proposal)
-
-    async def _request_history(self, state: RunState) -> RequestHistory:
-        if self._history is None or self._history.transcript is not state.transcript:
-            foreign_ids = set()
-            if state.long_id_issuers:
-                server = await self.setup.endpoint.server()
-                foreign_ids = {call_id for call_id, issuer in state.long_id_issuers.items() if issuer != server}
-            self._history = RequestHistory(state, self.setup.endpoint.translator, foreign_ids)
-        return self._history
-
-    async def _with_summary(self, state: RunState, window: Window, smaller: Window) -> Window:
-        """The smaller window, with a summary that also covers the parts that it newly leaves out."""
-        summarize = self.setup.summarize
-        if summarize is None or smaller.start == window.start:
-            return smaller
-        transcript = state.transcript
-        dropped = sorted(set(transcript.kept(window)) - set(transcript.kept(smaller)))
-        history = await self._request_history(state)
-        items = [item for index in dropped for item in history.part(index, window).items]
-        try:
-            return replace(smaller, summary=await call_summarize(summarize, items, window.summary))
-        except Exception as error:
-            # The conversation can go on without a new summary, and could not if this ended the run each time.
-            self.setup.runtime._services.reporter.crashed("summarize", error)
-            return smaller
-
-    async def _request(
-        self, state: RunState, history: list[bytes], window: Window, fields: Fields, tools: bytes | None
-    ) -> Reply:
-        """Send only the items that the server does not hold yet, if that is possible, or else the whole history."""
-        id_field = self.setup.previous_id_field
-        on_server = state.server_history
-        server_has_same_start = window == state.transcript.window
-        if id_field and on_server and server_has_same_start and not self._previous_id_refused:
-            try:
-                corrections = sum(len(correction.items) for correction in state.corrections)
-                first_new = len(history) - on_server.items_after - corrections
-                return await self._send(state, history[first_new:], fields | {id_field: on_server.reply_id}, tools)
-            except ModelError as error:
-                # The server may have dropped that reply, or may not keep replies at all.
-                may_be_the_id = error.status in (400, 404, 422, 501) or error.code == "previous_response_not_found"
-                if not may_be_the_id or error._objection == "too_long":
-                    raise
-                self._previous_id_refused = True
-        return await self._send(state, history, fields, tools)
-
-    async def _send(self, state: RunState, history: list[bytes], fields: Fields, tools: bytes | None) -> Reply:
-        setup = self.setup
-        live_emitter = None
-        if self.emitter:
-            self.emitter.start_reply()
-            # Streamed text cannot be taken back, so the text of a reply that might be rejected is held until later.
-            might_be_rejected = state.must_call or setup.shape or setup.answer_check.has_doubt(state)
-            if not (might_be_rejected or setup.receipts_instead):
-                live_emitter = self.emitter
-        stream = self.emitter is not None
-        reply = await setup.endpoint.ask(
-            history, fields, instructions=setup.instructions, tools=tools, stream=stream, emitter=live_emitter
-        )
-        if live_emitter:
-            live_emitter.finish_reply(reply.full_text)
-        return reply
 
     async def _reply_entry(self, state: RunState, reply: Reply, tools: ToolSelection, sent: list[bytes]) -> Entry:
         translator = reply.translator
@@ -414,18 +300,6 @@ class Steps:
         if end.get("text", state.text).strip():
             return end
         return end | {"fallback": await self.receipts.statement(state)}
-
-
-def refuses_prompt(state: RunState, error: ModelError) -> bool:
-    """Whether this error, with which the "ask" step failed, means that the server will never take the run's prompt."""
-    return state.turn_count == 0 and error._objection in ("too_long", "prompt")
-
-
-def _explain_refused_prompt(error: ModelError) -> None:
-    reason = "The server refused the prompt."
-    if error._objection == "too_long":
-        reason = "The prompt is too long for the model by itself, with only the instructions and the tools beside it."
-    error.args = (f"{reason} Later runs of its conversation leave it out. {error}",)
 
 
 def _writes_say_it_all(state: RunState) -> bool:

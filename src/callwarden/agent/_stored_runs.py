@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 from callwarden.agent._engine import describe_run
 from callwarden.agent._entries import as_it_ended
 from callwarden.agent._run import Run, RunStatus
+from callwarden.agent._setup import Setup
 from callwarden.agent._state import RunState
-from callwarden.agent._steps import Setup, Steps
+from callwarden.agent._steps import Steps
 from callwarden.ledger._runs import STATUSES, RunHead, RunSummary
 from callwarden.tools._context import Caller
 from callwarden.wire._types import Item
