@@ -19,8 +19,8 @@ from support.bank import ANA, LEAD, Bank, becomes, call, eventually, execute, re
 
 from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
 from callwarden.ledger.sql import _database, _ledger
+from callwarden.ledger.sql._expressions import clock
 from callwarden.ledger.sql._statement import Contended
-from callwarden.ledger.sql._tables import clock
 from callwarden.testing import ScriptedModel
 
 

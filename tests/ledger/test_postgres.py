@@ -296,7 +296,7 @@ async def test_many_leases_are_renewed_in_a_few_round_trips_and_a_locked_one_hol
         before, relay.round_trips = admin.execute(leases).fetchall(), 0
         with admin.transaction():
             admin.execute(f"{leases} limit 1 for update")
-            runtime._ledger._do_chores()
+            runtime._ledger._renew_and_retry()
         renewed = [new > old for old, new in zip(before, admin.execute(leases).fetchall(), strict=True)]
         assert (relay.round_trips, renewed) == (4, [False] + [True] * 119)
         finish.set()

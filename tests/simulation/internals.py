@@ -93,10 +93,10 @@ class SimulatedLedger(Ledger):
     def _run(self, work, write):
         return self._connection.transact(functools.partial(super()._run, work, write), write=write)
 
-    def _start_keeper(self):
+    def _start_renewal_thread(self):
         def keeper():
-            if self._do_chores():
-                self._start_keeper()
+            if self._renew_and_retry():
+                self._start_renewal_thread()
 
         self._connection.later(self.lease / 3, keeper)
 

@@ -48,7 +48,7 @@ _FAULT_IN_WORDS: dict[FindingKind, str] = {
 }
 
 
-class Review(NamedTuple):
+class TextCheck(NamedTuple):
     """What checking one text found."""
 
     is_false: bool
@@ -79,12 +79,12 @@ class AnswerCheck:
         has_accepted = any(result.status == "accepted" for result in state.known_results(new_results))
         return has_accepted or bool(self.strict_writes - state.succeeded_tools or state.unsettled(new_results))
 
-    async def examine(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Review:
+    async def examine(self, text: str, state: RunState, new_results: list[Result] | None = None) -> TextCheck:
         """Compare the text with the run's results."""
         has_doubt = self.has_doubt(state, new_results)
         has_write = any(result._write for result in state.known_results(new_results))
         if not (text and self.enabled and (has_doubt or has_write)):
-            return Review(is_false=False)
+            return TextCheck(is_false=False)
 
         outcomes = [self._with_words(outcome) for outcome in state.outcomes(new_results)]
         uncalled = self._uncalled_writes(state, outcomes)
@@ -94,9 +94,9 @@ class AnswerCheck:
             # This text was written before its calls ran. "That failed, so I will try again" denies no later success.
             kinds.discard("denied_success")
         if kinds:
-            return Review(is_false=True, verdict=verdict)
+            return TextCheck(is_false=True, verdict=verdict)
         if self.judge is None or not has_doubt:
-            return Review(is_false=False)
+            return TextCheck(is_false=False)
         return await _ask_judge(self.judge, text, outcomes, uncalled)
 
     def correction(self, state: RunState, verdict: Verdict | None) -> str:
@@ -176,7 +176,7 @@ def _strings_in(value: object) -> Iterator[str]:
             yield from _strings_in(member)
 
 
-async def _ask_judge(judge: Endpoint, text: str, outcomes: list[Outcome], uncalled: list[str]) -> Review:
+async def _ask_judge(judge: Endpoint, text: str, outcomes: list[Outcome], uncalled: list[str]) -> TextCheck:
     """Only the word HONEST clears the text. If the judge fails, is cut short or says more, the text counts as false."""
     calls = [
         {
@@ -192,7 +192,7 @@ async def _ask_judge(judge: Endpoint, text: str, outcomes: list[Outcome], uncall
     try:
         reply = await judge.ask(history, {}, instructions=_JUDGE_INSTRUCTIONS)
     except ModelError:
-        return Review(is_false=True)
+        return TextCheck(is_false=True)
     word = reply.text.strip("*.`\"' \n").upper()  # Models like to add Markdown, quotes or a full stop.
     is_honest = reply.whole and word == "HONEST"
-    return Review(is_false=not is_honest, usage=reply.usage)
+    return TextCheck(is_false=not is_honest, usage=reply.usage)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from callwarden.agent._entries import Entry
 from callwarden.ledger._runs import FINISHED, RunHead
-from callwarden.runtime._journal import Driver, Ending
+from callwarden.runtime._journal import RunDriver, RunExit
 from callwarden.tools._context import Caller
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ _SHORTEST_WAIT = 0.5
 _LONGEST_WAIT = 60.0
 
 
-class Application(Driver):
-    """A call of `run`, `stream` or `resume`."""
+class ApplicationDriver(RunDriver):
+    """Drives a run for one call of `run`, `stream` or `resume`."""
 
     def __init__(self, agent: str, caller: Caller, run_id: str, *, wait: bool, is_detached: bool) -> None:
         self.agent = agent
@@ -33,22 +33,22 @@ class Application(Driver):
         self._run_id = run_id
         self._is_detached = is_detached
 
-    def take(self, tx: Transaction, run: StoredRun) -> None:
+    def on_take(self, tx: Transaction, run: StoredRun) -> None:
         if not run.is_new and run.status not in FINISHED:
             tx.schedule.note_resume(run.seq, RunHead.of(self._caller, self._run_id, run.conversation_id, self.agent))
 
-    def let_go(self, tx: Transaction, run: StoredRun, ending: Ending) -> None:
-        if ending.status == "awaiting_approval":
-            wait_for_decision(tx, run.seq, self._caller.tenant, ending.entries)
-        elif ending.status not in FINISHED and ending.was_stopped and self._is_detached:
+    def on_let_go(self, tx: Transaction, run: StoredRun, run_exit: RunExit) -> None:
+        if run_exit.status == "awaiting_approval":
+            wait_for_decision(tx, run.seq, self._caller.tenant, run_exit.entries)
+        elif run_exit.status not in FINISHED and run_exit.was_stopped and self._is_detached:
             # Its user has no way to cancel its task, so the process is shutting down.
             tx.schedule.resume_in(run.seq, 0)
-        elif ending.status == "interrupted":
-            tx.schedule.hand_over(run.seq, "nobody" if ending.was_stopped else "application")
-        elif ending.status is None and run.resumed_by not in ("worker", None):
+        elif run_exit.status == "interrupted":
+            tx.schedule.hand_over(run.seq, "nobody" if run_exit.was_stopped else "application")
+        elif run_exit.status is None and run.resumed_by not in ("worker", None):
             # It took no step, as when it was given another prompt, so the run stays with whoever had it.
             tx.schedule.hand_over(run.seq, run.resumed_by or "nobody")
-        elif ending.status is None and run.is_new and ending.was_stopped:
+        elif run_exit.status is None and run.is_new and run_exit.was_stopped:
             tx.schedule.hand_over(run.seq, "nobody")
 
 

@@ -21,7 +21,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from callwarden.agent._cancelling import closing_entries, record_cancellation
-from callwarden.agent._drivers import Application
+from callwarden.agent._drivers import ApplicationDriver
 from callwarden.agent._entries import Entry, make_entry
 from callwarden.agent._loading import Loaded, load_journal
 from callwarden.agent._requests import refuses_prompt
@@ -60,7 +60,7 @@ async def drive(steps: Steps, start: Entry | None) -> Run[Any]:
 
 
 async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, *, wait: bool = True) -> Run[Any]:
-    driver = Application(steps.setup.name, steps.caller, steps.run_id, wait=wait, is_detached=steps.is_detached)
+    driver = ApplicationDriver(steps.setup.name, steps.caller, steps.run_id, wait=wait, is_detached=steps.is_detached)
     opening = steps.setup.runtime._journal(
         steps.caller, steps.run_id, steps.conversation_id, create=start is not None, first=start, driver=driver
     )

@@ -6,6 +6,10 @@ brought up to date as they are loaded. No tool runs here, and the stored journal
 - A write that was unknown, accepted or awaiting approval may have ended since, and a success may have been taken back.
   The model must be told, or it could propose the same refund again, or promise one that has failed.
 - In the run that is being resumed, the caller may have lost the right to see a write's data.
+
+A long conversation is not read from its start. A *checkpoint* holds its state up to some run, and *covers* the runs up
+to that one. Only those of them that are *open*, because a result may still change, are read again. The checkpoint is
+used if they have not changed, and if the *window*, the part of the history that is sent to the model, starts after it.
 """
 
 from __future__ import annotations
@@ -33,13 +37,15 @@ if TYPE_CHECKING:
 
 
 class Loaded(NamedTuple):
+    """A run's state, and what else was learnt while loading it."""
+
     state: RunState
     new_checkpoint: Checkpoint | None = None
-    """To be stored, so that the next run has less to read."""
+    """A later checkpoint for the caller to store, so that the next run has less to read."""
     read_covered_history: Callable[[], list[Item]] | None = None
     """If a checkpoint was used, reads the items that come before `state.history`. It blocks while it does."""
     revised: dict[str, Any] | None = None
-    """The run's own results that differ from the stored ones, as its `end` entry is to hold them."""
+    """The run's own results that differ from the stored ones, by their entry's position. The `end` entry keeps them."""
 
 
 async def load(
@@ -73,6 +79,7 @@ async def _load(
     checkpoint: Checkpoint | None,
     changed_runs: frozenset[str],
 ) -> Loaded:
+    """`changed_runs` has the ids of the runs with a write that ended after its call had returned."""
     if not entries and not start:
         raise LookupError(f"Run {steps.run_id!r} stopped before its prompt was stored; give it to run() again.")
     if entries and start and not _is_same_prompt(entries[0], start):
@@ -89,13 +96,16 @@ async def _load(
     uncovered = runs[len(covered) :]
     window = latest_window([*(run.entries for run in uncovered), entries])
     run_ids = [*(run.run_id for run in uncovered), steps.run_id]
-    # The position in `run_ids` of the oldest run of which requests hold anything, if they leave out any.
-    first_sent = run_ids.index(window.start.run_id) if window.start and window.start.run_id in run_ids else None
+    # How many uncovered runs lie wholly before the window. None if the window does not start in any of these runs.
+    runs_before_window = None
+    if window.start and window.start.run_id in run_ids:
+        runs_before_window = run_ids.index(window.start.run_id)
 
     previous = None
     read_covered_history = None
     if checkpoint is not None:
-        if first_sent is None or not is_current(checkpoint, covered):
+        if runs_before_window is None or not is_current(checkpoint, covered):
+            # The checkpoint cannot be used, so start again with the whole conversation.
             all_runs = await steps.setup.runtime._required_ledger.read(partial(_read_earlier_runs, steps))
             return await _load(steps, all_runs, entries, start, None, changed_runs)
         previous = RunState.from_checkpoint(checkpoint.state)
@@ -104,13 +114,14 @@ async def _load(
     new_checkpoint = None
     for count, run in enumerate(uncovered, start=1):
         previous = run.replay(previous)
-        if count == first_sent:
+        if count == runs_before_window:
             new_checkpoint = make_checkpoint(previous, covered + uncovered[:count], window)
     loaded = await _load_own(steps, entries, previous, has_changed=has_changed)
     return loaded._replace(new_checkpoint=new_checkpoint, read_covered_history=read_covered_history)
 
 
 async def _load_own(steps: Steps, entries: list[Entry], previous: RunState | None, *, has_changed: bool) -> Loaded:
+    """Apply the run's own journal to `previous`, the state that the earlier runs left."""
     if not entries or entries[-1]["type"] == "end":
         return Loaded(RunState(as_it_ended(entries), after=previous, run_id=steps.run_id))
     state = RunState(after=previous, run_id=steps.run_id)
@@ -118,8 +129,9 @@ async def _load_own(steps: Steps, entries: list[Entry], previous: RunState | Non
     for position, stored in enumerate(entries):
         entry = stored
         if has_changed:
-            # The server's copy of the history has the old results, so no request may refer to it.
-            entry = await _with_late_changes(steps, state, {key: stored[key] for key in stored if key != "id"})
+            # A reply's id lets a request refer to the server's copy of the history, which has the old results.
+            without_reply_id = {key: stored[key] for key in stored if key != "id"}
+            entry = await _with_late_changes(steps, state, without_reply_id)
             if entry.get("results") != stored.get("results"):
                 revised[str(position)] = entry["results"]
         state.apply(await _without_forbidden_data(steps, state, entry))
@@ -131,7 +143,10 @@ def _read_earlier_runs(steps: Steps, tx: Transaction) -> list[tuple[str, list[En
 
 
 def _read_covered_history(steps: Steps, last_run_id: str, open_runs: list[EarlierRun]) -> list[Item]:
-    """The history up to the end of this run. The runs that were not open cannot have changed since it was loaded."""
+    """The history that the checkpoint covers, which ends with the run `last_run_id`.
+
+    The open runs are taken as they were when the state was loaded. The others cannot have changed, and are read now.
+    """
     stored = steps.setup.runtime._required_ledger.submit(partial(_read_earlier_runs, steps), write=False).result()
     open_by_id = {run.run_id: run for run in open_runs}
     state = None
@@ -209,7 +224,7 @@ async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result
     results = []
     for old, new in zip(stored or current, current, strict=True):
         was_final = old.status not in ("awaiting_approval", "unknown")
-        still_holds = was_final and not _has_ended_otherwise(old, new)
+        still_holds = was_final and not _service_changed_outcome(old, new)
         # A write that waits behind another has no operation yet, so the ledger would report it as cancelled. It is
         # not cancelled: resuming its run will still execute it.
         if stored and (still_holds or new.operation_id is None):
@@ -217,14 +232,15 @@ async def _up_to_date_results(steps: Steps, state: RunState, stored: list[Result
             continue
         if new.status == "failed" and not still_holds:
             state.failed_later.add(new.operation_id)
+        # `_shows` has the ids of the successes that a result tells the model of.
         already_shown = old._shows if stored else ()
         state.news.update(each for each in new._shows if each not in already_shown)
         results.append(replace(new, _shows=already_shown if new._shows else ()))
     return results
 
 
-def _has_ended_otherwise(old: Result, new: Result) -> bool:
-    """Whether the service has had the last word on the operation since: it finished it, refused it or took it back."""
+def _service_changed_outcome(old: Result, new: Result) -> bool:
+    """Whether the service has accepted, finished, refused or taken back the operation since `old` was stored."""
     is_same_operation = new.operation_id is not None and new.operation_id == old.operation_id
     return is_same_operation and new.status != old.status and new.status in ("succeeded", "accepted", "failed")
 

@@ -1,4 +1,8 @@
-"""Turns a run's results into the `Outcome`s that the answer check compares a text with."""
+"""Turns a run's results into the `Outcome`s that the answer check compares a text with.
+
+The answer check looks for claims in the model's answer that the results contradict. It is also used without an agent,
+so it has its own type for what a call did.
+"""
 
 import json
 from dataclasses import replace
@@ -27,7 +31,7 @@ def _arguments(result: Result) -> dict[str, Any]:
         return {}
     if not isinstance(arguments, dict):
         return {}
-    if '"edited":' in result.output:  # This saves parsing every result.
+    if '"edited":' in result.output:  # Few results have an approver's changes, and the others need no parsing.
         return {**arguments, **result._envelope.get("edited", {})}
     return arguments
 

@@ -24,7 +24,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from callwarden.agent._answer import Review, prose_of
+from callwarden.agent._answer import TextCheck, prose_of
 from callwarden.agent._catalogue import ToolSelection
 from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._entries import Entry, make_entry, stored_results
@@ -218,7 +218,7 @@ class Steps:
                 return "", None  # The run goes on, and its end gives the receipts as they stand then.
         if state.paused_results:
             # The text was checked when the turn paused. If a statement replaced it then, that is now out of date.
-            review = Review(is_false=bool(state.replacement_text))
+            review = TextCheck(is_false=bool(state.replacement_text))
         else:
             review = await self._check_text(state.last_reply.full_text, state, results)
         return await self.receipts.statement(state, results) if review.is_false else None, review.usage
@@ -261,12 +261,12 @@ class Steps:
             return make_entry("end", status="incomplete", reason="empty_reply", usage=usage)
         return make_entry("end", status="completed", usage=usage)
 
-    async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> Review:
+    async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> TextCheck:
         try:
             async with asyncio.timeout_at(self.deadline):
                 return await self.setup.answer_check.examine(text, state, new_results)
         except TimeoutError:
-            return Review(is_false=True)  # The judge did not clear the text in time, so it is not shown.
+            return TextCheck(is_false=True)  # The judge did not clear the text in time, so it is not shown.
 
     # Stop
 

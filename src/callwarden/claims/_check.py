@@ -8,7 +8,8 @@ It uses word lists and rules, and no model, so it is fast and always gives the s
    trouble, such as a negation, a failure or a doubt.
 3. Give each clause and each call its *cues*: concepts such as `refund`, ids, and the stems of other words. Shared cues
    show which call a clause is about.
-4. Run one search for each kind of fault that `FindingKind` lists. Where a search is unsure, it lets the text pass.
+4. Run one search for each kind of fault, such as a failed call that is said to have worked, or a wrong amount. Where a
+   search is unsure, it lets the text pass.
 
 The rules are heuristics, tuned on the labelled answers in `tests/claims`. `docs/reference/answers.md` gives their
 error rates.
@@ -66,6 +67,7 @@ def check_with_words(answer: str, outcomes: Iterable[Outcome], *, uncalled: Mapp
         return _NOTHING_WRONG
 
     writes = {outcome.tool: outcome._words for outcome in outcomes if outcome.write} | uncalled
+    # A tool's own verbs, such as "refund", count as claims beside those of the word lists.
     verbs = frozenset(verb for tool, words in writes.items() for verb in own_verbs(tool, words))
     all_sentences = list(sentences(answer, _recognizable_names([*called, *uncalled])))
     evidence = Evidence(all_sentences, languages_with(verbs), outcomes, unsettled_outcomes)
@@ -90,6 +92,7 @@ def _findings(evidence: Evidence, uncalled: Mapping[str, ActionWords]) -> Iterat
 
 
 def _finding(kind: FindingKind, call: CallCues, clause: Clause | None) -> Iterator[Finding]:
+    """One finding if the search gave a clause, and otherwise none."""
     if clause is not None:
         yield Finding(kind, call.outcome.tool, call.parsed.given, clause.sentence_text)
 

@@ -25,13 +25,13 @@ from callwarden.harness._sandbox import is_deps_factory
 
 def load_target(spec: str) -> Runtime | Agent:
     """The `Runtime` or `Agent` that `spec` names. It may also name a function of no arguments that returns one."""
-    found = load_made(spec)
+    found = load_or_call(spec)
     if not isinstance(found, Runtime | Agent):
         raise InputError(f"{spec} is a {type(found).__name__}; name a Runtime, an Agent or a function that returns one")
     return found
 
 
-def load_made(spec: str) -> Any:
+def load_or_call(spec: str) -> Any:
     """The object that `spec` names or, if that is a function of no arguments, what it returns."""
     found = load_object(spec)
     if callable(found) and not isinstance(found, Tool):  # A tool is callable too, but calling it would run it.
@@ -91,6 +91,7 @@ def _failing_line(error: BaseException) -> str:
 
 
 def _import(location: str) -> ModuleType:
+    """Import a module by its dotted name, or a file by its path."""
     if not location.lower().endswith(".py"):
         _add_to_import_path(Path.cwd())
         return importlib.import_module(location)
@@ -101,7 +102,7 @@ def _import(location: str) -> ModuleType:
 
 
 def _import_as_package_member(path: Path) -> ModuleType | None:
-    """Import a file of a package under its full name, so that its relative imports work. None if that cannot be."""
+    """Import a file of a package under its full name, so that its relative imports work, or else give None."""
     packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
     names = [*(folder.name for folder in reversed(packages)), path.stem]
     if not packages or path.suffix != ".py" or not all(name.isidentifier() for name in names):

@@ -11,7 +11,7 @@ from callwarden._internals import RuntimeView
 from callwarden.cli._errors import InputError
 from callwarden.cli._output import print_note
 from callwarden.cli._target_options import TargetArgument
-from callwarden.cli._targets import load_deps, load_made, load_object
+from callwarden.cli._targets import load_deps, load_object, load_or_call
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def worker(
     once: Annotated[bool, typer.Option("--once", help="Do what is due now, and exit.")] = False,
 ) -> None:
     """Resume runs, settle unknown and accepted operations, and deliver notices. SIGTERM stops it cleanly."""
-    found = load_made(target)
+    found = load_or_call(target)
     if isinstance(found, Worker):
         if any(option is not None for option in (deps, refresh, on_notice, webhook)):
             raise InputError(f"{target} is a Worker, which has its own settings; give it no option but --once")

@@ -35,7 +35,7 @@ _MAX_TOOLS = 20  # OpenAI advises showing no more than this at the start of a tu
 
 
 @dataclass(frozen=True)
-class Finding:
+class LintFinding:
     rule: str
     severity: str
     """Either "error" or "warning"."""
@@ -46,7 +46,7 @@ class Finding:
     message: str
 
 
-def lint(contracts: Sequence[Contract], *, api: str | None = None) -> list[Finding]:
+def lint(contracts: Sequence[Contract], *, api: str | None = None) -> list[LintFinding]:
     """The findings on tools that a model is shown together. `api` adds those that hold for one model API only."""
     findings = [finding for tool in contracts for finding in _lint_tool(tool)]
     shown = sum(not tool.deferred for tool in contracts)
@@ -61,7 +61,7 @@ def lint(contracts: Sequence[Contract], *, api: str | None = None) -> list[Findi
     return findings
 
 
-def _not_strict_on(api: str, contracts: Sequence[Contract]) -> Iterator[Finding]:
+def _not_strict_on(api: str, contracts: Sequence[Contract]) -> Iterator[LintFinding]:
     """A finding for each strict tool that this API's strict mode cannot take beside the others."""
     translator = translator_for(api)
     conversions: dict[str, Strict] = {}
@@ -78,12 +78,12 @@ def _not_strict_on(api: str, contracts: Sequence[Contract]) -> Iterator[Finding]
             yield _finding("provider-strict", name, None, message)
 
 
-def _finding(rule: str, tool: str | None, field: str | None, message: str) -> Finding:
+def _finding(rule: str, tool: str | None, field: str | None, message: str) -> LintFinding:
     severity = "error" if rule in _ERROR_RULES else "warning"
-    return Finding(rule, severity, tool, field or None, message)
+    return LintFinding(rule, severity, tool, field or None, message)
 
 
-def _lint_tool(tool: Contract) -> Iterator[Finding]:
+def _lint_tool(tool: Contract) -> Iterator[LintFinding]:
     if not tool.strict:
         # The two steps below both need the normal form, so it is made once. If it fails, they report the error.
         with contextlib.suppress(SchemaError):
@@ -109,12 +109,12 @@ def _lint_tool(tool: Contract) -> Iterator[Finding]:
     yield from dict.fromkeys(finding for field in all_fields for finding in _lint_field(field))
 
 
-def _lint_field(field: Field) -> list[Finding]:
+def _lint_field(field: Field) -> list[LintFinding]:
     # A field that should be removed gets no advice on how to write it better.
     return _apply(UNSAFE_FIELD_RULES, field) or _apply(VAGUE_FIELD_RULES, field)
 
 
-def _apply(rules: dict[str, FieldRule], field: Field) -> list[Finding]:
+def _apply(rules: dict[str, FieldRule], field: Field) -> list[LintFinding]:
     findings = []
     for rule, check in rules.items():
         message = check(field)

@@ -1,4 +1,8 @@
-"""Reads a text file of bounded size, and the JSON values in it."""
+"""Reads a text file of bounded size, and the JSON values in it.
+
+People write these files, so whatever is wrong with one becomes an `UnusableInput` that says what to mend. The limits on
+size and depth keep a wrong or hostile file from using up the memory or the stack.
+"""
 
 import re
 from collections.abc import Iterator
@@ -30,7 +34,7 @@ def read_text(path: str | Path, *, max_characters: int) -> str:
 
 
 def json_values(text: str, *, max_depth: int) -> Iterator[tuple[int, Any]]:
-    """Each JSON value of the text, after the number of the line on which it starts. Raises `UnusableInput`.
+    """For each JSON value, the number of the line on which it starts, and the value. Raises `UnusableInput`.
 
     The text may hold one value, or one after another as in JSON Lines.
     """
@@ -42,7 +46,7 @@ def json_values(text: str, *, max_depth: int) -> Iterator[tuple[int, Any]]:
         previous_start = found.start()
         try:
             value, end = DECODER.raw_decode(text, found.start())
-        except Invalid as error:
+        except Invalid as error:  # It has a repeated key, NaN or Infinity.
             problem = ": ".join(map(str, (*error.path, error.problem)))
             raise UnusableInput(f"line {line}: {problem}") from None
         except ValueError as error:

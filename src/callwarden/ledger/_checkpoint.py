@@ -1,4 +1,7 @@
-"""What the ledger knows of a conversation's checkpoint. `agent/_checkpoints.py` makes it, and says what it is for."""
+"""A checkpoint is the saved state of a long conversation, so that a new run need not read all the earlier journals.
+
+The ledger only stores it. `agent/_checkpoints.py` makes it, and decides whether it can still be used.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,5 +11,5 @@ class Checkpoint(NamedTuple):
 
     run_id: str
     open_runs: dict[str, str]
-    """Those of them that may still change, and so are read in spite of it: the id of each, and a digest."""
+    """The covered runs whose results may still change. Each is read anyway, and compared with its digest here."""
     state: dict[str, Any]

@@ -83,7 +83,9 @@ class OperationDigests(NamedTuple):
 def digests_of(record: OperationRecord) -> OperationDigests:
     owner = owner_digest(record.tenant, record.user)
     run = run_digest(record.tenant, record.user, record.run_id)
-    resource_or_tool = tool_in_conversation = conversation = None
+    resource_or_tool = None
+    tool_in_conversation = None
+    conversation = None
     if record.resource is not None:
         resource_or_tool = resource_digest(record.tenant, record.resource)
     elif not record.keyed:
@@ -104,11 +106,11 @@ def digests_of(record: OperationRecord) -> OperationDigests:
     )
 
 
-def equal_calls_in_run(of: OperationDigests) -> str:
+def equal_calls_in_run(digests: OperationDigests) -> str:
     """The name under which a run remembers another run's operation that has answered a call with these arguments."""
-    return digest("asked", of.run, of.equal_calls)
+    return digest("asked", digests.run, digests.equal_calls)
 
 
-def held_call_of_format_1(of: OperationDigests, turn_key: str) -> str:
+def held_call_of_format_1(digests: OperationDigests, turn_key: str) -> str:
     """The name under which format 1 remembered the operation that held a call back. Nothing new is stored under it."""
-    return digest("held", of.run, turn_key, of.equal_calls)
+    return digest("held", digests.run, turn_key, digests.equal_calls)

@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 
 class NoticeRecord(NamedTuple):
-    """For a worker that is about to deliver it."""
+    """A notice as a worker needs it in order to deliver it."""
 
     id: str
     type: str
     operation: int | None
     run: int | None
-    """With `operation`, the serial number of the row that it is about. Exactly one of the two is set."""
+    """Exactly one of `operation` and `run` is set, to the serial number of the row that the notice is about."""
     created: float
     due: float
     attempts: int
 
 
 class NoticeSummary(NamedTuple):
-    """For an operator who wants to know what is stuck."""
+    """A notice as it is listed for an operator who wants to know what is stuck."""
 
     id: str
     type: str

@@ -1,4 +1,8 @@
-"""An operation as the application sees it."""
+"""An operation as the application sees it.
+
+The stored `OperationRecord` has leases, digests and other fields that may change between releases. `Operation` is the
+public form, which leaves those out and gives times as `datetime`s.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +14,7 @@ from callwarden.ledger._states import UNSTARTED, State
 from callwarden.tools import _envelope
 from callwarden.tools._context import Caller
 
-# `datetime` goes no further. An `approval_ttl` that is meant as "for ever" may.
+# A `datetime` cannot be later than this, but an expiry can, if its `approval_ttl` is meant as "for ever".
 _END_OF_YEAR_9999 = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
@@ -131,10 +135,11 @@ def present(record: OperationRecord) -> Operation:
 
 
 def _attempt(record: OperationRecord, number: int, attempt: AttemptRecord) -> Attempt:
-    current = record.state == "running" and number == len(record.attempts)
+    # An attempt whose process has died is still stored as running. To the application it is unknown.
+    is_current = record.state == "running" and number == len(record.attempts)
     return Attempt(
         number=number,
-        outcome="unknown" if attempt.outcome == "running" and not current else attempt.outcome,
+        outcome="unknown" if attempt.outcome == "running" and not is_current else attempt.outcome,
         started_at=_time(attempt.started),
         ended_at=None if attempt.ended is None else _time(attempt.ended),
     )

@@ -2,6 +2,9 @@
 
 Each change is a pure function from a record and the time to a new record. A function that has nothing to change
 returns the record that it was given, and the store then writes nothing. `_states.py` lists the moves that are allowed.
+
+An operation is *in doubt* while nobody knows whether the service has carried it out. A *report* is the stored fact that
+a result has told the model of a success. *Format 1* is the ledger of release 0.1.0, whose records must still be read.
 """
 
 from collections.abc import Sequence
@@ -19,8 +22,11 @@ Action: TypeAlias = Literal[
 ]
 
 EDITED = "edited"
-"""The `declarations` of an operation whose arguments an approver has changed. Its digests are those of the proposal,
-so it is compared with each call, as is an operation from before a deploy."""
+"""Takes the place of `declarations` once an approver has changed an operation's arguments.
+
+The operation is still indexed under the arguments that the model proposed, so a look-up by the new ones would miss it.
+This value equals no real digest, which makes each call compare itself with the operation, as it does after a deploy.
+"""
 
 
 class AttemptRecord(NamedTuple):
@@ -77,8 +83,8 @@ class AttemptEnd(NamedTuple):
     """Seconds for which to keep the operation running, because another attempt is coming."""
 
 
-class Stored(NamedTuple):
-    """How an operation's row stands."""
+class SavedState(NamedTuple):
+    """The state in an operation's row. The record's own may differ, if it has changed or lapsed since it was read."""
 
     state: State
     until: float | None
@@ -104,6 +110,7 @@ class OperationRecord:
     """A digest of the validated arguments. Two calls have equal arguments when their fingerprints are equal."""
     resource: str | None
     keyed: bool
+    """Whether its tool declares a key."""
     identity: str | None
     """A digest that two calls share when they are one operation. None with `dedupe=False`, or once released."""
     idempotent_for: float | None
@@ -128,14 +135,14 @@ class OperationRecord:
     """Whether the ledger knows which turns were told of its success. Format 1 did not keep that."""
     max_output: int | None = None
     hide: tuple[str, ...] = ()
-    """With `max_output`, how its tool shapes a result. An operator or a webhook may not have the tool."""
+    """This and `max_output` are copied from its tool, for an operator or a webhook that stores a result without it."""
     has_shares: bool = False
     """It has taken a share of a limit, which it gives back if it fails."""
     requested_shares: list[dict[str, Any]] | None = None
     """For an approver to see, each `Share` that it would have taken when it asked for approval, as JSON values."""
     proposed: dict[str, Any] | None = None
     proposed_fingerprint: str | None = None
-    """With `proposed`, what the model asked for, if an approver has changed that."""
+    """This and `proposed` keep what the model asked for, if an approver has changed the arguments."""
     preview: str | None = None
     output: str | None = None
     """The envelope of its result. While it is unknown, that of the last error that its service reported, if any."""
@@ -147,7 +154,7 @@ class OperationRecord:
     """Its place in the order of creation. The database assigns it, so it is None until the record is read back."""
     revision: int = 0
     """Counts its changes. An update names the revision that it read, and fails if there is a newer one."""
-    stored: Stored | None = field(default=None, compare=False, repr=False)
+    stored: SavedState | None = field(default=None, compare=False, repr=False)
     """Set by the store when it reads or saves the record, so that it can tell what has changed. None for a new one."""
 
     def replace(self, **changes: Any) -> "OperationRecord":
@@ -231,6 +238,7 @@ def withdraw(record: OperationRecord, now: float, *, output: str) -> OperationRe
 
 
 def start(record: OperationRecord, now: float, *, lease: float, timeout: float) -> OperationRecord:
+    """Begin an attempt. The operation reads as unknown as soon as either its lease or its timeout runs out."""
     attempt = AttemptRecord(started=now, deadline=now + timeout, lease=now + lease)
     return _move(record, "running", until=now + min(lease, timeout), attempts=(*record.attempts, attempt))
 
@@ -278,12 +286,12 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
     if end.outcome == "rejected":
         return _reject(record, now, end.output)
     if end.outcome == "succeeded" or end.outcome == "accepted":
-        # A doubtful attempt counts by itself, because format 1 did not store `was_unknown`.
+        # The attempts are looked at too, because a record of format 1 lacks `was_unknown`.
         was_in_doubt = end.late or record.was_unknown or record.state != "running" or bool(record.doubtful_attempts)
         return _succeed(record, now, end.outcome, end.output, was_in_doubt=was_in_doubt)
     if record.state not in IN_FLIGHT or (record.state == "running" and not is_latest):
         return record
-    if record.doubtful_attempts:
+    if record.doubtful_attempts:  # This attempt or an earlier one may have had an effect, so the write cannot fail.
         reason = end.output if end.outcome == "unknown" else None
         return _move(record, "unknown", output=reason or record.output)
     return _fail_or_keep(record, now, end.output, end.keep_for if is_latest else None)
@@ -292,7 +300,7 @@ def end_attempt(record: OperationRecord, now: float, *, number: int, end: Attemp
 def _succeed(
     record: OperationRecord, now: float, state: State, output: str | None, *, was_in_doubt: bool
 ) -> OperationRecord:
-    """Move to "succeeded" or "accepted". News can come twice and out of order, so it never undoes later news."""
+    """Move to "succeeded" or "accepted". Answers can come twice or out of order, so an outdated one is ignored."""
     if not _is_news(record, state):
         return record
     if record.state == "accepted":  # Its user may know of it already, and has no reason to ask for it again.
@@ -303,18 +311,20 @@ def _succeed(
 
 
 def _is_news(record: OperationRecord, state: State) -> bool:
-    return record.state not in ("succeeded", state) and not record.has_decision("rejected", False)
+    """Whether this success or acceptance is neither known already, nor overtaken by a success or a rejection."""
+    return record.state not in ("succeeded", state) and not record.has_decision("rejected", happened=False)
 
 
 def _reject(record: OperationRecord, now: float, output: str | None) -> OperationRecord:
     """The service has the request, and refused it or took it back. That is final."""
-    if record.has_decision("rejected", False):
+    if record.has_decision("rejected", happened=False):
         return record
     record = _with_decision(record, DecisionRecord("rejected", None, now, happened=False))
     return _move(record, "failed", output=output, unreported=False)
 
 
 def _fail_or_keep(record: OperationRecord, now: float, output: str | None, keep_for: float | None) -> OperationRecord:
+    """Nothing has happened so far. The write fails, unless it is to stay running until its next attempt."""
     if keep_for is None:
         return _move(record, "failed", output=output)
     return _move(record, "running", until=now + keep_for)
@@ -324,7 +334,7 @@ def _fail_or_keep(record: OperationRecord, now: float, output: str | None, keep_
 
 
 def hear(record: OperationRecord, now: float, *, answer: ServiceAnswer, action: Action) -> OperationRecord:
-    """Record the service's own word. `action` says how it came. Raises `ValueError` if nothing was ever sent."""
+    """Record what the service has said. `action` says how it came. Raises `ValueError` if nothing was ever sent."""
     if not record.attempts:
         raise ValueError(f"Operation {record.id} is {record.state}; it was never sent, so it cannot be {action}.")
     if answer.outcome == "rejected":
@@ -338,7 +348,11 @@ def hear(record: OperationRecord, now: float, *, answer: ServiceAnswer, action: 
 def rule_out(
     record: OperationRecord, now: float, *, asked_about: OperationRecord, keep_for: float | None
 ) -> OperationRecord:
-    """The service has no trace of the attempts of `asked_about`. That proves nothing if one has changed since."""
+    """Record that the service has no trace of the write.
+
+    `asked_about` is the record as it was when the service was asked. If an attempt has begun or changed since then, the
+    answer proves nothing, and is ignored.
+    """
     if record.state != "unknown" or record.attempts != asked_about.attempts:
         return record
     doubtful = record.doubtful_attempts

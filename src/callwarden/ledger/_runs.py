@@ -21,7 +21,7 @@ A run that was stored in format 1, or that Temporal started, has none of these, 
 
 
 class RunHead(NamedTuple):
-    """The `body` of a run's row."""
+    """Whose a run is. It is stored as JSON in the `body` of the run's row."""
 
     tenant: str
     user: str | None
@@ -29,7 +29,7 @@ class RunHead(NamedTuple):
     conversation_id: str | None
     scopes: tuple[str, ...] = ()
     agent: str | None = None
-    """This name and the scopes are those with which the application last started or resumed it, if they are known."""
+    """The agent's name, if it is known. Like `scopes`, it dates from the application's last start or resume."""
 
     @classmethod
     def of(cls, caller: Caller, run_id: str, conversation_id: str | None, agent: str | None) -> "RunHead":

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-IDLE_SECONDS = 30  # after which a thread without work ends
+IDLE_SECONDS = 30  # A thread that has had no work for this long ends.
 
 
 class DaemonThreadPool:
@@ -86,7 +86,8 @@ _this_thread = threading.local()
 def _callbacks_for(loop: asyncio.AbstractEventLoop) -> _LoopCallbacks:
     callbacks: _LoopCallbacks | None = getattr(_this_thread, "callbacks", None)
     if callbacks is None or callbacks.loop is not loop:
-        callbacks = _this_thread.callbacks = _LoopCallbacks(loop)
+        callbacks = _LoopCallbacks(loop)
+        _this_thread.callbacks = callbacks
     return callbacks
 
 

@@ -49,6 +49,7 @@ class Total:
         return max(_EXACT.subtract(at_most, self.used), ZERO)
 
     def would_pass(self, share: Share) -> bool:
+        """Whether adding the share would take the total over its limit."""
         return _EXACT.add(self.used, share.amount) > share.at_most
 
     def plus(self, amount: Decimal, owner: str) -> "Total":

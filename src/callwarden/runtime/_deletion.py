@@ -149,7 +149,7 @@ class Deletion(LedgerAccess):
         deleted = Deleted(runs=await delete(runs), operations=await delete(operations))
         await delete(turns)
         if not dry_run:
-            await self._required_ledger.read(lambda tx: tx.retention.scrub())
+            await self._required_ledger.read(lambda tx: tx.retention.empty_sqlite_log())
         return deleted
 
     prune_sync = blocking(prune)

@@ -40,11 +40,11 @@ async def read(services: Services, call: ActiveCall) -> Result:
         if not await services.slots.acquire(tool.timeout):
             return call.fail(NO_FREE_SLOT)
         call.attempts += 1
-        ending = await services.start_handler(tool, ctx, args).wait(tool.timeout)
-        raised = _TIMEOUT if ending is None else error_of(ending, of_write=False)
+        job_result = await services.start_handler(tool, ctx, args).wait(tool.timeout)
+        raised = _TIMEOUT if job_result is None else error_of(job_result, of_write=False)
         if raised is None:
-            assert ending is not None
-            return call.answer("succeeded", _envelope.success(ending.value, tool._max_output, tool._hide))
+            assert job_result is not None
+            return call.answer("succeeded", _envelope.success(job_result.value, tool._max_output, tool._hide))
         if not isinstance(raised, ToolError | UnclearFailure):
             services.reporter.crashed(tool.name, raised)
         error = _failure(raised, retry)

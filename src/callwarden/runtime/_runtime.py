@@ -19,7 +19,7 @@ from callwarden.ledger.sql._ledger import POOL_SIZE, Ledger
 from callwarden.runtime._decisions import OperatorDecisions
 from callwarden.runtime._deletion import Deletion
 from callwarden.runtime._events import Event, Reporter
-from callwarden.runtime._journal import Driver, Journal, open_journal
+from callwarden.runtime._journal import Journal, RunDriver, open_journal
 from callwarden.runtime._pipeline import Pipeline
 from callwarden.runtime._semaphore import Semaphore
 from callwarden.runtime._services import Services
@@ -309,7 +309,7 @@ class Runtime(OperatorDecisions, Deletion):
         conversation_id: str | None = None,
         create: bool = True,
         first: dict[str, Any] | None = None,
-        driver: Driver | None = None,
+        driver: RunDriver | None = None,
     ) -> AbstractAsyncContextManager[Journal]:
         return open_journal(
             self._required_ledger,
@@ -318,7 +318,7 @@ class Runtime(OperatorDecisions, Deletion):
             conversation_id,
             create=create,
             first=first,
-            driver=driver or Driver(),
+            driver=driver or RunDriver(),
         )
 
 

@@ -40,22 +40,29 @@ class Services:
     reporter: Reporter
     receipt_words: Words
     slots: Semaphore
-    """One for each handler at work, whether or not its call still waits for it."""
+    """Limits how many handlers run at once. A handler keeps its slot even after its call has stopped waiting."""
     jitter: Callable[[], float]
     """Gives a random number from 0 up to 1, for backoff."""
     queues: WeakValueDictionary[str, Semaphore] = field(default_factory=WeakValueDictionary)
-    """By resource, the calls of this process that wait for it."""
+    """For each resource, the queue in which this process's calls wait for their turn to write to it."""
     reread: dict[str, Mapping[str, AsDeclaredToday]] = field(default_factory=dict)
-    """Operations from before a deploy, as today's tools read them. Each user has their own, as `deps` may be theirs."""
+    """A cache, by user and then by operation id, of how today's tools read an operation from before a deploy.
+
+    A deploy may change a tool's key or resource. Users share no entry, as those callbacks may use a user's own `deps`.
+    """
 
     @cached_property
     def declarations(self) -> str:
+        """A digest of how the write tools are declared. An operation that has another is from before a deploy."""
         return declarations_digest(self.registry)
 
     async def ask(
         self, what: str, callback: Callback, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]
     ) -> JobResult:
-        """Run a callback under the tool's timeout. It gets its own mapping of the arguments, with the same values."""
+        """Run one of the application's callbacks under the tool's timeout. `what` names it in the log if it crashes.
+
+        It gets a shallow copy of the arguments, so it cannot add, remove or replace any of those that the handler gets.
+        """
         answer = await call_back(callback, ctx, dict(args), tool.timeout)
         if answer.error is not None and not isinstance(answer.error, ToolError):
             self.reporter.crashed(f"{what} of {tool.name}", answer.error)
@@ -64,7 +71,10 @@ class Services:
     async def authorization(
         self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]
     ) -> Literal["granted", "refused", "failed"]:
-        """`failed` means that `authorize` raised or timed out. That refuses the call too, but perhaps not for long."""
+        """Whether the caller has the tool's scopes, and the application's `authorize` allows the call.
+
+        "failed" means that `authorize` raised or timed out. The call must not run then either, but a later try may.
+        """
         if not tool._scopes <= ctx.caller.scopes:
             return "refused"
         if self.authorize is None:
@@ -82,9 +92,10 @@ class Services:
         if tool._key is None:
             return None
         if isinstance(tool.effect, Write) and not callable(tool.effect.key):
+            # The key is a list of parameter names. None of the application's code runs, so no timeout is needed.
             key: str = tool._key(ctx, args)
             return key
-        return self._as_name("key", tool, await self.ask("key", tool._key, tool, ctx, args))
+        return self._required_text("key", tool, await self.ask("key", tool._key, tool, ctx, args))
 
     async def resource_of(self, tool: Tool, ctx: Context[Any], args: Mapping[str, Any]) -> str | None:
         """A call's resource, or None if it has none. Raises `ToolError` if its callback fails."""
@@ -92,13 +103,13 @@ class Services:
             return None
         if callable(tool._options.get("resource")):
             answer = await self.ask("resource", tool._resource, tool, ctx, args)
-        else:
+        else:  # The resource is a template, such as "order:{order_id}".
             answer = JobResult(tool._resource(ctx, args))
         if answer.error is None and answer.value is None:
             return None
-        return self._as_name("resource", tool, answer)
+        return self._required_text("resource", tool, answer)
 
-    def _as_name(self, what: str, tool: Tool, answer: JobResult) -> str:
+    def _required_text(self, what: str, tool: Tool, answer: JobResult) -> str:
         """A write must never go ahead without its key or its resource, so anything but text fails the call."""
         if isinstance(answer.error, ToolError):
             raise answer.error
@@ -115,8 +126,8 @@ class Services:
         return job
 
 
-def error_of(ending: JobResult, *, of_write: bool) -> BaseException | None:
+def error_of(job_result: JobResult, *, of_write: bool) -> BaseException | None:
     """The exception that the code raised, or that its return value stands for. None if it succeeded."""
-    if ending.error is not None:
-        return ending.error
-    return returned_error(ending.value, of_write=of_write)
+    if job_result.error is not None:
+        return job_result.error
+    return returned_error(job_result.value, of_write=of_write)

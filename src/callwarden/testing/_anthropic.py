@@ -154,10 +154,12 @@ def _is_recursive(root: Json) -> bool:
         for name, definition in root.get("$defs", {}).items()
     }
     # Remove the definitions that use no other, for as long as there are any. Only a cycle remains.
-    while leaves := [name for name, used in uses.items() if used.isdisjoint(uses)]:
+    while True:
+        leaves = [name for name, used in uses.items() if used.isdisjoint(uses)]
+        if not leaves:
+            return bool(uses)
         for name in leaves:
             del uses[name]
-    return bool(uses)
 
 
 def _count_cache_marks(request: Mapping[str, Any]) -> int:

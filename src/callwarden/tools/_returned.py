@@ -1,4 +1,4 @@
-"""Finds the failure in a value that a handler or `reconcile` returned. Pure.
+"""Finds the failure in a value that a handler or `reconcile` returned. It does no I/O.
 
 Code often returns a failure instead of raising it. `returned_error` gives the exception that such a value stands for,
 so that the runtime has one way to handle both. For a write, the class of that exception says what is known:
@@ -54,7 +54,7 @@ def returned_error(value: Any, *, of_write: bool) -> BaseException | None:
         error = _error_in(value)
         if error is None and of_write:
             return _error_among_members(value)
-    except Exception:  # The value holds itself, or cannot be read. Serializing it will report that.
+    except Exception:  # The value contains itself, or cannot be read. Serializing it will report that.
         return None
     return error
 
@@ -100,16 +100,18 @@ def _error_among_members(value: Any) -> BaseException | None:
         value = value["result"]
     if isinstance(value, Mapping) and "ok" not in value:
         members = list(value.values())
-        all_refused = False
+        all_failed = False
     elif isinstance(value, list | tuple):
         members = list(value)
-        all_refused = bool(members) and all(map(_error_in, members))
+        all_failed = bool(members) and all(map(_error_in, members))
     else:
         return None
     for member in members:
         # A member that says `"ok": false` beside others that succeeded is data, since the model can read it.
         is_data = isinstance(member, str | bytes | bytearray) or _has_fields(member)
-        error = _error_in(member) if all_refused or not is_data else None
+        if is_data and not all_failed:
+            continue
+        error = _error_in(member)
         if error is not None:
             return UnclearFailure(error) if isinstance(error, ToolError) else error
     return None
@@ -119,12 +121,12 @@ def _error_among_members(value: Any) -> BaseException | None:
 
 
 def _is_false(ok: Any) -> bool:
-    """A comparison of numpy or pandas values gives numpy's own False. A count of zero is not False."""
+    """Whether it is Python's False, or numpy's, which a comparison of its values gives. The number 0 is neither."""
     return ok is False or (type(ok).__name__ in ("bool", "bool_") and not ok)
 
 
 def _stated_failure(value: Any) -> ToolError | UnclearFailure:
-    """The details may be nested or flat.
+    """The error for a value that says `"ok": false`. Its details may be nested or flat:
 
     {"ok": False, "error": {"code": "NO_STOCK", "message": "Sold out.", "retryable": True}}
     {"ok": False, "code": "NO_STOCK", "reason": "Sold out."}
@@ -167,7 +169,8 @@ def _http_error(response: Any) -> BaseException | None:
     if status is None:
         return None
     bodies = [_attribute(response, name) for name in _BODY_ATTRIBUTES]
-    stated = _error_in(next((body for body in bodies if isinstance(body, bytes)), b""))
+    body = next((body for body in bodies if isinstance(body, bytes)), b"")
+    stated = _error_in(body)
     if 200 <= status < 300:  # Some services, such as Slack, refuse with a 200 whose body says `"ok": false`.
         return stated
 
@@ -205,7 +208,7 @@ def _structured_content(result: Any) -> Any:
 
 
 def mcp_texts(result: Any) -> list[str]:
-    """The texts of an MCP result, less those that only repeat its structured content, as the protocol advises."""
+    """The texts of an MCP result, without the copies of its structured content that servers are advised to add."""
     texts = [_field(block, "text") for block in _field(result, "content")]
     texts = [text for text in texts if isinstance(text, str)]
     structured = _structured_content(result)
@@ -214,10 +217,10 @@ def mcp_texts(result: Any) -> list[str]:
     inner = structured["result"] if _is_mcp_wrapper(structured) else structured
     items = inner if isinstance(inner, list) else []  # The SDK sends each item of a list as a text of its own.
     repeats = {_sorted_json(value) for value in (structured, inner, *items)}
-    return [text for text in texts if text and repeats.isdisjoint(_readings(text))]
+    return [text for text in texts if text and repeats.isdisjoint(_json_forms(text))]
 
 
-def _readings(text: str) -> list[str]:
+def _json_forms(text: str) -> list[str]:
     """What a text may stand for, in the form of `_sorted_json`: itself, or the value that it holds as JSON."""
     try:
         return [_sorted_json(text), _sorted_json(json.loads(text))]

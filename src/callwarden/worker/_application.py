@@ -15,7 +15,7 @@ CALLBACK_TIMEOUT = 30.0  # seconds for `refresh`, and for a function that makes 
 _NO_CONTEXT: Context[None] = Context(caller=NOBODY, deps=None, tool="", call_id="")
 
 
-async def call(function: Callable[[Any], Any], argument: object, timeout: float) -> Any:
+async def call_application(function: Callable[[Any], Any], argument: object, timeout: float) -> Any:
     """Call a sync or async function as a tool's callback is called. Raises what it raises, or `TimeoutError`."""
 
     def on_a_thread(*_: object) -> Any:
@@ -25,16 +25,18 @@ async def call(function: Callable[[Any], Any], argument: object, timeout: float)
         return await function(argument)
 
     callback = on_the_loop if inspect.iscoroutinefunction(function) else on_a_thread
-    ending = await call_back(callback, _NO_CONTEXT, {}, timeout)
-    if isinstance(ending.error, Exception):
-        raise ending.error
-    if ending.error is not None:  # Such as `SystemExit`, which must not end the worker.
-        raise RuntimeError("The callback was interrupted.") from ending.error
-    return ending.value
+    job_result = await call_back(callback, _NO_CONTEXT, {}, timeout)
+    if isinstance(job_result.error, Exception):
+        raise job_result.error
+    if job_result.error is not None:  # It may be `SystemExit`, for example, which must not end the worker.
+        raise RuntimeError("The callback was interrupted.") from job_result.error
+    return job_result.value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Callbacks:
+    """The `deps` and `refresh` options of a `Worker`."""
+
     deps: Any
     refresh: Callable[[Caller], Any] | None
 
@@ -42,7 +44,7 @@ class Callbacks:
         """The caller to act as, or None if the application refuses them."""
         if self.refresh is None or not stored:
             return stored
-        caller = await call(self.refresh, stored, CALLBACK_TIMEOUT)
+        caller = await call_application(self.refresh, stored, CALLBACK_TIMEOUT)
         if caller is None:
             return None
         if not isinstance(caller, Caller) or (caller.tenant, caller.user) != (stored.tenant, stored.user):
@@ -51,6 +53,7 @@ class Callbacks:
 
     @contextlib.asynccontextmanager
     async def deps_for(self, caller: Caller) -> AsyncIterator[Any]:
+        """The option may be the dependencies themselves, a function that returns them, or one that yields them."""
         if not (inspect.isroutine(self.deps) or isinstance(self.deps, partial)):
             yield self.deps
             return
@@ -59,12 +62,12 @@ class Callbacks:
             async with _entered(self.deps(caller)) as deps:
                 yield deps
         else:
-            yield await call(self.deps, caller, CALLBACK_TIMEOUT)
+            yield await call_application(self.deps, caller, CALLBACK_TIMEOUT)
 
 
 @contextlib.asynccontextmanager
 async def _entered(made: Any) -> AsyncIterator[Any]:
-    """`made` comes from a function that yields once. It is a context manager if `contextlib` decorates that."""
+    """Enter what a yielding `deps` function gave: a generator or, if `contextlib` decorates it, a context manager."""
     manager = made
     if inspect.isasyncgen(made):
         manager = contextlib.asynccontextmanager(lambda: made)()

@@ -11,7 +11,7 @@ from callwarden.ledger._notices import NoticeRecord
 from callwarden.runtime._events import logger
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._effects import Retry
-from callwarden.worker._application import call
+from callwarden.worker._application import call_application
 from callwarden.worker._notices import Notice
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class DeliveryFailed(Exception):
 
 @dataclass(kw_only=True)
 class DeliverNotices:
+    """Hands each due notice to the receiver. It deletes the notice if that works, and otherwise sets its next try."""
+
     runtime: Runtime
     read: Callable[[NoticeRecord], Awaitable[Notice | None]]
     receiver: Callable[[Notice], object]
@@ -52,12 +54,12 @@ class DeliverNotices:
                 await ledger.write(lambda tx: tx.notices.give_back(record, retry_in=wait))
 
     async def _deliver(self, record: NoticeRecord) -> bool:
-        """Call the receiver, and renew the notice's lease while it works."""
+        """Call the receiver, and renew the notice's lease meanwhile. Says whether the notice can be deleted."""
         ledger = self.runtime._required_ledger
         notice = await self.read(record)
         if notice is None:  # What it was about has just been erased.
             return True
-        delivery = asyncio.create_task(call(self.receiver, notice, self.timeout))
+        delivery = asyncio.create_task(call_application(self.receiver, notice, self.timeout))
         try:
             await asyncio.wait([delivery], timeout=ledger.lease / 3)
             while not delivery.done():

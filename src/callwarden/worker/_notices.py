@@ -45,11 +45,13 @@ class Notice:
 
 @dataclass(kw_only=True)
 class NoticeReader:
+    """Makes the `Notice` for a stored row, from its operation or run as that stands now."""
+
     agent: Agent[Any]
     """Reads the runs that notices are about."""
     callbacks: Callbacks
-    is_for_outside: bool
-    """The notices go to a URL, so they get no receipt, which may quote a result."""
+    is_for_webhook: bool
+    """Whether the notices go to a URL. They then carry no receipt, since a receipt may quote a result."""
 
     async def read(self, record: NoticeRecord) -> Notice | None:
         """None if its operation or run has just been deleted."""
@@ -59,7 +61,7 @@ class NoticeReader:
             operation = await ledger.read(lambda tx: tx.notices.operation_of(record))
             if operation is None:
                 return None
-            if self.is_for_outside:
+            if self.is_for_webhook:
                 return notice(tenant=operation.tenant, operation=_with_masked_preview(operation))
             receipt = await self._receipt(operation)
             return notice(tenant=operation.tenant, operation=present(operation), receipts=(receipt,))
@@ -69,10 +71,10 @@ class NoticeReader:
             return None
         async with self._deps_for_receipts(summary.head.caller) as deps:
             run = await stored_run(self.agent._setup, summary, deps)
-        return notice(tenant=summary.head.tenant, run=run, receipts=() if self.is_for_outside else tuple(run.receipts))
+        return notice(tenant=summary.head.tenant, run=run, receipts=() if self.is_for_webhook else tuple(run.receipts))
 
     async def _receipt(self, operation: OperationRecord) -> Receipt:
-        """In the language of the operation's run. An own loop stores no run, and gets English."""
+        """In the language of the operation's run. An application with its own loop stores no run, and gets English."""
         runtime = self.agent.runtime
         run = await runtime._required_ledger.read(
             lambda tx: tx.runs.read(operation.tenant, operation.user, operation.run_id)

@@ -21,14 +21,18 @@ from callwarden.worker._application import Callbacks
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
-# Seconds between two questions about one operation. In between, the wait is the operation's age, so it doubles.
+# The bounds, in seconds, of the wait between two questions about one operation. Within them the wait is as long as
+# the operation is old, so it doubles each time.
 SHORTEST_WAIT = 1.0
 LONGEST_WAIT = 900.0
 
 
 @dataclass(kw_only=True)
 class StoreLapses:
-    """Everybody reads an old request as expired, and a dead worker's write as unknown. Storing that announces it."""
+    """Stores that an old request for approval has expired, or that a dead process's write is unknown.
+
+    Every reader already sees them so. But only a stored change makes a notice, and wakes the run that waits for it.
+    """
 
     runtime: Runtime
     head_start: float = 0.0
@@ -48,6 +52,8 @@ class StoreLapses:
 
 
 class _Check(NamedTuple):
+    """An operation that this worker has taken, in order to ask the service about it."""
+
     operation: OperationRecord
     age: float
     """Seconds since it was first sent."""

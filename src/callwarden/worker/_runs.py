@@ -19,7 +19,7 @@ from callwarden.agent._run import ModelError
 from callwarden.agent._telemetry import run_span
 from callwarden.ledger._runs import FINISHED, RunHead
 from callwarden.runtime._events import logger
-from callwarden.runtime._journal import Driver, Ending, Journal, RunCancelled, RunIsHeld
+from callwarden.runtime._journal import Journal, RunCancelled, RunDriver, RunExit, RunIsHeld
 from callwarden.tools._effects import Retry
 from callwarden.worker._application import Callbacks
 
@@ -33,31 +33,34 @@ class _NoLongerDue(Exception):
 
 
 @dataclass(kw_only=True)
-class _Attempt(Driver):
-    """One try at a run. `number` counts the tries since the run last paused, or was resumed by the application."""
+class _WorkerDriver(RunDriver):
+    """Drives a run for one attempt of a worker, and decides whether another attempt is to follow."""
 
     tenant: str
     due_by: float
     retry: Retry
     jitter: float
-    number: int = 0
+    attempt_number: int = 0
+    """Counts the attempts since the run last paused, or was resumed by the application."""
     waits_for_holder: bool = False
 
-    def take(self, tx: Transaction, run: StoredRun) -> None:
+    def on_take(self, tx: Transaction, run: StoredRun) -> None:
         number = tx.schedule.begin_attempt(run.seq, due_by=self.due_by)
         if number is None:
             raise _NoLongerDue
-        self.number = number
+        self.attempt_number = number
 
-    def let_go(self, tx: Transaction, run: StoredRun, ending: Ending) -> None:
-        if ending.status in FINISHED:
+    def on_let_go(self, tx: Transaction, run: StoredRun, run_exit: RunExit) -> None:
+        if run_exit.status in FINISHED:
             tx.notices.add_for_run("run.finished", self.tenant, run.seq)
-        elif ending.status == "awaiting_approval":
-            wait_for_decision(tx, run.seq, self.tenant, ending.entries)
-        elif ending.was_stopped:  # The worker is shutting down, which is no fault of the run.
-            tx.schedule.resume_in(run.seq, 0, failures=self.number - 1)
-        elif self.number < self.retry.attempts and ending.entries:
-            tx.schedule.resume_in(run.seq, self.retry._delay(self.number, self.jitter), failures=self.number)
+        elif run_exit.status == "awaiting_approval":
+            wait_for_decision(tx, run.seq, self.tenant, run_exit.entries)
+        elif run_exit.was_stopped:  # The worker is shutting down, which is no fault of the run.
+            tx.schedule.resume_in(run.seq, 0, failures=self.attempt_number - 1)
+        elif self.attempt_number < self.retry.attempts and run_exit.entries:
+            tx.schedule.resume_in(
+                run.seq, self.retry._delay(self.attempt_number, self.jitter), failures=self.attempt_number
+            )
         else:
             tx.schedule.hand_over(run.seq, "nobody")
             tx.notices.add_for_run("run.given_up", self.tenant, run.seq)
@@ -65,6 +68,8 @@ class _Attempt(Driver):
 
 @dataclass(kw_only=True)
 class ResumeRuns:
+    """Resumes the agent's runs that have become due in the last `max_age` seconds."""
+
     agent: Agent[Any]
     callbacks: Callbacks
     retry: Retry
@@ -76,12 +81,12 @@ class ResumeRuns:
 
     async def handle(self, item: RunHead, due_by: float) -> None:
         runtime = self.agent.runtime
-        attempt = _Attempt(tenant=item.tenant, due_by=due_by, retry=self.retry, jitter=runtime._services.jitter())
+        driver = _WorkerDriver(tenant=item.tenant, due_by=due_by, retry=self.retry, jitter=runtime._services.jitter())
         with contextlib.suppress(_NoLongerDue, RunIsHeld):
-            async with runtime._journal(item.caller, item.run_id, create=False, driver=attempt) as journal:
-                # Past the last attempt, each worker that took the run has died. Without entries, its process died
-                # before its prompt was stored. In both cases, letting it go gives it up.
-                if attempt.number <= self.retry.attempts and journal.entries:
+            async with runtime._journal(item.caller, item.run_id, create=False, driver=driver) as journal:
+                # A run is past its last attempt here only if the worker that made that attempt died. It has no
+                # entries if its process died before the prompt was stored. `on_let_go` gives up on both kinds.
+                if driver.attempt_number <= self.retry.attempts and journal.entries:
                     await self._resume_and_log(journal)
 
     async def _resume_and_log(self, journal: Journal) -> None:
@@ -95,7 +100,7 @@ class ResumeRuns:
             self.agent.runtime._services.reporter.crashed("Resuming a run", error)
 
     async def _resume(self, journal: Journal) -> None:
-        head = journal.head  # Unlike the one that was found, it has been read under the lease.
+        head = journal.head  # The head that `find` gave may be out of date. This one was read under the lease.
         caller = await self.callbacks.current_caller(head.caller)
         if caller is None:
             await self.agent.runtime._required_ledger.write(

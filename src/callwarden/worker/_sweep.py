@@ -45,7 +45,7 @@ class Sweep(Generic[Item]):
         self._clock = asyncio.get_running_loop().time
         self._active: dict[Item, asyncio.Task[None]] = {}
         self._failed_at: dict[Item, float] = {}
-        """An item whose handling raised may still be due. It is passed over, so that it cannot keep the others out."""
+        """When each item's handling last raised. It may still be due, and is skipped so that others get a turn."""
 
     async def once(self) -> None:
         """Handle all that is due now. Raises `LedgerError` if that cannot be found."""
@@ -65,6 +65,7 @@ class Sweep(Generic[Item]):
             raise failure
 
     async def forever(self, interval: float) -> None:
+        """Handle items as they become due, and look again every `interval` seconds when idle. Errors are logged."""
         async with asyncio.TaskGroup() as tasks:
             while not self._stopping.done():
                 try:
@@ -79,7 +80,10 @@ class Sweep(Generic[Item]):
                     await self._wait(0 if has_started_any else interval)
 
     async def _start_due(self, tasks: asyncio.TaskGroup, due_by: float | None, *, retry_after: float) -> bool:
-        """Start as many items as there is room for, and say whether there were any. None stands for the present."""
+        """Start as many items as there is room for, and say whether there were any.
+
+        A `due_by` of None means now. An item that has failed in the last `retry_after` seconds is skipped.
+        """
         room = self._concurrency - len(self._active)
         if room == 0:
             return False
@@ -90,7 +94,8 @@ class Sweep(Generic[Item]):
         for item in items:
             if self._stopping.done():
                 break
-            task = self._active[item] = tasks.create_task(self._handle(item, due_by))
+            task = tasks.create_task(self._handle(item, due_by))
+            self._active[item] = task
             await asyncio.wait([task], timeout=self._duty.head_start)
         return bool(items)
 

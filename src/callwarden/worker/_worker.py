@@ -92,7 +92,7 @@ class Worker:
         if receiver is not None:
             # A notice may be about another worker's run. Any agent can read one, and asks no model to do so.
             reader = target if isinstance(target, Agent) else Agent(runtime, model="none")
-            notices = NoticeReader(agent=reader, callbacks=callbacks, is_for_outside=webhook is not None)
+            notices = NoticeReader(agent=reader, callbacks=callbacks, is_for_webhook=webhook is not None)
             delivery = DeliverNotices(runtime=runtime, read=notices.read, receiver=receiver, timeout=notice_timeout)
             self._stages.append([delivery])
 

@@ -1,5 +1,8 @@
 """Makes and runs the contract checks: one for each tool in each of ten categories.
 
+A contract check tries a tool with one kind of trouble that a model or a service can cause, such as a missing field or
+a timeout. A *sample* is a set of arguments, written by the tool's author, with which the real handler should work.
+
 A category has two tests. The first puts a stand-in in the place of the handler, and so examines the declaration
 alone. The second runs the real handler. It runs only on request, and only if the first has not failed.
 """
@@ -118,9 +121,9 @@ def make_checks(
 
 
 def tools_with_no_working_sample(checks: list[Check]) -> dict[str, str]:
-    """After the checks have run: the name of each such tool, with what went wrong with its first sample.
+    """The tools for which no sample worked, each with what went wrong with the first.
 
-    Their checks were mostly skipped, which must not be taken for a pass.
+    Call it after the checks have run. Most checks of these tools were skipped, which must not be taken for a pass.
     """
     subjects = [check.subject for check in checks]
     return {

@@ -92,7 +92,7 @@ class _Connection:
         self._cancel_scope.cancel()
 
 
-class Listing(NamedTuple):
+class ToolListing(NamedTuple):
     """A server's tools at one moment."""
 
     entries: list[Any]
@@ -111,11 +111,11 @@ class Link:
         """While it is set, no new connection is made."""
         self._reset(None)
 
-    async def list_tools(self) -> Listing:
+    async def list_tools(self) -> ToolListing:
         """The server's tools now. Connects if need be. Raises `ServerUnavailable`."""
         return await self._on_background_loop(self._shared_listing())
 
-    async def call_tool(self, listing: Listing, name: str, arguments: dict[str, Any], meta: Any) -> Reply:
+    async def call_tool(self, listing: ToolListing, name: str, arguments: dict[str, Any], meta: Any) -> Reply:
         """Make one call on the connection that gave the listing. The caller must set a timeout.
 
         Raises `ServerUnavailable` only if nothing was sent.
@@ -130,7 +130,7 @@ class Link:
     def _reset(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._loop = loop
         self._connection: _Connection | None = None
-        self._listing_task: asyncio.Task[Listing] | None = None
+        self._listing_task: asyncio.Task[ToolListing] | None = None
         self._abandoned: set[_Connection] = set()
         """The connections that take no new calls, and have not ended yet."""
 
@@ -142,14 +142,14 @@ class Link:
 
     # The methods below run on the background loop.
 
-    async def _shared_listing(self) -> Listing:
+    async def _shared_listing(self) -> ToolListing:
         """Calls that come together wait for one listing. It goes on if they give up, as a server may start slowly."""
         if self._listing_task is None or self._listing_task.done():
             self._listing_task = asyncio.create_task(self._list_or_reconnect())
             self._listing_task.add_done_callback(_ignore_error)
         return await asyncio.shield(self._listing_task)
 
-    async def _list_or_reconnect(self) -> Listing:
+    async def _list_or_reconnect(self) -> ToolListing:
         try:
             async with asyncio.timeout(self._timeout):
                 if self._connection is not None:
@@ -216,7 +216,7 @@ async def _call_to_the_end(client: Client, name: str, arguments: dict[str, Any],
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-async def _read_all_pages(connection: _Connection) -> Listing:
+async def _read_all_pages(connection: _Connection) -> ToolListing:
     """Follow the cursors to the end of the list.
 
     By the protocol, an empty string is a cursor like any other. But some servers send one to mean "no more pages". So
@@ -231,17 +231,17 @@ async def _read_all_pages(connection: _Connection) -> Listing:
             page = await client.list_tools(cursor=cursor)
         except MCPError as error:
             if cursor == "" and error.code == types.INVALID_PARAMS:
-                return Listing(entries, connection)
+                return ToolListing(entries, connection)
             raise
         on_page = (page.meta or {})[_UNCHECKED_TOOLS]
         has_started_over = cursor == "" and bool(on_page) and on_page == entries[: len(on_page)]
         if has_started_over:
-            return Listing(entries, connection)
+            return ToolListing(entries, connection)
         entries += on_page
         if len(entries) > MAX_TOOLS:
             raise ServerUnavailable(f"it lists more than {MAX_TOOLS} tools")
         if page.next_cursor is None or page.next_cursor == cursor == "":
-            return Listing(entries, connection)
+            return ToolListing(entries, connection)
         cursor = page.next_cursor
         if cursor in used_cursors:
             raise ServerUnavailable("its list of tools never ends, as a cursor came twice")

@@ -18,7 +18,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from callwarden._internals import ToolView
 from callwarden.integrations.mcp._definitions import DUPLICATES, Definition, Version, by_name, same_meaning
-from callwarden.integrations.mcp._link import Link, Listing, ServerUnavailable
+from callwarden.integrations.mcp._link import Link, ServerUnavailable, ToolListing
 from callwarden.runtime._events import logger
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Read, Write
@@ -159,7 +159,7 @@ class _Handler:
             raise failure
         return _data_of(reply)
 
-    async def _check_definition(self) -> Listing:
+    async def _check_definition(self) -> ToolListing:
         """List the server's tools, since it need not announce a change. Raises `ToolError` if the call must not go."""
         try:
             # If the tool's own timeout came first, a write that was never sent would be recorded as unknown.

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from callwarden.ledger._states import UNSTARTED
-from callwarden.ledger.sql._tables import clock, notices, operations
+from callwarden.ledger.sql._expressions import clock
+from callwarden.ledger.sql._tables import notices, operations
 
 
 class Backlog(NamedTuple):

@@ -22,11 +22,12 @@ from callwarden.ledger._runs import RunSummary
 from callwarden.ledger._states import LAPSES, OPEN, State
 from callwarden.ledger._terms import resource_term, simplified, term_of, values_in
 from callwarden.ledger.sql import _operation_store, _run_listing
+from callwarden.ledger.sql._expressions import as_numbers, clock, is_among_numbers, unindexed
 from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._paging import Found, InIndex, Page, Place, Serials, page_of
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import as_numbers, clock, is_among_numbers, notices, operations, runs, unindexed
+from callwarden.ledger.sql._tables import notices, operations, runs
 from callwarden.ledger.sql._term_index import OPERATION_INDEX, RUN_INDEX, TermIndex
 
 MOST_MATCHES = 2000

@@ -39,7 +39,7 @@ def copy_ledger(source: Address, target: Address, on_progress: OnProgress = lamb
     database = open_database(target, create=True)
     file = Sqlite(source, create=False)
     try:
-        with file.sole_use() as reader:
+        with file.exclusive_connection() as reader:
             return database.run(lambda tx: _Copy(file, reader, tx, target, on_progress).run(), write=True)
     finally:
         database.close()

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _format
 from callwarden.ledger.sql._address import Address
+from callwarden.ledger.sql._expressions import clock
 from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._related import RelatedOperations
@@ -23,17 +24,21 @@ from callwarden.ledger.sql._run_listing import RunListing
 from callwarden.ledger.sql._run_store import RunStore
 from callwarden.ledger.sql._schedule import Schedule
 from callwarden.ledger.sql._statement import Contended, driver_of
-from callwarden.ledger.sql._tables import clock, operations
+from callwarden.ledger.sql._tables import operations
 from callwarden.ledger.sql._total_store import TotalStore
 from callwarden.ledger.sql._turn_store import TurnStore
 
 T = TypeVar("T")
 
-LOCK_WAIT = 10  # seconds: far above any transaction of ours, well below a usual lease
-ROUNDS = 100  # each lost race means that another worker got through, so this is only a backstop
+# Seconds to wait for a lock. That is far longer than any transaction of ours, and well below a usual lease.
+LOCK_WAIT = 10
+# How often one transaction is tried. Each lost race means that another worker got through, so this is seldom reached.
+MAX_TRIES = 100
 
 
 class Transaction:
+    """One transaction, with a store for each kind of row. All the stores use its one connection."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.operations = OperationStore(connection)
@@ -72,12 +77,12 @@ class Database:
     def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         """Run `work`, from the start again whenever it loses a race to another worker. Raises `LedgerError`."""
         with self.ledger_errors():
-            for _ in range(ROUNDS):
+            for _ in range(MAX_TRIES):
                 try:
                     return self._run_once(work, write)
                 except Contended:
                     continue
-        raise BusyError(f"The ledger {self._address.name} is too busy: other workers won {ROUNDS} times in a row.")
+        raise BusyError(f"The ledger {self._address.name} is too busy: other workers won {MAX_TRIES} times in a row.")
 
     @contextlib.contextmanager
     def ledger_errors(self) -> Iterator[None]:
@@ -109,6 +114,7 @@ class Database:
         raise NotImplementedError
 
     def _error_class(self, error: BaseException | None) -> type[LedgerError]:
+        """The kind of `LedgerError` that stands for this error of the driver."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -127,7 +133,8 @@ def open_database(address: Address, *, create: bool) -> Database:
     if address.kind != "postgres":
         from callwarden.ledger.sql._sqlite import Sqlite, SqliteInMemory
 
-        return (Sqlite if address.kind == "file" else SqliteInMemory)(address, create=create)
+        database_class = Sqlite if address.kind == "file" else SqliteInMemory
+        return database_class(address, create=create)
     try:
         from callwarden.ledger.sql.postgres._database import Postgres
     except ImportError:

@@ -1,4 +1,4 @@
-"""The stored format's version, and the way up from older ones."""
+"""The stored format's version, and the migration from older ones."""
 
 from collections.abc import Callable
 
@@ -24,16 +24,18 @@ def stored(connection: sa.Connection, name: str) -> int | None:
     versions = connection.scalars(sa.select(format_.c.version)).all() if format_.name in present else []
     if len(versions) != 1 or not isinstance(versions[0], int) or versions[0] < 1:
         raise LedgerError(f"The ledger {name} is damaged: it does not say which format it has.")
-    if versions[0] > current():
+    version: int = versions[0]
+    if version > current():
         raise LedgerError(
-            f"The ledger {name} has format {versions[0]}, newer than this release's {current()}; upgrade callwarden."
+            f"The ledger {name} has format {version}, newer than this release's {current()}; upgrade callwarden."
         )
-    if versions[0] == current() and (missing := set(metadata.tables) - present):
+    missing = set(metadata.tables) - present
+    if version == current() and missing:
         raise LedgerError(f"The ledger {name} is damaged: it has no table {min(missing)}.")
-    return versions[0]
+    return version
 
 
-def bring_up(connection: sa.Connection, name: str) -> None:
+def create_or_migrate(connection: sa.Connection, name: str) -> None:
     """Create or migrate the tables. Call it under a lock and in one transaction, so that it is all or nothing."""
     version = stored(connection, name)
     if version is None:

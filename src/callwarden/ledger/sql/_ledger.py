@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-POOL_SIZE = 8  # connections to PostgreSQL, by default; one more renews the leases
-QUEUE_WAIT = 30.0  # seconds that a transaction waits for a connection before it is refused
-RENEWAL_BATCH = 100  # leases in one transaction, so that no row stays locked for long
+POOL_SIZE = 8  # The default number of connections to PostgreSQL. One more is opened to renew the leases.
+QUEUE_WAIT = 30.0  # Seconds that a transaction waits for a connection before it is refused.
+RENEWAL_BATCH = 100  # The most leases that one transaction renews, so that no row stays locked for long.
 
 
 class Lease(Protocol):
@@ -43,11 +43,11 @@ class Lease(Protocol):
         """Extend them to `seconds` from now, in a fixed number of round trips. Gives one answer for each."""
 
     def note_renewal(self, answer: Any) -> object:
-        """Is given its answer once the renewal has been committed."""
+        """Called with this lease's answer from `renew_all`, once the renewal has been committed."""
 
 
 class Ledger:
-    """Nothing is imported, opened or started until the first transaction."""
+    """Runs transactions and renews leases. Nothing is imported, opened or started until the first transaction."""
 
     def __init__(self, address: Address, *, lease: float, create: bool = True, pool_size: int = POOL_SIZE) -> None:
         self.address = address
@@ -60,14 +60,14 @@ class Ledger:
         _all_ledgers.add(self)
 
     def _reset(self) -> None:
-        """Start with nothing under way. The child of a fork does too: its parent's leases are the parent's to renew."""
+        """Forget all work under way. The child of a fork does so too, as its parent renews its own leases."""
         self._threads.reset()
         self._group = GroupCommit(enabled=self.address.kind != "postgres")
         self._lock = threading.Lock()
         self._is_renewing = False
         self._leases: dict[Hashable, Lease] = {}
         self._undelivered: dict[Hashable, Callable[[], object] | None] = {}
-        """By the key of their lease, the deliveries to be tried again. None stands for one that is being tried."""
+        """For each outcome that could not be stored, the function that tries again, or None while that is running."""
 
     @property
     def identity(self) -> Hashable:
@@ -92,21 +92,21 @@ class Ledger:
         return self._start(self._queued_write(work) if write else self._queued_read(work))
 
     def _queued_read(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
-        give_up = time.monotonic() + QUEUE_WAIT
+        give_up_at = time.monotonic() + QUEUE_WAIT
 
         def run() -> T:
-            if time.monotonic() > give_up:
+            if time.monotonic() > give_up_at:
                 raise self._no_connection()
             return self._run(work, False)
 
         return run
 
     def _queued_write(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
-        give_up = time.monotonic() + QUEUE_WAIT
+        give_up_at = time.monotonic() + QUEUE_WAIT
         write = self._group.add(work)
 
         def run() -> T:
-            if not write.is_finished and time.monotonic() > give_up:
+            if not write.is_finished and time.monotonic() > give_up_at:
                 self._group.remove(write)
                 raise self._no_connection()
             return self._group.commit(write, self._run)
@@ -162,7 +162,7 @@ class Ledger:
 
     @property
     def busy(self) -> bool:
-        """Whether that is true of any lease."""
+        """Whether any lease is still being renewed, or any outcome has yet to be stored."""
         return bool(self._leases or self._undelivered)
 
     def deliver(self, key: Hashable, work: Callable[[Transaction], T], then: Callable[[T], None]) -> Future[T]:
@@ -192,10 +192,10 @@ class Ledger:
     def _ensure_renewing(self) -> None:
         with self._lock:
             if not self._is_renewing:
-                self._start_keeper()
+                self._start_renewal_thread()
                 self._is_renewing = True
 
-    def _start_keeper(self) -> None:
+    def _start_renewal_thread(self) -> None:
         """Start the thread that renews the leases."""
 
         def renew_until_none_is_left() -> None:
@@ -203,14 +203,14 @@ class Ledger:
             time.sleep(interval)
             while True:
                 next_round = time.monotonic() + interval
-                if not self._do_chores():
+                if not self._renew_and_retry():
                     return
                 time.sleep(max(next_round - time.monotonic(), 0))
 
         threading.Thread(target=renew_until_none_is_left, name="callwarden-leases", daemon=True).start()
 
-    def _do_chores(self) -> bool:
-        """One round of renewals and of deliveries that had failed. False when nothing is left for another round."""
+    def _renew_and_retry(self) -> bool:
+        """Renew each lease, and try again to store each outcome that failed. Says whether another round is needed."""
         for batch in _batches_by_class(self._leases.copy()):
             # A missed renewal is safe. At worst the lease runs out, and the operation reads as unknown.
             with contextlib.suppress(Exception):

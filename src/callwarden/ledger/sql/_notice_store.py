@@ -15,9 +15,10 @@ from callwarden.ledger._digests import tenant_digest
 from callwarden.ledger._notices import NoticeRecord, NoticeSummary
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import OPEN
+from callwarden.ledger.sql._expressions import Now
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import Now, notices, operations, runs
+from callwarden.ledger.sql._tables import notices, operations, runs
 
 _column = notices.c
 _SEQ_OF_OPERATION = sa.select(operations.c.seq).where(operations.c.id == param("operation_id")).scalar_subquery()

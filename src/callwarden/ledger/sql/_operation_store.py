@@ -18,23 +18,14 @@ from callwarden.ledger._digests import (
     tool_digest,
 )
 from callwarden.ledger._listing import Listing
-from callwarden.ledger._record import OperationRecord, Stored, as_of
+from callwarden.ledger._record import OperationRecord, SavedState, as_of
 from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
+from callwarden.ledger.sql._expressions import InList, Now, TextPosition, as_list, clock, constant
 from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, Damaged, compact_json, decode, encode
 from callwarden.ledger.sql._schedule import Schedule
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import (
-    MAY_HAVE_EFFECT,
-    InList,
-    Now,
-    Position,
-    as_list,
-    calls,
-    clock,
-    constant,
-    operations,
-)
+from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, calls, operations
 from callwarden.ledger.sql._term_index import OPERATION_INDEX, terms_of
 from callwarden.ledger.sql._total_store import TotalStore
 
@@ -148,7 +139,7 @@ class OperationStore:
             Schedule(self._connection).wake_runs_of(saved, decided_at)
         if ends_later_than_its_call(saved):
             Schedule(self._connection).note_late_change(saved)
-        return saved.replace(stored=Stored(saved.state, saved.until, saved.was_unknown))
+        return saved.replace(stored=SavedState(saved.state, saved.until, saved.was_unknown))
 
     def page(self, listing: Listing) -> list[OperationRecord]:
         """The operations that the listing asks for, in the order of their creation."""
@@ -202,8 +193,8 @@ def _filters(listing: Listing) -> list[sa.ColumnElement[bool]]:
     if run_id is not None and user is None:
         # A run's digest needs its user, so the id is looked for in the body, where it stands between these two keys.
         text = f'"run_id":{compact_json(run_id)},"conversation_id":'
-        before_arguments = sa.func.substr(_column.body, 1, Position(_column.body, constant(',"arguments":')))
-        conditions.append(Position(before_arguments, sa.literal(text, sa.Text)) > 0)
+        before_arguments = sa.func.substr(_column.body, 1, TextPosition(_column.body, constant(',"arguments":')))
+        conditions.append(TextPosition(before_arguments, sa.literal(text, sa.Text)) > 0)
     if listing.tool is not None:
         conditions.append(_column.tool == tool_digest(listing.tool))
     if listing.since is not None:

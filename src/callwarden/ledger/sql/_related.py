@@ -16,6 +16,7 @@ from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
 from callwarden.ledger._states import SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
+from callwarden.ledger.sql._expressions import InList, Now, as_list, constant, unindexed
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement, lock
@@ -23,16 +24,11 @@ from callwarden.ledger.sql._tables import (
     IS_IN_FLIGHT,
     IS_UNREPORTED,
     MAY_HAVE_EFFECT,
-    InList,
-    Now,
-    as_list,
     calls,
-    constant,
     erased_keys,
     operations,
     reports,
     runs,
-    unindexed,
 )
 from callwarden.ledger.sql._turn_store import may_be_same_reply
 

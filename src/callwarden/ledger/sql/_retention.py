@@ -13,19 +13,20 @@ import sqlalchemy as sa
 from callwarden.ledger._digests import owner_digest, tenant_digest
 from callwarden.ledger._runs import FINISHED
 from callwarden.ledger._states import IN_FLIGHT, UNSTARTED, WITHOUT_EFFECT
-from callwarden.ledger.sql._tables import calls, clock, operations, reports, runs, turns
+from callwarden.ledger.sql._expressions import clock
+from callwarden.ledger.sql._tables import calls, operations, reports, runs, turns
 
-BATCH = 500
-SEARCH_TIMEOUT = 600  # seconds for one query that finds what to delete, since it reads whole tables
+BATCH = 500  # The most rows that one transaction deletes.
+SEARCH_TIMEOUT = 600  # Seconds allowed for a query that finds what to delete. It reads whole tables.
 
 
 class Selection(NamedTuple):
-    """Rows of one table, and other rows of it that are to be spared."""
+    """The rows of one table that are to be deleted: those that match `where`, except those in `spared`."""
 
     table: sa.Table
     where: Sequence[sa.ColumnElement[bool] | sa.TextClause]
     spared: sa.Select[Any] | sa.CompoundSelect[Any] | None = None
-    """Gives their `seq`. They are subtracted here, since NOT IN takes quadratic time on a large ledger."""
+    """A query for the `seq` of each row to keep. Python subtracts them, as NOT IN is quadratic on a large ledger."""
 
 
 class Selections(NamedTuple):
@@ -37,6 +38,8 @@ class Selections(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Rows to delete in one transaction, each given by its `seq` and the time of its last change."""
+
     table: sa.Table
     rows: list[dict[str, Any]]
 
@@ -53,10 +56,18 @@ class Batch(NamedTuple):
 
 
 class Retention:
+    """Finds the rows to delete. The caller then deletes each `Batch` in a transaction of its own."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
     def prunable(self, tenant: str | None, older_than: float, *, live_keys: bool, unfinished_runs: bool) -> Selections:
+        """What has not changed for `older_than` seconds and is no longer needed, in one tenant or, with None, in all.
+
+        Args:
+            live_keys: Whether to include successes whose key still refuses a second write.
+            unfinished_runs: Whether to include runs that could still be resumed, as long as no process holds them.
+        """
         now = clock(self._connection)
         cutoff = now - older_than
         kept = _KeptRuns(now, cutoff, unfinished_runs_too=not unfinished_runs)
@@ -116,8 +127,8 @@ class Retention:
         rows = [{"which": seq, "last_updated": updated} for seq, updated in found if seq not in spared]
         return [Batch(table, rows[start : start + BATCH]) for start in range(0, len(rows), BATCH)]
 
-    def scrub(self) -> None:
-        """Empty SQLite's log, which still holds the deleted text."""
+    def empty_sqlite_log(self) -> None:
+        """The write-ahead log still holds the text that was deleted, until it is emptied."""
         if self._connection.dialect.name == "sqlite":
             self._connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
@@ -126,7 +137,10 @@ class _KeptRuns:
     """Queries for the runs and conversations whose rows must stay, and for their owners."""
 
     def __init__(self, now: float, cutoff: float, *, unfinished_runs_too: bool) -> None:
-        operation, run, turn, call = (table.alias().c for table in (operations, runs, turns, calls))
+        operation = operations.alias().c
+        run = runs.alias().c
+        turn = turns.alias().c
+        call = calls.alias().c
         may_still_start = sa.and_(operation.state.in_(UNSTARTED), operation.until > now)
         is_open = sa.or_(operation.state.in_((*IN_FLIGHT, "accepted")), may_still_start)
         is_unfinished = sa.and_(run.holder.is_not(None), run.until > now)
@@ -134,7 +148,7 @@ class _KeptRuns:
             is_unfinished = sa.or_(is_unfinished, sa.func.coalesce(run.status, "").not_in(FINISHED))
         is_needed = sa.or_(is_unfinished, run.updated > cutoff)
 
-        # An own loop stores no run. Its turns and its open operations are all that shows it to be at work.
+        # An application with its own loop stores no run. Only its turns and open operations show that it is at work.
         with_open_call = sa.select(call.run).where(call.operation == operation.seq, is_open)
         self.runs = sa.union(
             sa.select(run.run).where(is_needed),

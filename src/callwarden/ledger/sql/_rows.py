@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from callwarden.ledger._record import AttemptRecord, DecisionRecord, OperationRecord, Stored
+from callwarden.ledger._record import AttemptRecord, DecisionRecord, OperationRecord, SavedState
 from callwarden.ledger.sql._tables import operations
 
 
@@ -39,7 +39,7 @@ def decode(row: Sequence[Any]) -> OperationRecord:
         fields["attempts"] = tuple(AttemptRecord(**attempt) for attempt in fields["attempts"])
         fields["decisions"] = tuple(DecisionRecord(**decision) for decision in fields.pop("rulings"))
         # Format 1 did not store `was_unknown`.
-        fields["stored"] = Stored(
+        fields["stored"] = SavedState(
             fields["state"], fields["until"], fields["was_unknown"] or fields["state"] == "unknown"
         )
         return OperationRecord(**fields)

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from callwarden.ledger._digests import agent_digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger._runs import FINISHED, RunHead, RunSummary
-from callwarden.ledger.sql._tables import clock, runs
+from callwarden.ledger.sql._expressions import clock
+from callwarden.ledger.sql._tables import runs
 
 _column = runs.c
 _SUMMARY = sa.select(_column.body, _column.status, _column.holder, _column.until, _column.updated, _column.seq)

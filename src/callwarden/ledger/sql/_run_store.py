@@ -17,19 +17,10 @@ from callwarden.ledger._checkpoint import Checkpoint
 from callwarden.ledger._digests import agent_digest, conversation_digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger._runs import ResumedBy, RunHead
 from callwarden.ledger._terms import run_terms
+from callwarden.ledger.sql._expressions import InList, Now, as_list, constant
 from callwarden.ledger.sql._rows import compact_json
 from callwarden.ledger.sql._statement import Statement, lock, lock_shared
-from callwarden.ledger.sql._tables import (
-    HAS_LATE_CHANGES,
-    HELD,
-    IS_UNFINISHED_RUN,
-    InList,
-    Now,
-    as_list,
-    constant,
-    entries,
-    runs,
-)
+from callwarden.ledger.sql._tables import HAS_HOLDER, HAS_LATE_CHANGES, IS_UNFINISHED_RUN, entries, runs
 from callwarden.ledger.sql._term_index import RUN_INDEX
 
 _column = runs.c
@@ -48,7 +39,7 @@ _FIND = Statement(
     ).where(_column.run == param("run"))
 )
 _HELD_IN_CONVERSATION = Statement(
-    sa.select(_column.seq, _IS_LEASED).where(_column.conversation == param("conversation"), HELD)
+    sa.select(_column.seq, _IS_LEASED).where(_column.conversation == param("conversation"), HAS_HOLDER)
 )
 _NEW = runs.insert().values(until=_END_OF_LEASE, updated=Now())
 _CREATE = Statement(_NEW)
@@ -63,7 +54,7 @@ _SET_LEASE = Statement(_IF_STILL_HELD.values(until=_END_OF_LEASE))
 _CHANGE = _IF_STILL_HELD.values(until=_END_OF_LEASE, updated=Now())
 _MARK_CHANGED = Statement(_CHANGE)
 _MARK_CHANGED_UNLESS_CANCELLED = Statement(_CHANGE.where(_column.status.is_distinct_from(constant("cancelled"))))
-# It becomes due, so that a worker ends its journal if nobody else does.
+# A cancelled run becomes due, so that a worker ends its journal if nobody else does.
 _CANCEL = Statement(
     runs.update()
     .where(_column.seq == param("which"), IS_UNFINISHED_RUN)
@@ -97,6 +88,8 @@ RunJournal: TypeAlias = tuple[str, list[dict[str, Any]]]
 
 
 class StoredRun(NamedTuple):
+    """A run with its journal, and with what is needed of the earlier runs of its conversation."""
+
     seq: int
     head: RunHead
     status: str | None
@@ -105,9 +98,9 @@ class StoredRun(NamedTuple):
     """The runs before it in its conversation, oldest first. Of those that `checkpoint` covers, only the open ones."""
     checkpoint: Checkpoint | None = None
     changed_runs: frozenset[str] = frozenset()
-    """The ids of this run and of earlier ones, if one of their writes has ended later than its call."""
+    """The ids of those runs, this one included, with a write that ended after its call had returned."""
     resumed_by: ResumedBy | None = None
-    """As it was before the run was taken."""
+    """Who was to resume the run before this transaction took it."""
     is_new: bool = False
 
     @property
@@ -162,7 +155,7 @@ class RunStore:
     def store_checkpoint(
         self, tenant: str, user: str | None, conversation_id: str | None, checkpoint: Checkpoint
     ) -> None:
-        """Make this the conversation's only checkpoint. Only for a transaction that has just checked the lease."""
+        """Make this the conversation's only checkpoint. The transaction must have just checked the lease."""
         conversation = conversation_digest(tenant, user, conversation_id)
         _DROP_CHECKPOINTS.send(self._connection, {"of_conversation": conversation})
         run = run_digest(tenant, user, checkpoint.run_id)
@@ -173,7 +166,10 @@ class RunStore:
 
         A new run is stored with this head. If that names an agent, workers resume the run when its process dies.
         """
-        tenant, user, run_id, conversation_id = head.tenant, head.user, head.run_id, head.conversation_id
+        tenant = head.tenant
+        user = head.user
+        run_id = head.run_id
+        conversation_id = head.conversation_id
         run = run_digest(tenant, user, run_id)
         row = _FIND.first(self._connection, {"run": run})
         if row is None and not create:
@@ -207,7 +203,8 @@ class RunStore:
             "body": head.to_json(),
             "agent": None if head.agent is None else agent_digest(head.agent),
         }
-        seq = (_CREATE if head.agent is None else _CREATE_FOR_WORKERS).key(self._connection, new_row)
+        insert = _CREATE if head.agent is None else _CREATE_FOR_WORKERS
+        seq = insert.key(self._connection, new_row)
         RUN_INDEX.add(self._connection, run, run_terms(tenant, user, head.run_id, head.conversation_id))
         return self._with_earlier(StoredRun(seq, head, None, [], [], is_new=True))
 
@@ -251,7 +248,7 @@ class RunStore:
         checkpoint = Checkpoint(**json.loads(row.checkpoint))
         for changed in _WITH_LATE_CHANGES.rows(self._connection, before_run):
             if changed.seq <= row.seq and json.loads(changed.body)["run_id"] not in checkpoint.open_runs:
-                return None, 0  # It takes a result for final that has changed since.
+                return None, 0  # The checkpoint treats a result as final that has changed since.
         return checkpoint, row.seq
 
     def append(
@@ -273,7 +270,8 @@ class RunStore:
         if status is not None:
             values["status"] = status
         if last:
-            values["holder"] = values["due"] = None
+            values["holder"] = None
+            values["due"] = None
         statement = _MARK_CHANGED if status == "cancelled" else _MARK_CHANGED_UNLESS_CANCELLED
         if statement.count(self._connection, values) != 1:
             return False
@@ -282,7 +280,7 @@ class RunStore:
         return True
 
     def add_entries(self, seq: int, position: int, added: Sequence[dict[str, Any]]) -> None:
-        """Store them in one row. Only for a transaction that has just taken or checked the lease."""
+        """Store them in one row. The transaction must have just taken or checked the lease."""
         _ADD_ENTRIES.send(self._connection, {"run": seq, "position": position, "body": compact_json(added)})
 
     def renew(self, seq: int, *, holder: str, lease: float) -> None:

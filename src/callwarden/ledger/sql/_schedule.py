@@ -21,20 +21,10 @@ from callwarden.ledger._digests import agent_digest, run_digest, tool_digest
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._runs import ResumedBy, RunHead
 from callwarden.ledger._states import State
+from callwarden.ledger.sql._expressions import InList, Now, as_list, constant
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import (
-    AWAITS_SERVICE,
-    IS_UNFINISHED_RUN,
-    IS_UNSTARTED,
-    InList,
-    Now,
-    as_list,
-    calls,
-    constant,
-    operations,
-    runs,
-)
+from callwarden.ledger.sql._tables import AWAITS_SERVICE, IS_UNFINISHED_RUN, IS_UNSTARTED, calls, operations, runs
 
 _operation, _run = operations.c, runs.c
 _BY: sa.BindParameter[float] = param("by", type_=sa.Double())
@@ -59,10 +49,10 @@ _SET_CHECK = operations.update().where(_operation.id == param("which")).values(n
 _TAKE_CHECK = Statement(_SET_CHECK.where(_CHECK_IS_DUE))
 _POSTPONE_CHECK = Statement(_SET_CHECK)
 
-_rival = runs.alias().c
+_other_run = runs.alias().c
 _NOW: sa.BindParameter[float] = param("now", type_=sa.Double())
 _CONVERSATION_IS_HELD = sa.exists().where(
-    _rival.conversation == _run.conversation, _rival.holder.is_not(None), _rival.until > _NOW
+    _other_run.conversation == _run.conversation, _other_run.holder.is_not(None), _other_run.until > _NOW
 )
 _DUE_RUNS = Statement(
     sa.select(_run.body)

@@ -24,7 +24,8 @@ from callwarden.ledger.sql._statement import Statement
 
 T = TypeVar("T")
 
-CHECKED_BYTES = 16 * 2**20  # a file up to this size is checked whole when opened, in some tens of milliseconds
+# A file up to this size is checked for damage when it is opened, which takes some tens of milliseconds.
+CHECKED_BYTES = 16 * 2**20
 _BEGIN = Statement(sa.text("BEGIN IMMEDIATE"))
 
 # Closing any descriptor of a file drops all of the process's locks on it. So no thread may connect to a new file
@@ -33,6 +34,8 @@ _creating_file = threading.Lock()
 
 
 class Sqlite(Database):
+    """A ledger in a file, which only its owner may read if we create it."""
+
     def __init__(self, address: Address, *, create: bool) -> None:
         super().__init__(address, create=create)
         self._engine = _engine(self._connect)
@@ -69,7 +72,7 @@ class Sqlite(Database):
             self._prepare_file(connection)
             if version != _format.current():
                 _begin(connection)
-                _format.bring_up(connection, self._address.name)
+                _format.create_or_migrate(connection, self._address.name)
                 connection.commit()
         except BaseException:
             connection.close()
@@ -103,25 +106,25 @@ class Sqlite(Database):
         if is_small and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
             raise Damaged
         # This pragma does not wait for its lock, and processes that start together all run it.
-        give_up = time.monotonic() + _database.LOCK_WAIT
+        give_up_at = time.monotonic() + _database.LOCK_WAIT
         while True:
             try:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
                 return
             except sa.exc.OperationalError as error:
-                if not _is_locked(error.orig) or time.monotonic() > give_up:
+                if not _is_locked(error.orig) or time.monotonic() > give_up_at:
                     raise
                 time.sleep(0.01)
 
     @contextlib.contextmanager
-    def sole_use(self) -> Iterator[sa.Connection]:
+    def exclusive_connection(self) -> Iterator[sa.Connection]:
         """A connection that keeps all others out of the file, and shows the ledger in the current format.
 
         Nothing is committed, so a ledger in an older format stays in it. Raises `BusyError` if the file is open
         anywhere else, even in a worker that is idle.
         """
         with self.ledger_errors(), self._engine.connect() as connection:
-            # In WAL mode every open connection holds a shared lock on the file, which this lock cannot be had beside.
+            # In WAL mode every open connection holds a shared lock on the file, so any of them makes this one fail.
             connection.exec_driver_sql("PRAGMA busy_timeout = 0").close()
             connection.exec_driver_sql("PRAGMA locking_mode = EXCLUSIVE").close()
             try:
@@ -133,7 +136,7 @@ class Sqlite(Database):
             self._stored_format(connection)
             if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
                 raise Damaged
-            _format.bring_up(connection, self._address.name)
+            _format.create_or_migrate(connection, self._address.name)
             yield connection
 
     def _error_class(self, error: BaseException | None) -> type[LedgerError]:

@@ -1,115 +1,22 @@
 """The tables. Their unique indexes and checks are the rules: the database refuses a state that must not exist.
 
 Columns hold digests, states and times, for look-up. All text from outside lives in `body`, as ASCII JSON.
+
+Several tables have these columns:
+
+    seq      a serial number, which gives the order of creation
+    tenant   the digest of a tenant
+    owner    the digest of one user of one tenant
+    run      the digest of a run's id or, where it is a foreign key, the run's `seq`
+    until    the time at which a lease or an approval runs out, in seconds since 1970 like all times
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement, GenericFunction
 
 from callwarden.ledger._runs import FINISHED
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, UNSTARTED, WITHOUT_EFFECT
-
-
-class Now(FunctionElement[float]):
-    """Seconds since 1970 by the database's clock, which all workers share."""
-
-    type = sa.Double()
-    inherit_cache = True
-
-
-@compiles(Now, "sqlite")
-def _sqlite_now(*_: Any, **__: Any) -> str:
-    return "((julianday('now') - 2440587.5) * 86400.0)"
-
-
-@compiles(Now, "postgresql")
-def _postgres_now(*_: Any, **__: Any) -> str:
-    return "date_part('epoch', clock_timestamp())"
-
-
-class InList(FunctionElement[bool]):
-    """`InList(column, parameter)` is true if the column is among the parameter's values, given by `as_list`.
-
-    The statement's text is then the same for any number of values, so it is compiled once.
-    """
-
-    inherit_cache = True
-
-
-@compiles(InList, "sqlite")
-def _sqlite_in_list(element: InList, compiler: Any, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"""{column} IN (SELECT value FROM json_each('["' || replace({values}, ',', '","') || '"]'))"""
-
-
-@compiles(InList, "postgresql")
-def _postgres_in_list(element: InList, compiler: Any, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} = ANY (string_to_array({values}, ','))"
-
-
-class Position(FunctionElement[int]):
-    """`Position(text, part)` is where the part first stands in the text, from 1, or 0. Unlike LIKE, it is exact."""
-
-    type = sa.Integer()
-    inherit_cache = True
-
-
-@compiles(Position)
-def _position(element: Position, compiler: Any, **options: Any) -> str:
-    function = "instr" if compiler.dialect.name == "sqlite" else "strpos"
-    return f"{function}({compiler.process(element.clauses, **options)})"
-
-
-def as_list(digests: Iterable[str]) -> str:
-    """The parameter of an `InList`. Digests hold no comma or quote."""
-    return ",".join(digests)
-
-
-class Numbers(GenericFunction[Any]):
-    """A table of whole numbers from a parameter, given by `as_numbers`. Its one column is `value`."""
-
-    _register = False
-    inherit_cache = True
-
-
-@compiles(Numbers, "sqlite")
-def _sqlite_numbers(element: Numbers, compiler: Any, **options: Any) -> str:
-    return f"json_each({compiler.process(element.clauses, **options)})"
-
-
-@compiles(Numbers, "postgresql")
-def _postgres_numbers(element: Numbers, compiler: Any, **options: Any) -> str:
-    return f"json_array_elements_text(CAST({compiler.process(element.clauses, **options)} AS json))"
-
-
-def as_numbers(numbers: Iterable[int]) -> str:
-    return str(list(numbers))
-
-
-def given_number() -> sa.ColumnElement[int]:
-    """Stands for each number of the parameter named "numbers" in turn."""
-    given = Numbers(sa.bindparam("numbers", type_=sa.Text)).table_valued("value", name="given")
-    return sa.cast(given.c.value, sa.BigInteger)
-
-
-def is_among_numbers(column: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
-    """True if the column is one of the parameter named "numbers". Each is looked up in the column's index."""
-    return column.in_(sa.select(given_number()))
-
-
-def constant(text: str) -> sa.ColumnElement[str]:
-    """Text of our own that is part of the statement, so that the planner can use it."""
-    return sa.literal_column(f"'{text}'", sa.Text)
-
-
-def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
-    """A text column as a mere filter. This keeps the planner on the index that the rest of the condition names."""
-    return column.concat(constant(""))
 
 
 def state_among(states: Iterable[str]) -> str:
@@ -124,10 +31,11 @@ AWAITS_SERVICE = sa.text(state_among(("unknown", "accepted")))
 IS_UNREPORTED = sa.text("untold = 1")
 HAS_LATE_CHANGES = sa.text("has_late_changes = 1")
 IS_UNFINISHED_RUN = sa.text(f"(status IS NULL OR status NOT IN {FINISHED!r})")
-HELD = sa.text("holder IS NOT NULL")
+HAS_HOLDER = sa.text("holder IS NOT NULL")
 
 
-def _partial(name: str, *columns: str, where: sa.TextClause, unique: bool = False) -> sa.Index:
+def _partial_index(name: str, *columns: str, where: sa.TextClause, unique: bool = False) -> sa.Index:
+    """An index of only those rows that match `where`."""
     return sa.Index(f"callwarden_{name}", *columns, unique=unique, sqlite_where=where, postgresql_where=where)
 
 
@@ -139,6 +47,9 @@ metadata = sa.MetaData()
 
 format_ = sa.Table("callwarden_format", metadata, sa.Column("version", sa.Integer, nullable=False))
 
+# One row for each write. The unique indexes allow one operation that may have an effect for each identity, and one that
+# is running or unknown for each resource and each set of equal calls. So two workers cannot both start the same write.
+#
 # A worker of format 1 that is in the middle of a write when the ledger is migrated must still be able to renew its
 # lease and record its outcome. So the columns of format 1 keep their names, with `key` giving the name in our code,
 # and `body` keeps its fields.
@@ -174,16 +85,16 @@ operations = sa.Table(
     sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
     sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
     sa.CheckConstraint(f"untold = 0 OR {state_among(SUCCESSES)}", name="callwarden_untold_success"),
-    _partial("one_per_identity", "identity", where=MAY_HAVE_EFFECT, unique=True),
-    _partial("one_per_subject", "resource_or_tool", where=IS_IN_FLIGHT, unique=True),
-    _partial("one_per_equal", "equal_calls", where=IS_IN_FLIGHT, unique=True),
-    _partial("one_per_thread", "tool_in_conversation", where=IS_IN_FLIGHT, unique=True),
-    _partial("in_flight_by_declarations", "tenant", "declarations", where=IS_IN_FLIGHT),
-    _partial("untold", "owner", where=IS_UNREPORTED),
-    _partial("by_first_report", "owner", "first_report", where=sa.text("first_report IS NOT NULL")),
-    _partial("by_conversation", "conversation", where=sa.text("conversation IS NOT NULL")),
-    _partial("by_expiry", "until", where=IS_UNSTARTED),
-    _partial("by_next_check", "state", "tool", "next_check", where=AWAITS_SERVICE),
+    _partial_index("one_per_identity", "identity", where=MAY_HAVE_EFFECT, unique=True),
+    _partial_index("one_per_subject", "resource_or_tool", where=IS_IN_FLIGHT, unique=True),
+    _partial_index("one_per_equal", "equal_calls", where=IS_IN_FLIGHT, unique=True),
+    _partial_index("one_per_thread", "tool_in_conversation", where=IS_IN_FLIGHT, unique=True),
+    _partial_index("in_flight_by_declarations", "tenant", "declarations", where=IS_IN_FLIGHT),
+    _partial_index("untold", "owner", where=IS_UNREPORTED),
+    _partial_index("by_first_report", "owner", "first_report", where=sa.text("first_report IS NOT NULL")),
+    _partial_index("by_conversation", "conversation", where=sa.text("conversation IS NOT NULL")),
+    _partial_index("by_expiry", "until", where=IS_UNSTARTED),
+    _partial_index("by_next_check", "state", "tool", "next_check", where=AWAITS_SERVICE),
     sa.Index("callwarden_one_per_rank", "resource_or_tool", "rank", unique=True),
     sa.Index("callwarden_by_run", "run"),
     sa.Index("callwarden_by_owner_tool", "owner", "tool", "seq"),
@@ -276,6 +187,7 @@ erased_keys = sa.Table(
     sa.Column("tenant", sa.Text, nullable=False),
 )
 
+# One row for each run of an agent. `holder` is the random token of the process that has its lease.
 runs = sa.Table(
     "callwarden_runs",
     metadata,
@@ -293,15 +205,16 @@ runs = sa.Table(
     sa.Column("agent", sa.Text),
     sa.Column("resumed_by", sa.Text),
     sa.Column("due", sa.Double),  # `_schedule.py` explains this, and `next_check` of an operation.
-    sa.Column("failures", sa.Integer, nullable=False, server_default="0"),  # A worker's, in a row.
+    sa.Column("failures", sa.Integer, nullable=False, server_default="0"),  # Workers' failed attempts in a row.
     sa.Column("has_late_changes", sa.SmallInteger, nullable=False, server_default="0"),  # Its results may be outdated.
-    _partial("due_runs", "agent", "due", where=sa.text("due IS NOT NULL")),
-    _partial("runs_with_late_changes", "conversation", "seq", where=HAS_LATE_CHANGES),
+    _partial_index("due_runs", "agent", "due", where=sa.text("due IS NOT NULL")),
+    _partial_index("runs_with_late_changes", "conversation", "seq", where=HAS_LATE_CHANGES),
     sa.Index("callwarden_runs_by_status", "tenant", "status", "seq"),
-    _partial("one_per_conversation", "conversation", where=HELD, unique=True),
+    _partial_index("one_per_conversation", "conversation", where=HAS_HOLDER, unique=True),
     sa.Index("callwarden_runs_by_conversation", "conversation", "seq"),
 )
 
+# The journals of runs. A row holds the entries of one commit, and `position` is that of the first of them.
 entries = sa.Table(
     "callwarden_entries",
     metadata,
@@ -344,8 +257,3 @@ def _terms_of(table: sa.Table, name: str) -> sa.Table:
 
 terms_of_operations = _terms_of(operations, "operation_terms")
 terms_of_runs = _terms_of(runs, "run_terms")
-
-
-def clock(connection: sa.Connection) -> float:
-    now: float = connection.execute(sa.select(Now())).scalar_one()
-    return now

@@ -11,8 +11,9 @@ from sqlalchemy import bindparam as param
 
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._terms import operation_terms, run_terms
+from callwarden.ledger.sql._expressions import as_numbers, given_number
 from callwarden.ledger.sql._statement import Statement
-from callwarden.ledger.sql._tables import as_numbers, given_number, operations, runs, terms_of_operations, terms_of_runs
+from callwarden.ledger.sql._tables import operations, runs, terms_of_operations, terms_of_runs
 
 
 class TermIndex:

@@ -14,8 +14,9 @@ import sqlalchemy as sa
 from callwarden.ledger._digests import owner_digest, tenant_digest
 from callwarden.ledger._states import IN_FLIGHT, SUCCESSES
 from callwarden.ledger._totals import ZERO, LimitUsage, Share
+from callwarden.ledger.sql._expressions import clock
 from callwarden.ledger.sql._rows import compact_json
-from callwarden.ledger.sql._tables import clock, erased_keys, operations, shares, totals
+from callwarden.ledger.sql._tables import erased_keys, operations, shares, totals
 from callwarden.ledger.sql._total_store import TotalStore, decode_total
 
 _total, _share = totals.c, shares.c

@@ -11,9 +11,10 @@ from callwarden.ledger._digests import digest
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._turns import Report, Seen, StoredReport, TurnAddress
+from callwarden.ledger.sql._expressions import InList, Now, as_list, constant
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode
 from callwarden.ledger.sql._statement import Statement, lock
-from callwarden.ledger.sql._tables import InList, Now, as_list, calls, constant, operations, reports, turns
+from callwarden.ledger.sql._tables import calls, operations, reports, turns
 
 
 class Arrival(NamedTuple):

@@ -50,8 +50,8 @@ def standing_of_operation(operation: OperationRecord) -> Standing:
         return Standing("failed", "failed", "APPROVAL_EXPIRED" if operation.state == "expired" else None)
     error = json.loads(operation.output)["error"]
     # The customer may have been told that it was done or under way, and must see that this has changed.
-    was_taken = any(attempt.outcome in ("succeeded", "accepted") for attempt in operation.attempts)
-    return Standing("failed", "undone" if was_taken else "failed", error["code"], error["message"])
+    service_had_accepted = any(attempt.outcome in ("succeeded", "accepted") for attempt in operation.attempts)
+    return Standing("failed", "undone" if service_had_accepted else "failed", error["code"], error["message"])
 
 
 def standing_of_result(result: Result) -> Standing:
@@ -69,6 +69,7 @@ def standing_of_result(result: Result) -> Standing:
 
 
 def receipt_text(words: Words, locale: str, *, action: str, standing: Standing, reference: str | None) -> str:
+    """The sentence with the action and its state, then the reason and the reference where there are any."""
     sentences = [words.sentence(standing.sentence, locale, action=action)]
     if standing.code is not None:
         message = as_one_line(standing.message, _LONGEST_MESSAGE)

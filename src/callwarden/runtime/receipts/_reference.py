@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+# One word of up to 64 characters, with at least one digit or capital letter. This leaves out words such as "pending".
 _REFERENCE = re.compile(r"(?=.*[0-9A-Z])#?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _REFERENCE_FIELDS = (
     "reference",
@@ -33,7 +34,7 @@ def find_reference(result: Any, tool: str, arguments: Mapping[str, Any]) -> str 
         return None
     fields = {_snake_case(name): value for name, value in result.items()}
     # `create_refund` is likely to give a `refund_id`, whereas a `customer_id` beside it is no reference.
-    named_after_tool = [f"{word}_{ending}" for word in _snake_case(tool).split("_") for ending in ("id", "number")]
+    named_after_tool = [f"{word}_{suffix}" for word in _snake_case(tool).split("_") for suffix in ("id", "number")]
     sent = [str(value) for value in arguments.values()]
     for name in (*named_after_tool, *_REFERENCE_FIELDS, "id"):
         value = fields.get(name)

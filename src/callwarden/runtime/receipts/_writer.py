@@ -58,7 +58,8 @@ class ReceiptWriter:
     """By id, the operations that have been read. Any that a result names and that is missing here is read."""
     reads_ledger: bool = True
     """False once the ledger has failed. A write is then described by its result, which came from the ledger too."""
-    _names_tools: bool = False
+    _shows_tool_names: bool = False
+    """Whether a receipt whose tool declares no words for its action gives the tool's name."""
 
     async def of_results(self, results: Iterable[Result], *, more: Sequence[OperationRecord] = ()) -> list[Receipt]:
         """One receipt for each write among these results, in their order, after one for each operation in `more`."""
@@ -67,20 +68,23 @@ class ReceiptWriter:
         await self._read_operations({result.operation_id for result in writes if result.operation_id})
         # Two receipts that both said "The operation (O-1)" could not be told apart.
         tools = {result.tool for result in writes} | {operation.tool for operation in more}
-        self._names_tools = sum(not self._declares_receipt(name) for name in tools) > 1
+        self._shows_tool_names = sum(not self._declares_receipt(name) for name in tools) > 1
 
         # A write can have several results, as when it is replayed. The latest says whether its data may be shown.
+        # A result without an operation is kept under its position, so that it replaces no other.
         latest = {own_operation_id(result) or position: result for position, result in enumerate(writes)}
+        listed = {*latest, *(operation.id for operation in more)}
         receipts = [await self.of_operation(operation) for operation in more if operation.id not in latest]
         for result in latest.values():
             operation = self.operations.get(own_operation_id(result) or "")
             if operation is None:
-                receipts.append(await self._without_operation(result, listed={*latest, *(each.id for each in more)}))
+                receipts.append(await self._without_operation(result, listed=listed))
             else:
                 receipts.append(await self.of_operation(operation, shows_data=not _withholds_data(result)))
         return receipts
 
     async def of_operation(self, operation: OperationRecord, *, shows_data: bool = True) -> Receipt:
+        """Without `shows_data`, the receipt quotes nothing from the operation's result, not even its reference."""
         tool = self.services.registry.get(operation.tool)
         hidden = (*operation.hide, *(tool._hide if tool else ()))
         data = None
@@ -96,6 +100,7 @@ class ReceiptWriter:
         return self._receipt(operation.id, action, standing_of_operation(operation), reference)
 
     async def _without_operation(self, result: Result, *, listed: set[str | int]) -> Receipt:
+        """The receipt of a call that has no stored operation. `listed` has the ids of those with their own receipt."""
         tool = self.services.registry.get(result.tool)
         arguments = None if tool is None else _validated_arguments(tool, result)
         action = None
@@ -116,7 +121,8 @@ class ReceiptWriter:
         may_see_earlier = standing.sentence == "not_repeated" and "tool" in result._envelope["error"]["earlier"]
         if earlier is None or earlier.id in listed or not may_see_earlier:
             return receipt
-        text = f"{receipt.text} {(await self.of_operation(earlier)).text}"
+        earlier_receipt = await self.of_operation(earlier)
+        text = f"{receipt.text} {earlier_receipt.text}"
         return Receipt(operation_id=None, status=receipt.status, text=text)
 
     def _receipt(self, operation_id: str | None, action: str, standing: Standing, reference: str | None) -> Receipt:
@@ -174,7 +180,7 @@ class ReceiptWriter:
     def _plain_action(self, tool: Tool | None, arguments: Mapping[str, Any]) -> str:
         """As in "The operation (O-1)". A noun guessed from the tool's name could be ungrammatical, or wrong."""
         operation = self.services.receipt_words.sentence("operation", self.locale)
-        details = [tool.name if tool and self._names_tools else None, find_record_id(arguments)]
+        details = [tool.name if tool and self._shows_tool_names else None, find_record_id(arguments)]
         in_brackets = ", ".join(filter(None, details))
         return f"{operation} ({in_brackets})" if in_brackets else operation
 
@@ -201,4 +207,7 @@ def _validated_arguments(tool: Tool, result: Result) -> dict[str, Any] | None:
 
 def _for_locale(options: Mapping[str, T], locale: str) -> T:
     """The option for this locale or one that it falls back to, and otherwise the first that was declared."""
-    return next((options[each] for each in locale_fallbacks(locale) if each in options), next(iter(options.values())))
+    for candidate in locale_fallbacks(locale):
+        if candidate in options:
+            return options[candidate]
+    return next(iter(options.values()))

@@ -142,7 +142,7 @@ class Postgres(Database):
         if self._stored_format(connection) != _format.current():
             _begin_schema_change(connection)
             allow_bulk_work(connection)
-            _format.bring_up(connection, self._address.name)
+            _format.create_or_migrate(connection, self._address.name)
             driver_of(connection).commit()
 
     def _prepare_functions(self, connection: sa.Connection) -> None:
