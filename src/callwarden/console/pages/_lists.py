@@ -23,7 +23,7 @@ from callwarden.ledger.sql._paging import Page, Place
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
-QUEUE_CARDS = 20
+QUEUE_CARDS = 10  # Each takes a few queries, and half of a screen.
 LIST_ROWS = 50
 RUNS_BESIDE_OPERATIONS = 5
 _BOUNDS = {"newest_matches": MOST_MATCHES, "recent_text": RECENT}

@@ -95,7 +95,8 @@ class Browser:
         else:
             # Resources that differ only in case or punctuation share a term, so more rows are looked at.
             serials = OPERATION_INDEX.newest(self._connection, resource_term(tenant, record.resource), 5 * most)
-            serials = self._passing(serials, Filter(tenant=tenant, resource=record.resource))
+            others = [seq for seq in serials if seq != record.seq]
+            serials = self._passing(others, Filter(tenant=tenant, resource=record.resource))
         return self._records(sorted(set(serials) - {record.seq or 0}, reverse=True)[:most])
 
     def tools(self, wanted: Filter) -> list[str]:
@@ -208,6 +209,8 @@ class Browser:
 
     def _passing(self, serials: list[int], wanted: Filter) -> list[int]:
         """Those that pass all of the filter but its text. A term cannot tell a user from an argument, for one."""
+        if not serials:
+            return []
         exact = {
             "tenant": tenant_digest(wanted.tenant),
             "owner": None if wanted.user is None else owner_digest(wanted.tenant, wanted.user),
@@ -222,6 +225,8 @@ class Browser:
 
     def _records(self, serials: list[int]) -> list[OperationRecord]:
         """In the order of these serial numbers."""
+        if not serials:
+            return []
         rows = {row.seq: row for row in _RECORDS.rows(self._connection, {"numbers": as_numbers(serials)})}
         return [as_of(decode(rows[seq]), self.now) for seq in serials if seq in rows]
 
