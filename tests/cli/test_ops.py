@@ -6,19 +6,16 @@ import re
 import socket
 import sqlite3
 import subprocess
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from support import operations
-from support.command import CALLWARDEN, callwarden, environment
+from support.command import CALLWARDEN, callwarden, environment, in_this_process
 from support.operations import HOSTILE, Books
 
 from callwarden import Caller
-from callwarden.cli._app import main
 from callwarden.cli._durations import parse_duration
 from callwarden.cli._errors import InputError
 from callwarden.testing import ScriptedModel
@@ -43,11 +40,7 @@ def cli(monkeypatch, capsys, tmp_path):
 
     def cli(*words):
         capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["callwarden", "ops", *map(str, words)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(code=exit.value.code, out=out, err=err, json=lambda: json.loads(out))
+        return in_this_process(monkeypatch, capsys, "ops", *words)
 
     return cli
 

@@ -1,8 +1,14 @@
-"""Runs the command line, or a script, in a process of its own, as a user would."""
+"""Runs the command line, or a script, in a process of its own as a user would, or else in this one."""
 
+import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
+
+import pytest
+
+from callwarden.cli._app import main
 
 CALLWARDEN = [sys.executable, "-m", "callwarden"]
 _PROVIDERS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")
@@ -39,3 +45,12 @@ def callwarden(*arguments, **options):
     done = execute([*CALLWARDEN, *arguments], **options)
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
+
+
+def in_this_process(monkeypatch, capsys, *arguments):
+    """`callwarden ARGUMENTS` from its real entry point, which is much quicker than starting a process."""
+    monkeypatch.setattr(sys, "argv", ["callwarden", *map(str, arguments)])
+    with pytest.raises(SystemExit) as exit:
+        main()
+    out, err = capsys.readouterr()
+    return SimpleNamespace(code=exit.value.code, out=out, err=err, json=lambda: json.loads(out))

@@ -1,20 +1,17 @@
 """`callwarden worker`, `runs`, `ops complete` and `ops notices`, and SIGTERM in a real process."""
 
-import json
 import signal
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
 
 import pytest
 from support.agent_tools import ANA, REFUND, refunder
 from support.bank import LEAD, refund
-from support.command import CALLWARDEN, callwarden, environment
+from support.command import CALLWARDEN, callwarden, environment, in_this_process
 from support.workers import accepting_refunder, refund_then_answer
 
 from callwarden import Runtime
-from callwarden.cli._app import main
 from callwarden.testing import ScriptedModel
 
 APP = '''
@@ -47,11 +44,7 @@ def cli(monkeypatch, capsys, tmp_path, sqlite):
     """The real entry point, in this process, for tenant acme."""
 
     def cli(*words):
-        monkeypatch.setattr(sys, "argv", ["callwarden", *words, "--ledger", sqlite, "--tenant", "acme"])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(code=exit.value.code, out=out, err=err, json=lambda: json.loads(out))
+        return in_this_process(monkeypatch, capsys, *words, "--ledger", sqlite, "--tenant", "acme")
 
     return cli
 

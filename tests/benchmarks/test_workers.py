@@ -10,7 +10,7 @@ SMALL = {"operations": 90, "workers": 3, "kills": 2, "lease": 3, "limit": 200}
 
 @pytest.fixture
 def workers(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     return importlib.import_module("workers")
 
 

@@ -9,7 +9,7 @@ from support.command import callwarden, execute
 
 from callwarden.testing import ScriptedModel
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 COMPLAINT = {"order_id": "ORD-1042", "problem": "damaged", "refund_cents": 4990}
 
 

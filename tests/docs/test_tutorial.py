@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-TUTORIAL = Path(__file__).parent.parent / "docs/tutorial.md"
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 BLOCK = re.compile(r'^```(?:python title="(.+?)"|console)\n(.*?)^```', re.DOTALL | re.MULTILINE)
 OPERATION_ID = re.compile(r"op_[0-9a-f]{32}")
 
