@@ -32,7 +32,8 @@ _WITHDRAWN = _envelope.failure(refusal("CANCELLED", "Not done: it was cancelled 
 
 def record_cancellation(tx: Transaction, caller: Caller, run_id: str) -> None:
     """A run that has ended in another way is left as it is. Raises `LookupError` if the caller has no such run."""
-    tenant, user = caller.tenant, caller.user
+    tenant = caller.tenant
+    user = caller.user
     if not tx.runs.cancel(tenant, user, run_id):
         return
     for operation in (*tx.operations.of_run(tenant, user, run_id), *tx.operations.joined_by_run(tenant, user, run_id)):

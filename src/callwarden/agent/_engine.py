@@ -69,7 +69,8 @@ async def _take_and_drive(steps: Steps, start: Entry | None, observe: Observer, 
 
 
 async def cancel_run(steps: Steps) -> Run[Any]:
-    ledger, caller = steps.setup.runtime._required_ledger, steps.caller
+    ledger = steps.setup.runtime._required_ledger
+    caller = steps.caller
     await ledger.write(lambda tx: record_cancellation(tx, caller, steps.run_id))
     stored = await ledger.read(lambda tx: tx.runs.read(caller.tenant, caller.user, steps.run_id))
     if stored is not None and not stored.entries:  # Its prompt was never stored, so it has no journal to end.
@@ -254,8 +255,10 @@ class _Loop:
         journal = self._journal
         if not journal or not (self._unsaved or last):
             return
-        entries, also = self._unsaved, self._unsaved_reports
-        self._unsaved, self._unsaved_reports = [], []
+        entries = self._unsaved
+        also = self._unsaved_reports
+        self._unsaved = []
+        self._unsaved_reports = []
         if entries and entries[-1]["type"] == "reply":
             turn = turn or self._steps.turn(self._state)
             if self._has_write(turn):

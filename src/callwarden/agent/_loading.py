@@ -159,7 +159,8 @@ def _read_covered_history(steps: Steps, last_run_id: str, open_runs: list[Earlie
 
 def _is_same_prompt(stored: Entry, start: Entry) -> bool:
     """Whether two `start` entries have one prompt. A request may be repeated through an agent of another API."""
-    source, target = translator_for(stored["api"]), translator_for(start["api"])
+    source = translator_for(stored["api"])
+    target = translator_for(start["api"])
     return bool(translate(stored["prompt"], source, target, seed=None) == start["prompt"])
 
 

@@ -102,7 +102,8 @@ def _spelt_number(text: str) -> Decimal:
     for word in re.findall(rf"\b(?:{_any_of(_number_words())})\b", text):
         value = _number_words()[word]
         if value == 1000:
-            thousands, rest = 1000 * (rest or 1), 0
+            thousands = 1000 * (rest or 1)
+            rest = 0
         elif value == 100:
             rest = 100 * (rest or 1)
         else:
@@ -165,7 +166,10 @@ def _listed(key: str) -> str:
 def _pattern() -> re.Pattern[str]:
     month = _any_of(_months())
     currency = _any_of(_currencies())
-    cents, to, of, ordinal = _listed("cents"), _listed("range"), _listed("joiners"), _listed("ordinals")
+    cents = _listed("cents")
+    to = _listed("range")
+    of = _listed("joiners")
+    ordinal = _listed("ordinals")
     day = rf"[0-3]?\d(?:{ordinal})?"
     # A day of the month is not the start of a time, an amount or a longer number.
     day_end = rf"(?![\w:]|[.,]\d| ?(?:[ap]\.?m\b|h\b|{currency})(?![a-z]))"
@@ -247,7 +251,8 @@ def _date_readings(match: re.Match[str]) -> Iterator[frozenset[Reading]]:
 
 
 def _time_readings(match: re.Match[str]) -> frozenset[Reading]:
-    hour, minute = int(match["hour"]), int(match["minute"] or 0)
+    hour = int(match["hour"])
+    minute = int(match["minute"] or 0)
     if match["half"]:
         hours = {hour % 12 + (12 if match["half"] == "p" else 0)}
     elif hour < 12 and not match["hour"].startswith("0"):

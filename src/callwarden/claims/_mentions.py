@@ -97,7 +97,9 @@ def _mentions(evidence: Evidence) -> Iterator[Mention]:
     if not any(_MAY_HOLD_FIGURE.search(each.text) or has_spelt_amount(each.text) for each in evidence.sentences):
         return
     # The sentences are read as one text, because the point in "Dec. 3" or "ref. 12" has ended one of them.
-    pieces, starts, codes = [], [0], []
+    pieces = []
+    starts = [0]
+    codes = []
     for sentence in evidence.sentences:
         written = sentence.text
         piece = plain_text(written) + (" " if written.endswith(".") else "\n")

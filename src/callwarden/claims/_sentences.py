@@ -58,7 +58,8 @@ def sentences(answer: str, tool_names: Container[str]) -> Iterator[Sentence]:
     token = ""
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup
-        previous, token = token, match[0]
+        previous = token
+        token = match[0]
         if kind == "word":
             if token.lower() in tool_names:
                 sentence.words.append(TOOL_NAME)

@@ -24,7 +24,8 @@ def copy(
     from callwarden.ledger.sql._copy import copy_ledger
     from callwarden.ledger.sql._tables import operations, runs
 
-    source, target = parse(ledger), parse(to)
+    source = parse(ledger)
+    target = parse(to)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bars = {stage: progress.add_task(label, total=None) for stage, label in _STAGES.items()}

@@ -46,7 +46,9 @@ class Submission:
     async def record(self, runtime: Runtime, operation: Operation, deps: Any) -> None:
         """Raises `StaleDecision` if the operation is no longer as the page showed it."""
         guarded = RuntimeView(runtime).deciding_only_if(lambda current: stamp(current) == self.seen)
-        id, tenant, by = operation.id, operation.caller.tenant, self.by
+        id = operation.id
+        tenant = operation.caller.tenant
+        by = self.by
         if self.action == "approved":
             await guarded.approve(id, tenant=tenant, by=by, arguments=self.changes, deps=deps)
         elif self.action == "denied":
@@ -79,7 +81,8 @@ def read_submission(action: str, form: Mapping[str, str], by: str, changes: Mapp
     if form.get("happened") not in ("yes", "no"):
         raise Mistake("no_choice")
     happened = form["happened"] == "yes"
-    result, note = _read_result(form, happened), _read_text(form, "note")
+    result = _read_result(form, happened)
+    note = _read_text(form, "note")
     return Submission(action="resolved", by=by, seen=seen, happened=happened, result=result, note=note)
 
 

@@ -69,7 +69,8 @@ def _decision_event(decision: Decision) -> HistoryEvent:
     kind: str = decision.action
     changes = None
     if decision.changed:
-        kind, changes = "approved_with_changes", json.dumps(decision.changed, ensure_ascii=False)
+        kind = "approved_with_changes"
+        changes = json.dumps(decision.changed, ensure_ascii=False)
     elif kind in ("resolved", "reconciled", "completed"):
         kind += "_happened" if decision.happened else "_not_happened"
     return HistoryEvent(decision.at, kind, by=decision.by, changes=changes, reason=decision.reason or decision.note)

@@ -31,12 +31,14 @@ def language(code: str) -> Language:
 
 def preferred_language(accept_language: str) -> Language:
     """The one that the browser's `Accept-Language` header ranks highest, or else English."""
-    best, best_weight = "en", 0.0
+    best = "en"
+    best_weight = 0.0
     for preference in accept_language.split(","):
         found = _PREFERENCE.fullmatch(preference)
         if found is None or found[1].lower() not in LANGUAGES:
             continue
         weight = float(found[2] or 1)
         if weight > best_weight:
-            best, best_weight = found[1].lower(), weight
+            best = found[1].lower()
+            best_weight = weight
     return language(best)

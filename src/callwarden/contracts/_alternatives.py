@@ -72,7 +72,8 @@ class Flattener:
             return inner
         merged = inner | outer
         for keyword in outer.keys() & inner.keys():
-            first, second = outer[keyword], inner[keyword]
+            first = outer[keyword]
+            second = inner[keyword]
             if keyword == "type" and first != second:
                 if {first, second} != {"integer", "number"}:
                     return None

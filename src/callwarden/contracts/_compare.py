@@ -62,7 +62,8 @@ def compare(old: Schema, new: Schema, *, old_strict: bool, new_strict: bool, dec
         new_strict: The same for the new schema.
         declared: callwarden validates calls against the new schema, and so refuses keys that it does not name.
     """
-    old_side, new_side = _Side(old, strict=old_strict), _Side(new, strict=new_strict)
+    old_side = _Side(old, strict=old_strict)
+    new_side = _Side(new, strict=new_strict)
     found = _Comparison(old_side, new_side, declared=declared).schemas(old_side.root, new_side.root)
     cleaned = [replace(difference, path=difference.path.removeprefix("."), origin=None) for difference in found]
     return list(dict.fromkeys(cleaned))
@@ -123,10 +124,12 @@ class _Comparison:
         With `null_means_absent`, gaining or losing null is not reported as a change of type, because the caller
         reports it as the field becoming optional or required.
         """
-        old_alternatives, new_alternatives = self._old.alternatives(old), self._new.alternatives(new)
+        old_alternatives = self._old.alternatives(old)
+        new_alternatives = self._new.alternatives(new)
         differences = list(_compare_annotations(old_alternatives, new_alternatives))
         if null_means_absent and not (_null_is_a_value(old_alternatives) or _null_is_a_value(new_alternatives)):
-            old_alternatives, new_alternatives = without_null(old_alternatives), without_null(new_alternatives)
+            old_alternatives = without_null(old_alternatives)
+            new_alternatives = without_null(new_alternatives)
         differences += _compare_types(old_alternatives, new_alternatives)
         differences += compare_enums(old_alternatives, new_alternatives)
         differences += self._variants(old_alternatives, new_alternatives)
@@ -231,9 +234,11 @@ class _Comparison:
         for keyword, applies_to in _UNORDERED_KEYWORDS.items():
             if json_type and applies_to and json_type != applies_to:
                 continue
-            old_value, new_value = old.get(keyword), new.get(keyword)
+            old_value = old.get(keyword)
+            new_value = new.get(keyword)
             if keyword == "uniqueItems":  # False is the same as leaving it out.
-                old_value, new_value = old_value or None, new_value or None
+                old_value = old_value or None
+                new_value = new_value or None
             if old_value != new_value and not _differ_only_in_order(keyword, old_value, new_value):
                 yield Difference(describe_change(keyword, old_value, new_value), breaking=new_value is not None)
             elif old_value is not None and self._definitions_changed(keyword, old_value, new_value):
@@ -258,7 +263,8 @@ class _Comparison:
         new_fields, new_required = self._new.fields(new)
         for name in old_fields | new_fields:
             step = f".{name}"
-            was_required, is_required = name in old_required, name in new_required
+            was_required = name in old_required
+            is_required = name in new_required
             status = "required" if is_required else "optional"
             if name not in new_fields:
                 if "type" in new:  # A value that may now be anything has lost no field.
@@ -276,7 +282,8 @@ class _Comparison:
 
     def _extra_keys(self, old: Schema, new: Schema) -> Iterator[Difference]:
         """Compare `additionalProperties`, which is a schema, `false`, or `ANY` when the object does not say."""
-        old_extra, new_extra = old.get("additionalProperties", ANY), new.get("additionalProperties", ANY)
+        old_extra = old.get("additionalProperties", ANY)
+        new_extra = new.get("additionalProperties", ANY)
         was_explicitly_open = old_extra is not ANY and old_extra is not False
         is_silent = new.get("properties") and new.keys().isdisjoint(_EXTRA_KEY_KEYWORDS)
         if self._declared and is_silent and was_explicitly_open:
@@ -296,7 +303,8 @@ class _Comparison:
         """Compare `propertyNames` and `patternProperties`."""
         for difference in self._nested("", old.get("propertyNames", ANY), new.get("propertyNames", ANY)):
             yield Difference(f"keys: {difference.message}", breaking=difference.breaking)
-        old_patterns, new_patterns = old.get("patternProperties", {}), new.get("patternProperties", {})
+        old_patterns = old.get("patternProperties", {})
+        new_patterns = new.get("patternProperties", {})
         if old_patterns.keys() != new_patterns.keys():
             message = describe_change("key patterns", list(old_patterns) or None, list(new_patterns) or None)
             yield Difference(message, breaking=True)
@@ -327,7 +335,8 @@ def _compare_annotations(old: list[Schema], new: list[Schema]) -> Iterator[Diffe
     """Changes to what the model is told. They refuse no value, so none is breaking."""
     yield from compare_descriptions(description_of(old), description_of(new))
     for keyword in ("default", "examples", "deprecated"):
-        old_value, new_value = _first_value(keyword, old), _first_value(keyword, new)
+        old_value = _first_value(keyword, old)
+        new_value = _first_value(keyword, new)
         if old_value != new_value:
             yield Difference(describe_change(keyword, old_value, new_value), breaking=False)
 

@@ -15,7 +15,8 @@ from callwarden.schema._errors import quote
 
 def compare_limits(old: Any, new: Any) -> Iterator[Difference]:
     """Each is a policy's `limits`, which maps a limit's name to its terms, or None."""
-    old, new = _as_mapping(old), _as_mapping(new)
+    old = _as_mapping(old)
+    new = _as_mapping(new)
     for name in sorted(old | new):
         limit = f"limit {quote(name)}"
         if name not in new:
@@ -23,9 +24,11 @@ def compare_limits(old: Any, new: Any) -> Iterator[Difference]:
         elif name not in old:
             yield Difference(f"{limit} added", breaking=False)
         else:
-            old_terms, new_terms = _as_mapping(old[name]), _as_mapping(new[name])
+            old_terms = _as_mapping(old[name])
+            new_terms = _as_mapping(new[name])
             for term in sorted(old_terms | new_terms):
-                before, after = old_terms.get(term), new_terms.get(term)
+                before = old_terms.get(term)
+                after = new_terms.get(term)
                 if before != after:
                     effect = _effect_of_change(term, before, after)
                     change = describe_change(term, before, after)

@@ -27,7 +27,8 @@ _SIZE_KEYWORDS = {
 
 def covers_type(wide: Schema, narrow: Schema) -> bool:
     """Whether the type of `wide` includes that of `narrow`. No type includes all, and a number includes an integer."""
-    wide_type, narrow_type = wide.get("type"), narrow.get("type")
+    wide_type = wide.get("type")
+    narrow_type = narrow.get("type")
     return wide_type in (None, narrow_type) or (wide_type == "number" and narrow_type == "integer")
 
 
@@ -40,7 +41,8 @@ def list_values(values: list[Any]) -> str:
 
 def compare_enums(old: list[Schema], new: list[Schema]) -> Iterator[Difference]:
     """The enum values that one side lists and the other side refuses."""
-    old_values, new_values = enum_values(old), enum_values(new)
+    old_values = enum_values(old)
+    new_values = enum_values(new)
     lost = _refused_by(new, old_values)
     if lost:
         yield Difference(f"no longer accepts {list_values(lost)}", breaking=True)
@@ -113,13 +115,15 @@ def _bound(schema: Schema, *, is_lower: bool, integers_only: bool) -> _Bound:
         is_exclusive = keyword == exclusive
         if integers_only:  # For integers, "more than 0" and "at least 0.5" both mean "at least 1".
             first_allowed = math.floor(limit) + 1 if is_exclusive else math.ceil(limit)
-            limit, is_exclusive = first_allowed, False
+            limit = first_allowed
+            is_exclusive = False
         bounds.append(_Bound((limit, is_exclusive), f"{keyword} {schema[keyword]}"))
     return max(bounds)
 
 
 def _compare_multiples(old: Schema, new: Schema) -> Iterator[Difference]:
-    old_step, new_step = old.get("multipleOf"), new.get("multipleOf")
+    old_step = old.get("multipleOf")
+    new_step = new.get("multipleOf")
     if old_step == new_step:
         return
     message = describe_change("multipleOf", old_step, new_step)
@@ -135,11 +139,13 @@ def _compare_multiples(old: Schema, new: Schema) -> Iterator[Difference]:
 
 
 def _compare_sizes(old: Schema, new: Schema, min_keyword: str, max_keyword: str) -> Iterator[Difference]:
-    old_min, new_min = old.get(min_keyword, 0), new.get(min_keyword, 0)
+    old_min = old.get(min_keyword, 0)
+    new_min = new.get(min_keyword, 0)
     if old_min != new_min:
         message = describe_change(min_keyword, old.get(min_keyword), new.get(min_keyword))
         yield Difference(message, breaking=new_min > old_min)
-    old_max, new_max = old.get(max_keyword, math.inf), new.get(max_keyword, math.inf)
+    old_max = old.get(max_keyword, math.inf)
+    new_max = new.get(max_keyword, math.inf)
     if old_max != new_max:
         message = describe_change(max_keyword, old.get(max_keyword), new.get(max_keyword))
         yield Difference(message, breaking=new_max < old_max)

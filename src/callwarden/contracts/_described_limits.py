@@ -35,7 +35,8 @@ def _drop_if_limit(sentence: re.Match[str]) -> str:
 
 def implies(old: str, new: str) -> bool:
     """Whether every value within the old limit is sure to be within the new one. "at most 5" implies "at most 9"."""
-    old_bound, new_bound = _BOUND.fullmatch(old), _BOUND.fullmatch(new)
+    old_bound = _BOUND.fullmatch(old)
+    new_bound = _BOUND.fullmatch(new)
     if not (old_bound and new_bound):
         return old == new
     is_lower = bool(new_bound["lower"])
@@ -47,7 +48,8 @@ def implies(old: str, new: str) -> bool:
     old_value: Any = Decimal(old_bound["value"]) if are_numbers else old_bound["value"]
     new_value: Any = Decimal(new_bound["value"]) if are_numbers else new_bound["value"]
     if old_value == new_value:
-        old_excludes_it, new_excludes_it = "than" in old, "than" in new
+        old_excludes_it = "than" in old
+        new_excludes_it = "than" in new
         return old_excludes_it or not new_excludes_it
     if not (are_numbers or are_dates):
         return False

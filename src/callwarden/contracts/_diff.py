@@ -110,7 +110,8 @@ def _compare_tools(old: Contract, new: Contract) -> Iterator[Difference]:
 
 def _compare_settings(old: dict[str, object], new: dict[str, object]) -> Iterator[Difference]:
     for name in sorted(old | new):
-        old_value, new_value = old.get(name), new.get(name)
+        old_value = old.get(name)
+        new_value = new.get(name)
         if old_value != new_value:
             yield Difference(f"{name} changed from {_setting(old_value)} to {_setting(new_value)}", breaking=False)
 
@@ -120,7 +121,8 @@ def _setting(value: object) -> str:
 
 
 def _compare_parameters(old: Contract, new: Contract) -> list[Difference]:
-    old_strict, new_strict = _is_strict(old), _is_strict(new)
+    old_strict = _is_strict(old)
+    new_strict = _is_strict(new)
     # The JSON texts are compared, because in Python True equals 1.
     if old_strict == new_strict and quote(old.parameters) == quote(new.parameters):
         return []

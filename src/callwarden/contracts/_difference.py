@@ -28,7 +28,8 @@ def describe_change(keyword: str, old: object, new: object) -> str:
 
 def compare_descriptions(old: str, new: str) -> list[Difference]:
     """A difference if the words changed. Line breaks and the Unicode form of accents do not count."""
-    old, new = _normalised(old), _normalised(new)
+    old = _normalised(old)
+    new = _normalised(new)
     if old == new:
         return []
     return [Difference(f"description changed from {quote(old)} to {quote(new)}", breaking=False)]

@@ -293,9 +293,7 @@ SAYS_UNIT = re.compile(
 WORDS_AFTER_IN = re.compile(r"\b(?:in|en) (\w+(?: \w+)?)")
 NEEDS_UNIT = MONEY | MEASURES | RATES
 # The physical quantities that are taken out have no natural limit.
-NEEDS_BOUNDS = (NEEDS_UNIT | COUNTS) - _nouns(
-    "velocity acceleration altitude temperature"
-)  # these have no natural limit
+NEEDS_BOUNDS = (NEEDS_UNIT | COUNTS) - _nouns("velocity acceleration altitude temperature")
 # A name with one of these already says what is counted, as in `timeout_seconds`.
 IS_OWN_UNIT = (COUNTS | {"num", "number"}) - {"limit", "limite"}
 # Names of counts that hold no noun from `COUNTS`, such as `num_results` or `page_size`.

@@ -132,7 +132,8 @@ def _has_values_like(sent: dict[str, Any], pattern: CallPattern) -> bool:
 
 def _look_alike(sent: Any, wanted: Any) -> bool:
     """19.9 looks like "19.90", and an accent looks the same however it is encoded."""
-    sent_text, wanted_text = _as_text(sent), _as_text(wanted)
+    sent_text = _as_text(sent)
+    wanted_text = _as_text(wanted)
     if _is_quantity(sent_text) and _is_quantity(wanted_text):
         return Decimal(sent_text) == Decimal(wanted_text)
     return sent_text == wanted_text or sent == wanted

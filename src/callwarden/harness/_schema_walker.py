@@ -99,7 +99,8 @@ def _member_schemas(container: Any, schema: Schema) -> list[tuple[str | int, Any
     if isinstance(container, dict):
         return [(name, declared) for name, declared in schema.get("properties", {}).items() if name in container]
     if isinstance(container, list):
-        leading, rest = schema.get("prefixItems", []), schema.get("items", {})
+        leading = schema.get("prefixItems", [])
+        rest = schema.get("items", {})
         return [(index, leading[index] if index < len(leading) else rest) for index in range(len(container))]
     return []
 
@@ -109,7 +110,8 @@ def _merge_two(first: Schema, second: Schema) -> Schema:
     if "required" in merged:
         merged["required"] = list(dict.fromkeys([*first.get("required", ()), *second.get("required", ())]))
     if "properties" in first and "properties" in second:
-        of_first, of_second = first["properties"], second["properties"]
+        of_first = first["properties"]
+        of_second = second["properties"]
         of_both = {name: {"allOf": [of_second[name], of_first[name]]} for name in of_first if name in of_second}
         merged["properties"] = of_first | of_second | of_both
     return merged
@@ -117,7 +119,8 @@ def _merge_two(first: Schema, second: Schema) -> Schema:
 
 def with_value(container: Any, path: FieldPath, value: Any) -> Any:
     """A copy of the container that has this value at the path."""
-    key, rest = path[0], path[1:]
+    key = path[0]
+    rest = path[1:]
     changed = copy.copy(container)
     changed[key] = with_value(container[key], rest, value) if rest else value
     return changed
@@ -125,7 +128,8 @@ def with_value(container: Any, path: FieldPath, value: Any) -> Any:
 
 def without(container: Any, path: FieldPath) -> Any:
     """A copy of the container that lacks the value at the path."""
-    key, rest = path[0], path[1:]
+    key = path[0]
+    rest = path[1:]
     changed = copy.copy(container)
     if rest:
         changed[key] = without(container[key], rest)

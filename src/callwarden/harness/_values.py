@@ -79,7 +79,9 @@ def read_caller(value: Any) -> Caller:
     if isinstance(value, Caller):
         return value
     fields = read_mapping(value, ("tenant", "user", "scopes"))
-    tenant, user, scopes = fields.get("tenant"), fields.get("user"), fields.get("scopes")
+    tenant = fields.get("tenant")
+    user = fields.get("user")
+    scopes = fields.get("scopes")
     if tenant is None:
         raise UnusableInput("tenant is missing")
     if isinstance(scopes, str):

@@ -150,7 +150,8 @@ class _Builder:
         if word.lower() in _CONSTANTS:
             return _CONSTANTS[word.lower()]
 
-        start, end = event.start_mark, event.end_mark
+        start = event.start_mark
+        end = event.end_mark
         line = self._lines[end.line] if end.line < len(self._lines) else ""
         cents = _CENTS_AFTER_COMMA.match(line, end.column)
         is_in_row = _AFTER_NUMBER_AND_COMMA.match(line, start.column)  # In [10,20,30], "20,30" is no amount.

@@ -173,7 +173,8 @@ class FrameworkCall:
         return await self.scope.operation(result.operation_id)
 
     async def _result(self, *, recall_only: bool = False, prepare_only: bool = False, can_pause: bool = True) -> Result:
-        scope, origin = self.scope, self.origin
+        scope = self.scope
+        origin = self.origin
         runtime = RuntimeView(scope.runtime)
         turn = Turn(
             calls=[self.call],

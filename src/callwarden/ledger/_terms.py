@@ -16,10 +16,10 @@ from itertools import islice
 from typing import Any
 
 MOST_VALUES = 100
-"""Of an operation's arguments, counting those in lists and objects. The outer ones come first."""
+"""How many values of an operation's arguments are indexed, counting those in lists and objects, outermost first."""
 _LONGEST_VALUE = 200  # Nobody types more characters than this into a search box.
-_REFERENCES_WITHIN = 2000  # Only this many characters of a text are looked through for references,
-_MOST_REFERENCES = 8  # and only this many are taken.
+_REFERENCES_WITHIN = 2000  # Only this many characters of a text are searched for references.
+_MOST_REFERENCES = 8  # Only this many references are taken from one text.
 
 _PUNCTUATION_OR_ACCENT = re.compile(r"[^\w\n]|_")
 _DECIMAL = re.compile(r"-?([0-9]+)[.,]([0-9]+)")

@@ -20,7 +20,9 @@ _NO_SUCH_TOOL = refusal("UNKNOWN_TOOL", "No tool has this name. Use one of the t
 
 def check(services: Services, call: ActiveCall) -> ToolError | None:
     """Gives the reason why the call may not run. If there is none, its validated arguments are set."""
-    turn, tool, own = call.turn, call.tool, call.operation
+    turn = call.turn
+    tool = call.tool
+    own = call.operation
     if call.position in turn.refused:
         return turn.refused[call.position]
     if tool is None:
@@ -46,7 +48,8 @@ def check(services: Services, call: ActiveCall) -> ToolError | None:
 
 async def find_resource(services: Services, call: ActiveCall) -> None:
     """Set the call's resource or, if its callback fails, the call's refusal."""
-    tool, own = call.tool, call.operation
+    tool = call.tool
+    own = call.operation
     if tool is None or tool._resource is None:
         return
     if own is not None and (own.state not in UNSTARTED or own.declarations == services.declarations):

@@ -1,7 +1,10 @@
 """One turn, top to bottom: recall, check, order, run each call, and report.
 
-Every way of executing calls comes through here: an own loop, the agent, the adapters and the MCP server. Each call gets
-exactly one result. A mistake of the model, or a fault in the application's code, becomes a result and never raises.
+Every way of executing calls comes through here: the application's own loop, the agent, the adapters and the MCP server.
+Each call gets exactly one result. A mistake of the model, or a fault in the application's code, becomes a result and
+never raises.
+
+A turn may be executed twice, as after a crash. To *recall* is to find the operations that its calls got the first time.
 """
 
 from __future__ import annotations
@@ -42,7 +45,8 @@ class Pipeline:
     """One execution of one turn."""
 
     def __init__(self, services: Services, turn: Turn) -> None:
-        self._services, self._turn = services, turn
+        self._services = services
+        self._turn = turn
         self._calls = [
             ActiveCall(turn, position, proposed, services.registry.get(proposed.name))
             for position, proposed in enumerate(turn.calls)
@@ -90,12 +94,14 @@ class Pipeline:
 
     async def _recall(self) -> TurnLog | None:
         """Find what the turn had seen, and its operations if it was executed before. Reads alone need no ledger."""
-        ledger, turn = self._services.ledger, self._turn
+        ledger = self._services.ledger
+        turn = self._turn
         # A tool that is unknown today may have been a write when the turn was first executed.
         may_write = any(call.is_write or call.tool is None for call in self._calls)
         if not may_write or ledger is None or turn.run_id is None:
             return None
-        log = turn.log = turn.log or TurnLog(ledger, turn)
+        log = turn.log or TurnLog(ledger, turn)
+        turn.log = log
         log.calls = self._calls
         try:
             await log.arrive()
@@ -140,14 +146,14 @@ class Pipeline:
         began = time.perf_counter()
         with call_span(call.tool, call.proposed.id) as span:
             try:
-                result = await self._run_or_contain(call, needed)
+                result = await self._run_and_catch_errors(call, needed)
                 result = await self._settle_request(call, result)
             except asyncio.CancelledError:
                 self._finish(call, self._result_if_cancelled(call), began, span)
                 raise
             self._finish(call, result, began, span)
 
-    async def _run_or_contain(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> Result:
+    async def _run_and_catch_errors(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> Result:
         """If one call goes wrong, the others keep their results, and a started write is not called failed."""
         try:
             return await self._run_call(call, needed)
@@ -159,7 +165,11 @@ class Pipeline:
             return call.fail(error if isinstance(error, ToolError) else INTERNAL)
 
     async def _run_call(self, call: ActiveCall, needed: Sequence[ActiveCall]) -> Result:
-        services, tool, own, log = self._services, call.tool, call.operation, self._turn.log
+        """Send the call to the ledger, to `read` or to `Admission`, which runs writes, or else refuse it."""
+        services = self._services
+        tool = call.tool
+        own = call.operation  # It is set if the turn was executed before.
+        log = self._turn.log
         is_write_tool = tool is not None and isinstance(tool.effect, Write)
         if own is not None and own.state not in UNSTARTED:
             if is_write_tool and log is not None:
@@ -190,9 +200,10 @@ class Pipeline:
     async def _settle_request(self, call: ActiveCall, result: Result) -> Result:
         """A call must not be told that it failed while its operation can still run.
 
-        If the obstacle may pass, the turn stays paused. Otherwise the operation is withdrawn.
+        If what stopped it may be temporary, the turn stays paused. Otherwise the operation is withdrawn.
         """
-        request, ledger = call.operation, self._services.ledger
+        request = call.operation
+        ledger = self._services.ledger
         if result.status != "failed" or request is None or request.state not in UNSTARTED:
             return result
         if ledger is None or self._turn.prepare_only:
@@ -224,7 +235,8 @@ class Pipeline:
     def _finish(self, call: ActiveCall, result: Result, began: float | None = None, span: Span | None = None) -> None:
         """Set the call's result, and emit its event."""
         call.result = result
-        turn, reporter = self._turn, self._services.reporter
+        turn = self._turn
+        reporter = self._services.reporter
         # A call that was only prepared is executed again, and gets its event then.
         is_only_prepared = turn.prepare_only and result.status != "awaiting_approval"
         if turn.recall_only or is_only_prepared or not reporter.has_listener(span):

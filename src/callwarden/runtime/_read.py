@@ -27,7 +27,8 @@ _DISCONNECTIONS = frozenset(
 
 async def read(services: Services, call: ActiveCall) -> Result:
     """The result of a valid call. The caller is authorized again before each attempt."""
-    tool, args = call.tool, call.args
+    tool = call.tool
+    args = call.args
     assert tool is not None and args is not None
     retry = tool.effect.retry
     while True:

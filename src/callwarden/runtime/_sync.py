@@ -34,7 +34,8 @@ def background_loop() -> asyncio.AbstractEventLoop:
 def _reset_after_fork() -> None:
     """A forked child does not get the loop's thread, so it needs a new loop."""
     global _loop, _lock
-    _loop, _lock = None, threading.Lock()
+    _loop = None
+    _lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -98,7 +98,8 @@ class Compiler:
         all_parts = _parts.parts_of(schemas, self._root)
         # A part that only describes, like `{"$ref": ..., "description": ...}`, stays out of the key. Two uses of one
         # definition then share a node, and each keeps its own description.
-        parts, descriptions = [], []
+        parts = []
+        descriptions = []
         for part in all_parts:
             if part.keys() <= _NOT_CONSTRAINTS:
                 descriptions.append(describe_annotations(part))

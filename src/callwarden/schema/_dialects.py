@@ -30,7 +30,9 @@ class AnthropicSchema(NamedTuple):
 
 def for_anthropic(conversions: Sequence[Strict]) -> list[AnthropicSchema]:
     """The schemas of one request. The earlier ones have the first claim on strict mode's limits."""
-    tools_left, optional_left, unions_left = MAX_STRICT_TOOLS, MAX_OPTIONAL, MAX_UNIONS
+    tools_left = MAX_STRICT_TOOLS
+    optional_left = MAX_OPTIONAL
+    unions_left = MAX_UNIONS
 
     def choose(conversion: Strict) -> AnthropicSchema:
         nonlocal tools_left, optional_left, unions_left

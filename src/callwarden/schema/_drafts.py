@@ -50,7 +50,8 @@ def upgrade(source: dict[str, Any], *, old_draft: bool) -> dict[str, Any]:
 
 def _add_null_to_enum(schema: dict[str, Any]) -> None:
     """OpenAI's guide makes an enum optional by listing null in `type` only. JSON Schema needs it in `enum` too."""
-    types, values = schema.get("type"), schema.get("enum")
+    types = schema.get("type")
+    values = schema.get("enum")
     if isinstance(types, list) and "null" in types and isinstance(values, list) and None not in values:
         schema["enum"] = [*values, None]
 
@@ -86,7 +87,8 @@ def _upgrade_required(schema: dict[str, Any]) -> None:
     """Draft 3 writes `"required": true` on the property itself. That moves to the list of the object that holds it."""
     if isinstance(schema.get("required"), bool):
         del schema["required"]
-    properties, required = schema.get("properties"), schema.get("required", [])
+    properties = schema.get("properties")
+    required = schema.get("required", [])
     if isinstance(properties, dict) and isinstance(required, list):
         marked = [name for name, sub in properties.items() if isinstance(sub, dict) and sub.get("required") is True]
         if marked:

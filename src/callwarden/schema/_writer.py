@@ -104,7 +104,8 @@ def _count_uses(root: Node) -> Counter[Node]:
 def recursive_nodes(root: Node) -> set[Node]:
     """The nodes that a depth-first walk meets again inside themselves. Every cycle passes through one of them."""
     recursive = set()
-    visited, ancestors = {root}, {root}
+    visited = {root}
+    ancestors = {root}
     stack = [(root, iter(root.children()))]
     while stack:
         parent, remaining_children = stack[-1]

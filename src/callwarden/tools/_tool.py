@@ -427,7 +427,8 @@ def _check_options(effect: object, options: Options) -> None:
         raise DefinitionError(f'name is {name!r}; give one, as in name="lookup_order".')
     if not isinstance(options.get("description"), str | None):
         raise DefinitionError(f"description is {options['description']!r}; give text.")
-    approval, preview = options.get("approval", False), options.get("preview")
+    approval = options.get("approval", False)
+    preview = options.get("preview")
     if not isinstance(approval, bool):
         callback("approval", approval)
     if preview is not None:

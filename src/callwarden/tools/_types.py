@@ -124,7 +124,8 @@ def _unsupported_type_error(annotations: dict[str, Any], namespace: dict[str, An
         try:
             _build({name: annotation}, namespace)
         except Exception as field_error:
-            field, error = name, field_error
+            field = name
+            error = field_error
             break
     # pydantic goes on to advise `arbitrary_types_allowed`, which would not help a model send the value.
     first_paragraph = str(error).partition("\n\n")[0]

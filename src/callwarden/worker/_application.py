@@ -10,7 +10,7 @@ from typing import Any
 from callwarden.runtime._job import call_back
 from callwarden.tools._context import NOBODY, Caller, Context
 
-CALLBACK_TIMEOUT = 30.0  # seconds for `refresh`, and for a function that makes `deps`
+CALLBACK_TIMEOUT = 30.0  # Seconds allowed for `refresh`, and for a function that makes `deps`.
 
 _NO_CONTEXT: Context[None] = Context(caller=NOBODY, deps=None, tool="", call_id="")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from callwarden.ledger.sql._backlog import Backlog
     from callwarden.ledger.sql._database import Transaction
 
-INTERVAL = 15.0  # seconds between two counts
+INTERVAL = 15.0  # Seconds between two counts.
 _NOTICES = "notices"  # The key of their backlog. Every other key is a state of operations.
 
 _latest: weakref.WeakKeyDictionary[Ledger, tuple[float, dict[str, Backlog]]] = weakref.WeakKeyDictionary()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item", bound=Hashable)
 
-WAIT_AFTER_ERROR = 2.0  # seconds
+WAIT_AFTER_ERROR = 2.0  # Seconds before a failed item, or a failed search for items, is tried again.
 
 
 class Duty(Protocol[Item]):

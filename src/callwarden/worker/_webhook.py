@@ -18,7 +18,8 @@ SECRET_VARIABLE = "CALLWARDEN_WEBHOOK_SECRET"
 
 def payload(notice: Notice) -> dict[str, Any]:
     data: dict[str, Any] = {"id": notice.id, "tenant": notice.tenant, "operation": None, "run": None}
-    operation, run = notice.operation, notice.run
+    operation = notice.operation
+    run = notice.run
     if operation is not None:
         data["operation"] = {
             "id": operation.id,
@@ -72,7 +73,8 @@ class WebhookSender:
                 httpx2.AsyncClient(verify=self._tls, timeout=None, follow_redirects=False) as client,
                 client.stream("POST", self._url, content=body, headers=headers) as answer,
             ):
-                is_taken, status = answer.is_success, answer.status_code
+                is_taken = answer.is_success
+                status = answer.status_code
         except httpx2.HTTPError as error:
             raise DeliveryFailed(f"the request ended in {type(error).__name__}.") from None
         if not is_taken:

@@ -1,4 +1,7 @@
-"""`Worker`, which carries out its duties once or until it is stopped."""
+"""`Worker`, which finishes in the background what calls have left open, in one pass or until it is stopped.
+
+Each kind of work, such as resuming runs or delivering notices, is a `Duty`. A `Sweep` finds and handles its due items.
+"""
 
 from __future__ import annotations
 
@@ -231,6 +234,6 @@ def _takes_one_argument(callback: Any) -> bool:
         inspect.signature(callback).bind(None)
     except TypeError:
         return False
-    except ValueError:  # A built-in with no signature to check.
+    except ValueError:  # Some built-ins have no signature to check.
         pass
     return True

@@ -167,7 +167,8 @@ async def _go_on(visit: Visit, decided: Operation, view: View) -> Response:
     view = waiting if view.is_queue else view
 
     def read(tx: Transaction) -> list[Operation]:
-        browser, start = Browser(tx.connection), Place(_LOOKS_AHEAD, view.newest_first)
+        browser = Browser(tx.connection)
+        start = Place(_LOOKS_AHEAD, view.newest_first)
         position = tx.operations.get(decided.id, tenant=visit.tenant)[0].seq
         later = browser.operations(waiting.filter, Place(_LOOKS_AHEAD, view.newest_first, after=position))
         first = [] if later.previous_before is None else browser.operations(waiting.filter, start).items

@@ -29,13 +29,15 @@ async def of_operation(visit: Visit, id: str) -> Response:
 
 async def by_id(visit: Visit) -> Response:
     """A run's id is private to its user, so the address has both."""
-    id, user = visit.query.get("id", ""), visit.query.get("user")
+    id = visit.query.get("id", "")
+    user = visit.query.get("user")
     return await _render(visit, user, id, "/run", {"id": id, "user": user})
 
 
 async def find(visit: Visit) -> Response:
     """Opens an operation by its id, or a run by its id and its user, as they were typed."""
-    id, user = visit.query.get("id", "").strip(), visit.query.get("user", "").strip() or None
+    id = visit.query.get("id", "").strip()
+    user = visit.query.get("user", "").strip() or None
     with contextlib.suppress(Problem):
         return visit.redirect(f"/operations/{(await visit.operation(id)).id}")
     return await _render(visit, user, id, "/run", {"id": id, "user": user})

@@ -179,7 +179,8 @@ class _Guesser:
         members = {name: self._value(properties.get(name, additional), depth + 1, position) for name in names}
 
         # A map may need more members than the schema has names for, so their names are made up too.
-        name_schema, value_schema = schema.get("propertyNames", {}), additional
+        name_schema = schema.get("propertyNames", {})
+        value_schema = additional
         if schema.get("patternProperties"):
             pattern, value_schema = next(iter(schema["patternProperties"].items()))
             name_schema = {"pattern": pattern} if pattern else name_schema

@@ -96,9 +96,11 @@ class Check:
         try:
             await test(self.subject)
         except CheckFailed as failure:
-            status, reason = "failed", str(failure)
+            status = "failed"
+            reason = str(failure)
         except CheckSkipped as skip:
-            status, reason = "skipped", str(skip)
+            status = "skipped"
+            reason = str(skip)
         return CheckResult(
             tool=self.subject.tool.name, category=self._category, status=status, real=real, reason=reason
         )

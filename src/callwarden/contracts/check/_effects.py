@@ -170,7 +170,8 @@ async def _expect_resend_has_no_effect(subject: ToolUnderTest, write: Write) -> 
 
 def _expect_same_id(first_answer: Any, second_answer: Any, *, sent: list[Any]) -> None:
     """Both answers carry the same id, made by the service. Two ids would mean that it acted twice."""
-    first, second = _stable_fields(first_answer), _stable_fields(second_answer)
+    first = _stable_fields(first_answer)
+    second = _stable_fields(second_answer)
     for name in sorted(first.keys() & second.keys()):
         # Only a value with a digit may be an id. Words may rightly change, as from "created" to "exists".
         if first[name] != second[name] and re.search("[0-9]", str(first[name])):

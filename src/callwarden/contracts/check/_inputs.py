@@ -190,7 +190,8 @@ def _enum_fields(subject: ToolUnderTest, arguments: Arguments) -> list[tuple[Arg
 
 def _enums_in_prose(subject: ToolUnderTest) -> list[str]:
     """The text parameters whose description lists their values, while their schema takes any text."""
-    tool, view = subject.tool, subject.view
+    tool = subject.tool
+    view = subject.view
     contract = Contract(name=tool.name, description=tool.description, parameters=view.schema, strict=view.strict)
     return [
         field.path for field in fields(contract) if field.is_top_level and "string" in field.types and free_enum(field)

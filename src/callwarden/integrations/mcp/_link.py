@@ -30,7 +30,8 @@ MAX_PAGES = 1000
 MAX_TOOLS = 10_000
 CLOSING_WAIT = 10  # In seconds. The SDK needs up to 6.5 to kill a server that ignores both its input's end and SIGTERM.
 # Seconds to wait before continuing a request. The wait doubles up to the second value, as in the SDK's own client.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.25
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 0.25
 _UNCHECKED_TOOLS = "callwarden/tools"  # The key of a page's `_meta` under which its tools get past the SDK.
 _CLOSED = "the connection was closed"
 

@@ -151,7 +151,8 @@ class Activities:
             is_transient, retry_after = retry_advice(error)
         else:
             # These three usually mean a mistake in the application's code, or a run that has been erased.
-            is_transient, retry_after = not isinstance(error, LookupError | ValueError | TypeError), 0.0
+            is_transient = not isinstance(error, LookupError | ValueError | TypeError)
+            retry_after = 0.0
         if not is_transient or failures >= self.retry.attempts or retry_after > _MAX_RETRY_AFTER_SECONDS:
             return None
         backoff = retry_delay(self.retry, failures, random.random())

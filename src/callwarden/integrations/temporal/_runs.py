@@ -42,7 +42,8 @@ async def read_run_now(steps: Steps) -> Run[Any]:
 
 
 async def _read_stored(steps: Steps, *, with_earlier_runs: bool) -> StoredRun | None:
-    tenant, user = steps.caller.tenant, steps.caller.user
+    tenant = steps.caller.tenant
+    user = steps.caller.user
     runtime = RuntimeView(steps.setup.runtime)
     return await runtime.read_ledger(lambda tx: tx.runs.read(tenant, user, steps.run_id, earlier=with_earlier_runs))
 

@@ -34,7 +34,7 @@ def start_of_run(connection: sa.Connection, seq: int) -> Entries:
 
 
 def starts_leading_to(connection: sa.Connection, record: OperationRecord, most: int) -> list[Entries]:
-    """The start of the operation's run, after those of the runs just before it. An own loop stores no run."""
+    """The starts of the runs just before the operation's, and then of its own. Empty if no agent stored that run."""
     own = _BY_DIGEST.first(connection, {"run": run_digest(record.tenant, record.user, record.run_id)})
     if own is None:
         return []

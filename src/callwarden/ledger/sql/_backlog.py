@@ -17,7 +17,8 @@ class Backlog(NamedTuple):
 
 def operation_backlogs(connection: sa.Connection) -> dict[str, Backlog]:
     """By state, as the operations read now."""
-    now, column = clock(connection), operations.c
+    now = clock(connection)
+    column = operations.c
     conditions = {state: sa.and_(column.state == state, column.until > now) for state in UNSTARTED}
     conditions["unknown"] = sa.or_(column.state == "unknown", sa.and_(column.state == "running", column.until <= now))
     conditions["accepted"] = column.state == "accepted"

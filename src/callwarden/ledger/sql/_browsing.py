@@ -242,7 +242,9 @@ def _exact_terms(wanted: Filter) -> list[int]:
 
 def _readings(wanted: Filter) -> list[list[int]]:
     """The sets of terms to try in turn: the text as one value, as in "ORD 1042", as a resource, and word by word."""
-    tenant, text, exact = wanted.tenant, wanted.text, _exact_terms(wanted)
+    tenant = wanted.tenant
+    text = wanted.text
+    exact = _exact_terms(wanted)
     if text is None:
         return [exact] if exact else []
     readings = [[term_of(tenant, text)], [resource_term(tenant, text)]]

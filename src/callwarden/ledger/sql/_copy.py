@@ -18,7 +18,7 @@ from callwarden.ledger.sql._sqlite import Sqlite
 from callwarden.ledger.sql._statement import driver_of
 from callwarden.ledger.sql._tables import format_, metadata
 
-BATCH = 1000  # rows in memory at once
+BATCH = 1000  # The most rows that are in memory at once.
 
 Stage = Literal["copy", "verify"]
 OnProgress = Callable[[Stage, int, int], object]

@@ -17,7 +17,7 @@ T = TypeVar("T")
 RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]"
 """Runs work in a transaction, which may write if the second argument is true."""
 
-LARGEST = 64  # transactions in one commit, so that other processes wait some milliseconds at most
+MOST_IN_GROUP = 64  # No more transactions share a commit, so that other processes wait some milliseconds at most.
 
 
 class QueuedWrite(Generic[T]):
@@ -50,7 +50,7 @@ class GroupCommit:
         """Give the value of this write's work once it is committed, or raise its error."""
         if write in self._queued:
             self.remove(write)
-            others = list(self._queued.copy())[: LARGEST - 1]  # A copy, because other threads go on adding.
+            others = list(self._queued.copy())[: MOST_IN_GROUP - 1]  # A copy, because other threads go on adding.
             if others:
                 self._commit_together([write, *others], run)
         if not write.is_finished:

@@ -130,7 +130,7 @@ class OperationStore:
         return self._announce(saved)
 
     def _announce(self, saved: OperationRecord) -> OperationRecord:
-        """Store what follows from a change, in its own transaction. For a plain write, that is nothing."""
+        """In the same transaction, store the notice of a change and its effect on runs. A plain write has neither."""
         state = state_to_announce(saved)
         if state is not None:
             NoticeStore(self._connection).add_for_operation(f"operation.{state}", saved)
@@ -143,7 +143,8 @@ class OperationStore:
 
     def page(self, listing: Listing) -> list[OperationRecord]:
         """The operations that the listing asks for, in the order of their creation."""
-        now, newest_first = clock(self._connection), listing.newest_first
+        now = clock(self._connection)
+        newest_first = listing.newest_first
         order = _column.seq.desc() if newest_first else _column.seq
         query = sa.select(*OPERATION_COLUMNS).where(*_filters(listing)).order_by(order).limit(listing.limit)
         if listing.after is not None:
@@ -152,10 +153,12 @@ class OperationStore:
         queries = [query]
         if listing.state is not None:
             queries = [query.where(*condition) for condition in reading_as(listing.state, now)]
+        # A row's first column is its `seq`, so this merges the queries in the order of creation.
         rows = sorted((row for each in queries for row in self._connection.execute(each)), reverse=newest_first)
         return [as_of(decode(row), now) for row in rows[: listing.limit]]
 
     def _cursor(self, id: str, tenant: str | None) -> int | None:
+        """The `seq` of the operation after which a page starts. Raises `LookupError` if there is none."""
         row = self._row(_BY_ID, id) if tenant is None else None
         if row is not None:
             return decode(row).seq
@@ -179,7 +182,9 @@ class OperationStore:
 
 def _filters(listing: Listing) -> list[sa.ColumnElement[bool]]:
     """The conditions for all but the state and the page."""
-    tenant, user, run_id = listing.tenant, listing.user, listing.run_id
+    tenant = listing.tenant
+    user = listing.user
+    run_id = listing.run_id
     # Each of these digests includes the tenant, and has an index that leads to few rows.
     narrow = []
     if tenant is not None and listing.resource is not None:

@@ -83,7 +83,8 @@ class InIndex:
         return sorted(found, reverse=descending)[:most]
 
     def count(self) -> tuple[int, bool]:
-        most, total = self._most_counted, 0
+        most = self._most_counted
+        total = 0
         for query in self._queries:
             counted = query if most is None else query.order_by(self._seq.desc()).limit(most + 1)
             total += self._connection.execute(sa.select(sa.func.count()).select_from(counted.subquery())).scalar_one()
@@ -107,7 +108,8 @@ class Found:
 
 def page_of(serials: Serials, place: Place) -> Page[int]:
     """If no row is left at that place, as when they have all been decided since, this is the first page."""
-    size, newest_first = place.size, place.newest_first
+    size = place.size
+    newest_first = place.newest_first
     shown: list[int] = []
     if place.after is not None:
         shown = serials.beyond(place.after, descending=newest_first, most=size)

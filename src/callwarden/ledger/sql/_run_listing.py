@@ -69,7 +69,8 @@ def reading_as(status: str | None, now: float) -> list[_Condition]:
         return [*(_column.status == each for each in (*FINISHED, "interrupted", "awaiting_approval")), _NO_STATUS]
     if status in FINISHED:
         return [_column.status == status]
-    was_paused, was_interrupted = _column.status == "awaiting_approval", _column.status == "interrupted"
+    was_paused = _column.status == "awaiting_approval"
+    was_interrupted = _column.status == "interrupted"
     is_held = _column.holder.is_not(None)
     is_alive = is_held & (_column.until > now)
     if status == "running":

@@ -203,8 +203,8 @@ class RunStore:
             "body": head.to_json(),
             "agent": None if head.agent is None else agent_digest(head.agent),
         }
-        insert = _CREATE if head.agent is None else _CREATE_FOR_WORKERS
-        seq = insert.key(self._connection, new_row)
+        statement = _CREATE if head.agent is None else _CREATE_FOR_WORKERS
+        seq = statement.insert(self._connection, new_row)
         RUN_INDEX.add(self._connection, run, run_terms(tenant, user, head.run_id, head.conversation_id))
         return self._with_earlier(StoredRun(seq, head, None, [], [], is_new=True))
 
@@ -227,7 +227,8 @@ class RunStore:
         return [entry for row in rows for entry in json.loads(row.body)]
 
     def _with_earlier(self, run: StoredRun) -> StoredRun:
-        tenant, user = run.head.tenant, run.head.user
+        tenant = run.head.tenant
+        user = run.head.user
         conversation = conversation_digest(tenant, user, run.conversation_id)
         if conversation is None:
             return run

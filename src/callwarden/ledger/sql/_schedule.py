@@ -26,7 +26,8 @@ from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import AWAITS_SERVICE, IS_UNFINISHED_RUN, IS_UNSTARTED, calls, operations, runs
 
-_operation, _run = operations.c, runs.c
+_operation = operations.c
+_run = runs.c
 _BY: sa.BindParameter[float] = param("by", type_=sa.Double())
 _MOST = param("most", type_=sa.Integer())
 _IN_SECONDS = Now() + param("seconds", type_=sa.Double())

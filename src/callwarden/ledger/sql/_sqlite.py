@@ -147,7 +147,8 @@ class Sqlite(Database):
             self._disconnect()
 
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection is not None:
             with contextlib.suppress(sa.exc.DBAPIError):
                 connection.close()

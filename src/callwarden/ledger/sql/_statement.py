@@ -81,7 +81,7 @@ class Statement:
             sql, arguments = self._bind(connection, values)
             driver_of(connection).enqueue(sql, arguments, fenced=fenced)
 
-    def key(self, connection: sa.Connection, values: Mapping[str, Any]) -> Any:
+    def insert(self, connection: sa.Connection, values: Mapping[str, Any]) -> Any:
         """Run it, and give the serial number of the row that it inserted."""
         sql, arguments = self._bind(connection, values)
         if _is_sqlite(connection):
@@ -92,7 +92,7 @@ class Statement:
     def compile(self, dialect: sa.Dialect, names: Iterable[str] = ()) -> Compiled:
         """`names` are those of the values, because an insert or an update sets the columns that it is given."""
         if dialect.name != "sqlite":
-            dialect = cast(Any, type(dialect))(paramstyle="numeric_dollar")  # $1, $2: PostgreSQL's own placeholders
+            dialect = cast(Any, type(dialect))(paramstyle="numeric_dollar")  # This gives $1, $2 and so on.
         compiled = self._clause.compile(dialect=dialect, column_keys=list(names))
         constants = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
         return Compiled(compiled.string, compiled.positiontup or [], constants)
@@ -101,7 +101,8 @@ class Statement:
         key = (connection.dialect.name, *values)
         compiled = self._compiled.get(key)
         if compiled is None:
-            compiled = self._compiled[key] = self.compile(connection.dialect, values)
+            compiled = self.compile(connection.dialect, values)
+            self._compiled[key] = compiled
         return compiled.sql, compiled.arguments(values)
 
 

@@ -20,7 +20,8 @@ class TermIndex:
     """`key` is the unique column by which a row is named before its serial number is known."""
 
     def __init__(self, terms: sa.Table, key: sa.Column[str]) -> None:
-        term, row = terms.c.term, terms.c.seq
+        term = terms.c.term
+        row = terms.c.seq
         number = given_number()
         serial = sa.select(key.table.c.seq).where(key == param("key")).scalar_subquery()
         self._add = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, serial)))

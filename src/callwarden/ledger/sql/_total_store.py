@@ -19,7 +19,8 @@ from callwarden.ledger.sql._rows import compact_json
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import shares, totals
 
-_total, _share = totals.c, shares.c
+_total = totals.c
+_share = shares.c
 _TOTAL_COLUMNS = (_total.name, _total.used, _total.counts_after, _total.last_taken, _total.owner, _total.revision)
 
 _INSERT_TOTAL = Statement(totals.insert().inline())
@@ -95,7 +96,8 @@ class TotalStore:
     def recount(self, operation_id: str, *, counts: bool) -> None:
         """Give back the shares of an operation that has failed, or take them again for one that succeeded after all."""
         for row in _SHARES_OF_OPERATION.rows(self._connection, {"operation_id": operation_id}):
-            total, amount = decode_total(row), Decimal(row.amount)
+            total = decode_total(row)
+            amount = Decimal(row.amount)
             if bool(row.counts) != counts and row.taken > total.counts_after:
                 total = total.plus(amount, row.share_owner) if counts else total.minus(amount)
             # Even an unchanged total gets a new revision, in case a claim is moving its window over this share.

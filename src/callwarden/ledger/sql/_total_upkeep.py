@@ -19,12 +19,14 @@ from callwarden.ledger.sql._rows import compact_json
 from callwarden.ledger.sql._tables import erased_keys, operations, shares, totals
 from callwarden.ledger.sql._total_store import TotalStore, decode_total
 
-_total, _share = totals.c, shares.c
+_total = totals.c
+_share = shares.c
 
 
 def limit_usage(connection: sa.Connection, tenant: str) -> Iterator[LimitUsage]:
     """The tenant's totals of which something is used now. The one with the latest write comes first."""
-    now, store = clock(connection), TotalStore(connection)
+    now = clock(connection)
+    store = TotalStore(connection)
     query = sa.select(_total.name, _total.body).where(_total.tenant == tenant_digest(tenant))
     for name, body in connection.execute(query.order_by(_total.last_taken.desc())).all():
         described = json.loads(body)

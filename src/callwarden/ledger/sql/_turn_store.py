@@ -35,7 +35,8 @@ class Arrival(NamedTuple):
 
 def may_be_same_reply(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
     """True unless both the row and the parameter `reply` have a reply's id, and the two differ."""
-    reply, none = param("reply", type_=sa.Text), constant("")
+    reply = param("reply", type_=sa.Text)
+    none = constant("")
     return sa.or_(reply == none, column.in_((none, reply)))
 
 

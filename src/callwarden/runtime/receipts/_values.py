@@ -69,7 +69,8 @@ def _visible_character(character: str) -> str:
 
 
 def _format(placeholder: Placeholder, values: Values, locale: str) -> str:
-    value, style = values.get(placeholder.field), placeholder.style
+    value = values.get(placeholder.field)
+    style = placeholder.style
     currency = placeholder.currency
     if isinstance(currency, Field):
         currency = values.get(currency)

@@ -28,7 +28,8 @@ from psycopg.pq.abc import PGconn, PGresult
 from callwarden.ledger.sql import _database
 from callwarden.ledger.sql._statement import Contended
 
-ANSWER_TIMEOUT = 15.0  # seconds: longer than the wait for a lock, which the server ends with a clearer error
+# Seconds to wait for the server. It is longer than the wait for a lock, which the server ends with a clearer error.
+ANSWER_TIMEOUT = 15.0
 
 # SQL has no statement that raises an error. Reading this text as a number does, and it explains itself in the log.
 _FENCE_MESSAGE = "callwarden: another worker changed this row first"
@@ -172,7 +173,8 @@ class PipelinedConnection(psycopg.Connection[Any]):
 
     def _send_queue(self) -> PGresult:
         """Send all that is queued, and give the result of the last statement."""
-        commands, self._queue = self._queue, []
+        commands = self._queue
+        self._queue = []
         if not self._is_in_transaction():
             commands = (self._write_opening if self._is_write else self._read_opening) + commands
         return self._round_trip(commands)

@@ -19,10 +19,10 @@ from callwarden.ledger.sql.postgres._connection import PipelinedConnection
 
 T = TypeVar("T")
 
-BULK_TIMEOUT = 3600  # seconds for one statement of a migration or a copy, which may rewrite millions of rows
+BULK_TIMEOUT = 3600  # Seconds for one statement of a migration or a copy, which may rewrite millions of rows.
 
 # Error codes, from the appendix "PostgreSQL Error Codes" of its manual.
-_LOST_RACE = ("23505", "23503", "40P01")  # a unique index, a row that was deleted meanwhile, a deadlock
+_LOST_RACE = ("23505", "23503", "40P01")  # A duplicate in a unique index, a row deleted meanwhile, or a deadlock.
 _LOCK_TIMEOUT = "55P03"
 _NO_SUCH_FUNCTION = "42883"
 # A failed connection, a server that stops or starts, a transaction that the server ended for being idle, and a

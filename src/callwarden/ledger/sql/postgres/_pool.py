@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from callwarden.ledger.sql._statement import driver_of
 from callwarden.ledger.sql.postgres._connection import PipelinedConnection
 
-KEPT_WHEN_IDLE = 2  # one for the next transaction, and one for a renewal of leases beside it
-IDLE_SECONDS = 5.0  # for which a further connection is kept, so that the next burst need not connect again
-WATCH_INTERVAL = 0.2  # seconds, and so the most by which a deadline is overrun
+KEPT_WHEN_IDLE = 2  # One connection is for the next transaction, and one for a renewal of leases beside it.
+IDLE_SECONDS = 5.0  # Any further connection is kept this long, so that the next burst need not connect again.
+WATCH_INTERVAL = 0.2  # Seconds between two looks at the deadlines, and so the most by which one is overrun.
 
 
 class _Idle(NamedTuple):
@@ -60,7 +60,8 @@ class Pool:
 
     def close_idle(self) -> None:
         with self._lock:
-            idle, self._idle = self._idle, []
+            idle = self._idle
+            self._idle = []
         for each in idle:
             close(each.connection)
 
