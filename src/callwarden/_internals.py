@@ -17,7 +17,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from callwarden.agent._cancelling import record_cancellation
-from callwarden.ledger._operation import present
+from callwarden.ledger._operation import public_operation
 from callwarden.runtime._decisions import StaleDecision
 from callwarden.runtime._sync import run_sync
 from callwarden.runtime.writes._edits import checked_edit
@@ -228,7 +228,7 @@ class RuntimeView:
 
         def query(tx: Transaction) -> tuple[StoredRun | None, list[Operation]]:
             records = tx.operations.of_run(tenant, user, run_id)
-            return tx.runs.read(tenant, user, run_id), [present(record) for record in records]
+            return tx.runs.read(tenant, user, run_id), [public_operation(record) for record in records]
 
         return await self.read_ledger(query)
 
@@ -238,7 +238,7 @@ class RuntimeView:
         def query(tx: Transaction) -> list[Operation]:
             made = tx.operations.of_run(caller.tenant, caller.user, run_id)
             joined = tx.operations.joined_by_run(caller.tenant, caller.user, run_id)
-            return [present(record) for record in (*made, *joined)]
+            return [public_operation(record) for record in (*made, *joined)]
 
         return await self.read_ledger(query)
 

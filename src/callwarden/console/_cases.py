@@ -12,7 +12,7 @@ from callwarden.console._edit_form import Field, edit_fields
 from callwarden.console._history import HistoryEvent, history
 from callwarden.console._reviewer import Rights, rights_of
 from callwarden.console._visit import Visit
-from callwarden.ledger._operation import Operation, present
+from callwarden.ledger._operation import Operation, public_operation
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._totals import Share
@@ -76,7 +76,7 @@ async def cases_of(visit: Visit, records: Sequence[OperationRecord]) -> list[Cas
 
     cases = []
     for record, background in zip(records, await visit.read_ledger(read), strict=True):
-        operation = present(record)
+        operation = public_operation(record)
         rights = await rights_of(visit.reviewer, operation)
         fields = edit_fields(visit.runtime, operation) if operation.state == "awaiting_approval" else []
         cases.append(Case(operation=operation, background=background, rights=rights, edit_fields=fields))
@@ -85,7 +85,7 @@ async def cases_of(visit: Visit, records: Sequence[OperationRecord]) -> list[Cas
 
 def _background(tx: Transaction, browser: Browser, record: OperationRecord) -> Background:
     messages = [message_in(start) for start in starts_leading_to(tx.connection, record, MESSAGES)]
-    others = [present(other) for other in browser.others_like(record, OTHER_WRITES + 1)]
+    others = [public_operation(other) for other in browser.others_like(record, OTHER_WRITES + 1)]
     awaited = totals_awaited_by(tx.connection, record, browser.now) if record.state in UNSTARTED else []
     return Background(
         messages=[message for message in messages if message],

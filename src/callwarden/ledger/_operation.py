@@ -109,7 +109,7 @@ def caller_of(record: OperationRecord) -> Caller:
     return Caller(tenant=record.tenant, user=record.user, scopes=record.scopes)
 
 
-def present(record: OperationRecord) -> Operation:
+def public_operation(record: OperationRecord) -> Operation:
     envelope = _envelope.read(record.output or "{}")
     return Operation(
         id=record.id,

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from callwarden.ledger import _record
 from callwarden.ledger._listing import Listing
-from callwarden.ledger._operation import Operation, present
+from callwarden.ledger._operation import Operation, public_operation
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import MOVES, State
 from callwarden.runtime._ledger_access import LedgerAccess, check_name, check_one_or_all
@@ -96,7 +96,9 @@ class OperatorDecisions(LedgerAccess):
             limit=limit,
             newest_first=newest_first,
         )
-        return await self._required_ledger.read(lambda tx: [present(record) for record in tx.operations.page(listing)])
+        return await self._required_ledger.read(
+            lambda tx: [public_operation(record) for record in tx.operations.page(listing)]
+        )
 
     async def operation(self, id: str, *, tenant: str) -> Operation:
         """One operation, as it stands now.
@@ -104,7 +106,7 @@ class OperatorDecisions(LedgerAccess):
         Raises:
             LookupError: This tenant has no such operation. Another tenant's id is answered as a missing one is.
         """
-        return present(await self._get(id, tenant))
+        return public_operation(await self._get(id, tenant))
 
     async def approve(
         self, id: str, *, tenant: str, by: str, arguments: Mapping[str, Any] | None = None, deps: Any = None
@@ -145,7 +147,7 @@ class OperatorDecisions(LedgerAccess):
             LookupError: This tenant has no such operation.
         """
         reconciled = await reconcile(self._services, await self._get(id, tenant), deps)
-        return present(reconciled.operation)
+        return public_operation(reconciled.operation)
 
     async def resolve(
         self, id: str, *, tenant: str, by: str, happened: bool, result: Any = None, note: str | None = None
@@ -199,7 +201,7 @@ class OperatorDecisions(LedgerAccess):
         hear = partial(_record.hear, answer=answer, action="completed")
         before, after = await self._required_ledger.write(lambda tx: tx.operations.change(id, tenant, hear))
         self._services.reporter.note_contradiction(before, after)
-        return present(after)
+        return public_operation(after)
 
     async def release(self, id: str, *, tenant: str, by: str) -> Operation:
         """Free the key of a settled operation, so that the same write can be made again on purpose.
@@ -224,7 +226,7 @@ class OperatorDecisions(LedgerAccess):
         def change(record: OperationRecord, now: float) -> OperationRecord:
             if self._precondition is None:
                 return how(record, now)
-            if not self._precondition(present(record)):
+            if not self._precondition(public_operation(record)):
                 raise StaleDecision
             changed = how(record, now)
             if changed is record:
@@ -232,7 +234,7 @@ class OperatorDecisions(LedgerAccess):
             return changed
 
         _, after = await self._required_ledger.write(lambda tx: tx.operations.change(id, tenant, change))
-        return present(after)
+        return public_operation(after)
 
     operations_sync = blocking(operations)
     operation_sync = blocking(operation)

@@ -14,7 +14,7 @@ from callwarden.agent._run import Run
 from callwarden.agent._state import RunState
 from callwarden.agent._stored_runs import stored_run
 from callwarden.ledger._notices import NoticeRecord
-from callwarden.ledger._operation import Operation, caller_of, present
+from callwarden.ledger._operation import Operation, caller_of, public_operation
 from callwarden.ledger._record import OperationRecord
 from callwarden.runtime.receipts._receipt import Receipt
 from callwarden.tools._context import Caller
@@ -64,7 +64,7 @@ class NoticeReader:
             if self.is_for_webhook:
                 return notice(tenant=operation.tenant, operation=_with_masked_preview(operation))
             receipt = await self._receipt(operation)
-            return notice(tenant=operation.tenant, operation=present(operation), receipts=(receipt,))
+            return notice(tenant=operation.tenant, operation=public_operation(operation), receipts=(receipt,))
 
         summary = await ledger.read(lambda tx: tx.run_listing.with_seq(record.run))
         if summary is None:
@@ -99,9 +99,9 @@ class NoticeReader:
 
 def _with_masked_preview(operation: OperationRecord) -> Operation:
     """A tool that declares no preview gets one that quotes the arguments. An argument may be a hidden field."""
-    presented = present(operation)
+    public = public_operation(operation)
     start = f"{operation.tool} {{"
     if not (operation.hide and operation.preview and operation.preview.startswith(start)):
-        return presented
+        return public
     arguments = json.dumps(hide(operation.arguments, operation.hide), ensure_ascii=False)
-    return replace(presented, preview=f"{operation.tool} {arguments}")
+    return replace(public, preview=f"{operation.tool} {arguments}")

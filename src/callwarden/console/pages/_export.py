@@ -21,7 +21,7 @@ from callwarden.console._history import history
 from callwarden.console._problems import Problem
 from callwarden.console._text import visible
 from callwarden.console._visit import Visit
-from callwarden.ledger._operation import present
+from callwarden.ledger._operation import public_operation
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger.sql._browsing import Browser
 
@@ -90,7 +90,7 @@ def _midnight(day: date, zone: tzinfo) -> float:
 
 
 def _rows(records: Iterable[OperationRecord], period: Period) -> Iterator[Sequence[object]]:
-    for operation in map(present, records):
+    for operation in map(public_operation, records):
         arguments = json.dumps(operation.arguments, ensure_ascii=False)
         what = (operation.id, operation.state, operation.tool, operation.preview, arguments)
         whose = (operation.caller.user, operation.resource, operation.run_id, operation.conversation_id)

@@ -12,7 +12,7 @@ from callwarden.console._problems import Problem
 from callwarden.console._view import QUEUES, View, view_of_list
 from callwarden.console._visit import Visit
 from callwarden.console.pages._run import status_of
-from callwarden.ledger._operation import present
+from callwarden.ledger._operation import public_operation
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._runs import RunSummary
 from callwarden.ledger._states import MOVES
@@ -72,7 +72,7 @@ async def operations(visit: Visit) -> Response:
         view=view,
         found=page,
         bounds=_BOUNDS,
-        operations=[present(record) for record in page.items],
+        operations=[public_operation(record) for record in page.items],
         runs=await _read_runs(visit, lambda browser: browser.runs(wanted, first_runs)) if shows_runs else None,
         states=list(MOVES),
         search=wanted.text,

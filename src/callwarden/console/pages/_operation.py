@@ -19,7 +19,7 @@ from callwarden.console._problems import Mistake, Problem
 from callwarden.console._reviewer import rights_of
 from callwarden.console._view import View, carried_view
 from callwarden.console._visit import Visit
-from callwarden.ledger._operation import present
+from callwarden.ledger._operation import public_operation
 from callwarden.ledger._states import State
 from callwarden.ledger.sql._browsing import Browser
 from callwarden.ledger.sql._paging import Place
@@ -172,7 +172,7 @@ async def _go_on(visit: Visit, decided: Operation, view: View) -> Response:
         position = tx.operations.get(decided.id, tenant=visit.tenant)[0].seq
         later = browser.operations(waiting.filter, Place(_LOOKS_AHEAD, view.newest_first, after=position))
         first = [] if later.previous_before is None else browser.operations(waiting.filter, start).items
-        return [present(record) for record in (*later.items, *first)]
+        return [public_operation(record) for record in (*later.items, *first)]
 
     for operation in await visit.read_ledger(read):
         rights = await rights_of(visit.reviewer, operation)
