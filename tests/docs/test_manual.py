@@ -9,7 +9,7 @@ from support.manual import python_blocks, run_page
 
 from callwarden.ledger._states import diagram
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "docs/reference"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 MOST_WORDS = 18_000
