@@ -45,7 +45,8 @@ def yaml_values(text: str, *, max_depth: int, max_characters: int) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         advice = "indent with spaces, and quote text that has ': '"
-        if odd_space := _NO_BREAK_SPACE_IN_SYNTAX.search(text):
+        odd_space = _NO_BREAK_SPACE_IN_SYNTAX.search(text)
+        if odd_space:
             odd_line = text.count("\n", 0, odd_space.start()) + 1
             advice = f"line {odd_line} has a no-break space, so type a plain one there"
         raise UnusableInput(f"{line}not YAML ({error.problem}); {advice}") from None

@@ -192,7 +192,8 @@ class OperatorDecisions(LedgerAccess):
             TypeError: `result` is a coroutine, or a class such as `Rejected` with no parentheses.
             LookupError: This tenant has no such operation.
         """
-        if mistake := mistake_in(result):
+        mistake = mistake_in(result)
+        if mistake:
             raise mistake
         record = await self._get(id, tenant)
         if returned_error(result, of_write=True) is not None:

@@ -71,7 +71,8 @@ def mistake_in(value: Any) -> TypeError | None:
 def _error_in(value: Any) -> BaseException | None:
     if isinstance(value, BaseException):
         return value
-    if mistake := mistake_in(value):
+    mistake = mistake_in(value)
+    if mistake:
         return mistake
     if isinstance(value, str | bytes | bytearray):
         parsed = _json_object(value)

@@ -1,7 +1,8 @@
 """Contract tests of what a tool does when calls hang, are repeated, lose their reply or overlap.
 
 Each category has a test with a stand-in for the handler, and one named `..._for_real` that runs the real handler.
-A test passes by returning, and otherwise raises one of the exceptions in `_verdicts`.
+A test passes by returning, and otherwise raises `CheckFailed` or `CheckSkipped`. It raises `NothingToAdd` if the real
+handler would show no more than the stand-in did.
 """
 
 from __future__ import annotations

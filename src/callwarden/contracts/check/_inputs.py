@@ -1,7 +1,8 @@
 """Contract tests of what goes into a tool: missing fields, nulls, values outside an enum, and other people's ids.
 
 Each category has a test with a stand-in for the handler, and one named `..._for_real` that runs the real handler.
-A test passes by returning, and otherwise raises one of the exceptions in `_verdicts`.
+A test passes by returning, and otherwise raises `CheckFailed` or `CheckSkipped`. It raises `NothingToAdd` if the real
+handler would show no more than the stand-in did.
 """
 
 from __future__ import annotations
