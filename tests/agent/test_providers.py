@@ -233,9 +233,9 @@ async def test_a_blocked_prompt_does_not_block_the_rest_of_its_conversation(api,
 @either_way
 async def test_names_that_the_api_refuses_reach_the_handler_as_declared(api, stream):
     @tool(Read(), name="3d.aperçu")
-    def preview(numéro: int, size_x41_: int) -> list:
+    def preview(numéro: int, size_x41_: int, pack_x12_count: int, номер_заказа: int) -> list:
         """Show a part."""
-        return [numéro, size_x41_]
+        return [numéro, size_x41_, pack_x12_count, номер_заказа]
 
     def call_as_shown(request):
         [shown] = request["tools"][0].get("functionDeclarations", request["tools"])
@@ -245,7 +245,18 @@ async def test_names_that_the_api_refuses_reach_the_handler_as_declared(api, str
     with ScriptedModel(call_as_shown, "Voilà.") as model:
         _, run = await finish(model.agent(Runtime([preview]), api=api), "?", stream=stream, tool_choice=preview)
     model.assert_finished()
-    assert outputs(run.history) == [{"ok": True, "data": [7, 7]}]
+    assert outputs(run.history) == [{"ok": True, "data": [7, 7, 7, 7]}]
+
+
+@pytest.mark.parametrize("item", [{"text": "Hi."}, {"role": "user", "content": [{"type": "text", "text": "Hi."}]}])
+async def test_gemini_takes_a_bare_part_or_blocks_of_text_as_a_prompt(item):
+    picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
+    with ScriptedModel("Hello.") as model:
+        agent = model.agent(Runtime([]), api="gemini")
+        await agent.run([item])
+        with pytest.raises(TypeError, match='has "parts"'):
+            await agent.run([picture])
+    assert [request["contents"] for request in model.requests] == [[{"role": "user", "parts": [{"text": "Hi."}]}]]
 
 
 async def test_gemini_takes_settings_as_its_sdk_or_its_rest_api_spells_them():

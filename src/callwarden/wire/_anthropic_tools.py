@@ -1,9 +1,11 @@
 """Writes tool definitions for Anthropic's Messages API.
 
-The API takes only ASCII letters, digits and `_.-` in the name of a top-level parameter. Any other character is sent as
-its code, so `numéro` travels as `num_xe9_ro`, and is turned back when a call is read.
+The name of a top-level parameter may have at most 64 ASCII letters, digits and `_.-`. Any other character is sent as
+its code, so `numéro` travels as `num_xe9_ro`. If the codes would make the name too long, as they soon do in Arabic or
+Russian, it travels in Punycode. Both forms are turned back when a call is read.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +18,10 @@ from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
 from callwarden.wire._json import encode, without_nulls
 
-_NOT_ALLOWED_IN_A_KEY = re.compile(r"[^a-zA-Z0-9_.-]")
+_MAX_KEY_LENGTH = 64
+_PUNYCODE_PREFIX = "xn--"
+# The first `_` of `pack_x12_count` is sent as its code too, or `_x12_` would be read back as one character.
+_NEEDS_CODE = re.compile(r"[^a-zA-Z0-9_.-]|_(?=x[0-9a-f]{2,5}[^a-zA-Z0-9.-])")
 _CHARACTER_CODE = re.compile(r"_x([0-9a-f]{2,5})_")
 
 
@@ -71,9 +76,20 @@ def schema_with_wire_keys(schema: Schema) -> Schema:
 
 
 def _wire_key(key: str) -> str:
-    return _NOT_ALLOWED_IN_A_KEY.sub(lambda match: f"_x{ord(match[0]):02x}_", key)
+    with_codes = _with_codes(key)
+    if len(with_codes) <= _MAX_KEY_LENGTH or key.isascii() or len(key) > _MAX_KEY_LENGTH:
+        return with_codes
+    return _PUNYCODE_PREFIX + _with_codes(key.encode("punycode").decode())
+
+
+def _with_codes(text: str) -> str:
+    return _NEEDS_CODE.sub(lambda match: f"_x{ord(match[0]):02x}_", text)
 
 
 def _declared_key(key: str) -> str:
     declared = _CHARACTER_CODE.sub(lambda match: chr(int(match[1], 16)), key)
-    return declared if declared == key or _wire_key(declared) == key else key  # `size_x41_` is a name like any other.
+    if key.startswith(_PUNYCODE_PREFIX) and len(key) <= _MAX_KEY_LENGTH:
+        with contextlib.suppress(UnicodeError):
+            declared = declared.removeprefix(_PUNYCODE_PREFIX).encode().decode("punycode")
+    # A key that we would not have sent in this form is the model's own, and is left for validation to judge.
+    return declared if declared == key or _wire_key(declared) == key else key

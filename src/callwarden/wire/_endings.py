@@ -36,6 +36,7 @@ _EARLY: dict[Ending, tuple[str, ...]] = {
         *("content_filter", "sensitive", "refusal"),
         *("content_filtered", "guardrail_intervened"),  # Bedrock.
         *("safety", "recitation", "blocklist", "prohibited_content", "spii", "model_armor"),  # Gemini.
+        *("image_safety", "image_recitation", "image_prohibited_content"),  # Gemini, for an image.
     ),
     "malformed": (
         *("malformed_function_call", "malformed_response", "unexpected_tool_call", "too_many_tool_calls"),  # Gemini.

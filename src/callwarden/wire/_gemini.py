@@ -207,10 +207,16 @@ class GeminiTranslator(Translator):
     # Building a history
 
     def prompt_item(self, item: Item) -> Item:
-        text = item.get("content")
-        if not isinstance(text, str):
+        if "parts" in item:
             return item
-        return self.assistant_message(text) if item.get("role") in ("assistant", "model") else self.user_message(text)
+        if "role" not in item:
+            return {"role": "user", "parts": [item]}  # The SDK takes a bare part as the user's.
+        content = item.get("content")
+        blocks = [{"text": content}] if isinstance(content, str) else as_dicts(content)
+        if not blocks or not all(map(_is_spoken, blocks)):
+            raise TypeError('A message for Gemini has "parts", or else only text as its "content".')
+        role = "model" if item["role"] in ("assistant", "model") else "user"
+        return {"role": role, "parts": [{"text": block["text"]} for block in blocks]}
 
     def user_message(self, text: str) -> Item:
         return {"role": "user", "parts": [{"text": text}]}
