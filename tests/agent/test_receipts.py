@@ -142,6 +142,33 @@ async def test_with_receipts_instead_a_paused_run_says_that_it_waits(stream):
             assert (await agent.resume(run.id, caller=ANA)).text == "Valmis."
 
 
+async def test_two_payments_that_read_alike_are_both_told_and_a_repeated_failure_once():
+    @tool(Write(), receipt={"en": "Refund"})
+    def create_refund(order_id: str, cents: int) -> None:
+        """Refund an order."""
+        if order_id == "O-BAD":
+            raise ToolError("DECLINED", "The bank declined.")
+
+    second = [("create_refund", {"order_id": "O-2", "cents": 900})]
+    shown, _ = await play(REFUND, second, DECLINED, DECLINED, "Done.", declared=create_refund, receipts="instead")
+    assert shown.splitlines() == ["Refund: done.", "Refund: done.", "Refund: did not go through."]
+
+
+async def test_with_receipts_instead_a_write_that_settles_as_the_run_ends_lets_no_unchecked_text_through():
+    async def lose_reply():
+        raise ConnectionError
+
+    async def settle_after_the_answer(ctx, args):
+        if len(model.requests) == 2 and await runtime.operations(tenant="acme", state="unknown"):
+            await runtime.resolve(ctx.operation_id, tenant="acme", by="lead", happened=True)
+        return "Refund"
+
+    async with Runtime([refunder([], fault=lose_reply, receipt=settle_after_the_answer)], ledger=":memory:") as runtime:
+        with ScriptedModel(REFUND, "The refund failed.") as model:
+            run = await model.agent(runtime, receipts="instead").run("Refund my order.", caller=ANA)
+    assert run.text.startswith("Refund: ") and run.receipts[0].status == "succeeded"
+
+
 async def test_a_finished_run_has_the_receipts_of_today(ledger):
     async with Runtime([returning(Accepted({}))], ledger=ledger) as runtime:
         with ScriptedModel(REFUND, "The refund is being processed.") as model:

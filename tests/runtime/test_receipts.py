@@ -149,6 +149,8 @@ async def test_hidden_fields_and_secrets_never_show():
         ("{result.v:minor_units EUR}", 123450, "fr", "1\u202f234,50\u00a0€"),
         ("{result.v:minor_units EUR}", 123450, "de-AT", "€\u00a01.234,50"),
         ("{result.v:minor_units {result.currency}}", 1250, "en", "¥1,250"),
+        ("{result.v:minor_units HUF}", 150000, "en", "HUF1,500"),
+        ("{result.v:minor_units IQD}", 1250, "en", "IQD1.25"),
         ("{result.v:minor_units KWD}", 1250, "en", "KWD1.250"),
         ("{result.v:money USD}", Decimal("19.9"), "en-XX", "$19.90"),
         ("{result.v:money USD}", 0.125, "zz", "$0.125"),
@@ -185,6 +187,8 @@ async def test_a_callback_may_answer_by_language():
     [
         ({"customer_id": "C-1", "refundId": "re_3Nx9"}, "re_3Nx9"),
         ({"id": 42}, "42"),
+        ({"id": 1}, "1"),
+        ({"référence": "R-7"}, "R-7"),
         ({"id": "O-1"}, None),
         ({"customer_id": "C-1"}, None),
         ({"reference": "Visit evil.example/1"}, None),
@@ -193,6 +197,23 @@ async def test_a_callback_may_answer_by_language():
 async def test_only_the_service_s_own_id_is_given_as_the_reference(result, reference):
     text = await one_text(returning(result))
     assert text == f"{ACTION}: done." + (f" Reference: {reference}." if reference else "")
+
+
+@pytest.mark.parametrize(("name", "field"), [("charge_card", "card_number"), ("refund_customer", "customer_id")])
+async def test_who_paid_and_how_is_never_given_as_the_reference(name, field):
+    declared = returning({field: "4242424242424242", "id": "ch_1"}, name=name)
+    assert await one_text(declared, call(name, order_id="O-1", cents=900)) == f"{ACTION}: done. Reference: ch_1."
+
+
+async def test_the_receipt_of_a_pruned_write_keeps_the_approver_s_amount_and_the_reference():
+    declared = returning({"refund_id": "RF-1"}, approval=True, editable=["cents"])
+    async with Runtime([declared], ledger=":memory:") as runtime:
+        proposed = refund(9000)
+        await runtime.approve((await execute(runtime, proposed)).operation_id, **LEAD, arguments={"cents": 900})
+        result = await execute(runtime, proposed)
+        assert (await runtime.prune(older_than=0, tenant="acme")).operations == 1
+        [receipt] = await runtime.receipts(caller=ANA, run_id="run-1", results=[result])
+    assert receipt.text == f"{ACTION}: done. Reference: RF-1."
 
 
 async def test_plain_receipts_of_two_tools_can_be_told_apart(bank):

@@ -64,15 +64,15 @@ class RunReceipts:
         receipts = await self.of_results(state, results)
         if all(receipt.status == "succeeded" for receipt in receipts):
             return None
-        return _as_lines(receipt.text for receipt in receipts)
+        return "\n".join(_lines_of(receipts))
 
     async def statement(self, state: RunState, new_results: list[Result] | None = None) -> str:
         """What was done, what failed and what is still open, in this run and left open by earlier ones."""
         unsettled = state.unsettled(new_results)
         results = _without_mended_refusals(state.known_results(new_results), unsettled)
-        lines = [receipt.text for receipt in await self.of_results(state, results)]
-        lines += [self._without_receipt(state, result) for result in unsettled if not result._write]
-        return _as_lines(lines) or self.sentence("nothing", state)
+        lines = _lines_of(await self.of_results(state, results))
+        lines += dict.fromkeys(self._without_receipt(state, result) for result in unsettled if not result._write)
+        return "\n".join(lines) or self.sentence("nothing", state)
 
     def sentence(self, name: str, state: RunState, **values: str) -> str:
         """One of the fixed sentences of receipts, in the run's language."""
@@ -110,5 +110,10 @@ def _without_mended_refusals(results: list[Result], unsettled: list[Result]) -> 
     ]
 
 
-def _as_lines(texts: Iterable[str]) -> str:
-    return "\n".join(dict.fromkeys(texts))
+def _lines_of(receipts: Iterable[Receipt]) -> list[str]:
+    """A failure that was repeated is told once. Two payments get two lines, even if those read alike."""
+    lines: list[str] = []
+    for receipt in receipts:
+        if receipt.status != "failed" or receipt.text not in lines:
+            lines.append(receipt.text)
+    return lines

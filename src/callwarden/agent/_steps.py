@@ -227,6 +227,13 @@ class Steps:
 
     async def review(self, state: RunState, *, out_of_time: bool = False) -> Entry:
         """Decide whether the open reply is the run's answer. The entry is an `end` or a `correction`."""
+        receipts = await self.receipts.unless_all_succeeded(state) if self.setup.receipts_instead else None
+        entry = await self._review_reply(state, is_shown=receipts is None, out_of_time=out_of_time)
+        if receipts is not None and entry["type"] == "end":
+            return entry | {"text": receipts}  # The unchecked text stays hidden, even if the write succeeds just now.
+        return entry
+
+    async def _review_reply(self, state: RunState, *, is_shown: bool, out_of_time: bool) -> Entry:
         reply = state.last_reply
         setup = self.setup
         is_plain_answer = reply.whole and reply.text.strip() and not reply.calls and not reply.refused
@@ -238,7 +245,7 @@ class Steps:
             return _reject_missing_call(state, can_ask_again)
 
         text = prose_of(reply.text) if setup.shape else reply.full_text
-        if setup.receipts_instead and await self.receipts.unless_all_succeeded(state) is not None:
+        if not is_shown:
             text = ""  # It will not be shown, so it needs no check.
         is_false, usage, verdict = await self._check_text(text, state)
         if is_false:

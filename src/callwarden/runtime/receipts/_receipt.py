@@ -1,6 +1,7 @@
 """`Receipt`, and the choice of its words for each way in which a write can stand. Pure."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -74,6 +75,6 @@ def receipt_text(words: Words, locale: str, *, action: str, standing: Standing, 
     if standing.code is not None:
         message = as_one_line(standing.message, _LONGEST_MESSAGE)
         sentences.append(words.reason(standing.code, locale, message=message))
-    if reference is not None and reference not in action:
+    if reference is not None and reference not in re.split(r"[^\w#-]+", action):
         sentences.append(words.sentence("reference", locale, reference=reference))
     return " ".join(filter(None, sentences))

@@ -11,12 +11,17 @@ from typing import Any
 _REFERENCE = re.compile(r"(?=.*[0-9A-Z])#?[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _REFERENCE_FIELDS = (
     "reference",
+    "référence",
     "ref",
     "confirmation",
     "confirmation_number",
     "confirmation_code",
     "confirmation_id",
     "transaction_id",
+)
+# `charge_card` may return a `card_number`. That names who paid or how, and must not be shown as the write's reference.
+_PARTIES_AND_MEANS = frozenset(
+    {"account", "bank", "card", "client", "customer", "iban", "member", "passport", "phone", "routing", "user"}
 )
 
 # The model writes arguments, so their form is stricter: "#W123" or "ORD-2024-17".
@@ -34,7 +39,8 @@ def find_reference(result: Any, tool: str, arguments: Mapping[str, Any]) -> str 
         return None
     fields = {_snake_case(name): value for name, value in result.items()}
     # `create_refund` is likely to give a `refund_id`, whereas a `customer_id` beside it is no reference.
-    named_after_tool = [f"{word}_{suffix}" for word in _snake_case(tool).split("_") for suffix in ("id", "number")]
+    words = [word for word in _snake_case(tool).split("_") if word not in _PARTIES_AND_MEANS]
+    named_after_tool = [f"{word}_{suffix}" for word in words for suffix in ("id", "number")]
     sent = [str(value) for value in arguments.values()]
     for name in (*named_after_tool, *_REFERENCE_FIELDS, "id"):
         value = fields.get(name)

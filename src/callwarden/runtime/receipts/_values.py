@@ -30,6 +30,15 @@ _LONGEST_VALUE = 100  # In characters.
 _MOST_DIGITS = 30  # A number such as 1e999999 would take long to write out.
 _NO_BREAK_SPACES = "\u00a0\u202f"  # French puts these inside amounts.
 
+# Payment services count minor units by ISO 4217, which gives a currency two decimals unless it is listed here. Babel
+# knows only how many are usually written, and that is none for a forint or a rupiah, although each has 100 minor units.
+_CURRENCIES_BY_DECIMALS = {
+    0: "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF",
+    3: "BHD IQD JOD KWD LYD OMR TND",
+    4: "CLF UYW",
+}
+_DECIMALS = {currency: decimals for decimals, listed in _CURRENCIES_BY_DECIMALS.items() for currency in listed.split()}
+
 
 class Values(NamedTuple):
     """What a template may show of one write."""
@@ -106,11 +115,11 @@ def _as_number(value: Any) -> Decimal:
 
 
 def _as_money(amount: Decimal, currency: str, locale: str, *, in_minor_units: bool) -> str:
-    from babel.numbers import format_currency, get_currency_precision, validate_currency
+    from babel.numbers import format_currency, validate_currency
 
     validate_currency(currency)
     if in_minor_units:
-        amount = amount.scaleb(-get_currency_precision(currency))  # A euro has 100 cents, and a yen has none.
+        amount = amount.scaleb(-_DECIMALS.get(currency, 2))  # A euro has 100 cents, and a yen has none.
     # An amount with more decimals than its currency has is shown whole, since a rounded one would be untrue.
     return format_currency(amount, currency, locale=_babel_locale(locale), decimal_quantization=False)
 

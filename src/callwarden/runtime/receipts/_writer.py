@@ -103,6 +103,8 @@ class ReceiptWriter:
         """The receipt of a call that has no stored operation. `listed` has the ids of those with their own receipt."""
         tool = self.services.registry.get(result.tool)
         arguments = None if tool is None else _validated_arguments(tool, result)
+        hidden = tool._hide if tool else ()
+        data = hide(result._envelope.get("data"), hidden) if result.status in SUCCESSES else None
         action = None
         if tool is not None:
             # A callback may look the record up, so it is not asked about one that this caller may not touch.
@@ -110,11 +112,12 @@ class ReceiptWriter:
             ctx = Context(
                 caller=self.caller, deps=self.deps, tool=tool.name, call_id=result.call_id, run_id=self.run_id
             )
-            values = Values(arguments or {}, None, tool._hide)
+            values = Values(arguments or {}, data, hidden)
             action = await self._declared_action(tool, values, ctx if may_ask else None)
-        action = action or self._plain_action(tool, hide(arguments or {}, tool._hide if tool else ()))
+        action = action or self._plain_action(tool, hide(arguments or {}, hidden))
         standing = standing_of_result(result)
-        receipt = self._receipt(own_operation_id(result), action, standing, None)
+        reference = find_reference(data, result.tool, arguments or {})
+        receipt = self._receipt(own_operation_id(result), action, standing, reference)
 
         # The customer may never have heard of the earlier write that this one would have repeated.
         earlier = self.operations.get(result.operation_id or "")
@@ -197,10 +200,11 @@ def _withholds_data(result: Result) -> bool:
 
 
 def _validated_arguments(tool: Tool, result: Result) -> dict[str, Any] | None:
+    """The call's arguments, with an approver's changes, or None if they are not valid."""
     if result.code in _BEFORE_VALIDATION:
         return None
     try:
-        return tool._validate(result._sent)
+        return {**tool._validate(result._sent), **result._envelope.get("edited", {})}
     except Exception:  # Any other refusal that came before validation, such as one for too many calls, ends here.
         return None
 
