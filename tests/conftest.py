@@ -1,9 +1,10 @@
-"""Fixtures for the whole suite, and the rule that nothing is skipped in CI."""
+"""Fixtures for the whole suite, and two rules: no test sees a real key, and nothing is skipped in CI."""
 
 import os
 import subprocess
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -33,6 +34,15 @@ def pytest_collection_modifyitems(config, items):
     if os.environ.get("CALLWARDEN_NO_DATA"):
         config.hook.pytest_deselected(items=[item for item in items if "outside_data" in item.fixturenames])
         items[:] = [item for item in items if "outside_data" not in item.fixturenames]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _offline():
+    """A client that is made from the environment, here or in a child process, gets a loopback address."""
+    from support.command import offline_environment
+
+    with mock.patch.dict(os.environ, offline_environment(), clear=True):
+        yield
 
 
 def _setting(name, what):
