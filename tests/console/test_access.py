@@ -38,8 +38,12 @@ async def failing_later(request):
     raise KeyError("session")
 
 
+def finding_nobody(request):
+    return next(reviewer for reviewer in STAFF.values() if reviewer.name == request.cookies.get("session"))
+
+
 @pytest.mark.parametrize(
-    "identify", [failing, failing_later, lambda _: True, lambda _: {"tenant": "acme", "name": "x"}]
+    "identify", [failing, failing_later, finding_nobody, lambda _: True, lambda _: {"tenant": "acme", "name": "x"}]
 )
 def test_an_identify_that_raises_or_gives_no_reviewer_lets_nobody_in(small_shop, identify, caplog):
     id, browser = small_shop.pending("ORD-SECRET"), Browser(small_shop.mount(identify), {})
@@ -70,6 +74,21 @@ def test_it_works_at_any_prefix_and_identify_sees_the_application(small_shop, pr
     assert listed(browser.follow(page, "All operations")) == [id]
 
 
+@pytest.mark.parametrize("passed_on", ["", "/api"])
+def test_it_works_behind_a_proxy_whether_or_not_the_path_still_has_its_prefix(small_shop, passed_on):
+    app = small_shop.mount(lambda _: STAFF["ines"])
+    id, client = small_shop.pending(), TestClient(app, root_path="/api", follow_redirects=False)
+    address, fields = forms(client.get(f"{passed_on}{PREFIX}/"))["approve"]
+    answer = client.post(passed_on + address.removeprefix("/api"), data=fields)
+    assert address.startswith(f"/api{PREFIX}/") and answer.headers["location"].startswith(f"/api{PREFIX}/")
+    assert small_shop.get(id).state == "approved"
+
+
+def test_its_prefix_with_no_slash_is_the_first_page(small_shop):
+    id, console = small_shop.pending(), create_app(small_shop.runtime, identify=lambda _: STAFF["ines"])
+    assert listed(TestClient(console, root_path=PREFIX).get(PREFIX)) == [id]
+
+
 def test_another_tenant_sees_and_changes_nothing(shop):
     [operation] = shop.chat(
         "ORD-SECRET please", [("refund", {"order_id": "ORD-SECRET", "cents": 4990})], run_id="r1"
@@ -96,6 +115,8 @@ def test_another_tenant_sees_and_changes_nothing(shop):
         ({"Referer": "https://other.example/shop.example"}, False),
         ({"Origin": "https://shop.example"}, True),
         ({"Origin": "http://help.example", "X-Forwarded-Host": "help.example"}, True),
+        ({"Origin": "http://help.example", "Host": "help.example:80"}, True),
+        ({"Origin": "http://help.example", "Host": "help.example:443"}, False),
         ({"Origin": "https://help.example", "Sec-Fetch-Site": "same-origin"}, True),
     ],
     ids=str,
@@ -134,7 +155,9 @@ def test_a_limited_reviewer_cannot_raise_an_amount_past_the_limit(small_shop):
     assert small_shop.get(id).state == "awaiting_approval"
 
 
-@pytest.mark.parametrize("may_decide", [lambda op: op.arguments["missing"], lambda op: "yes", lambda op: None])
+@pytest.mark.parametrize(
+    "may_decide", [lambda op: op.arguments["missing"], lambda op: next(iter([])), lambda op: "yes", lambda op: None]
+)
 def test_only_true_from_may_decide_counts(small_shop, may_decide):
     id = small_shop.pending()
     browser = Browser(small_shop.mount(lambda _: Reviewer(tenant="acme", name="x", may_decide=may_decide)), {})
@@ -163,6 +186,21 @@ def test_a_set_up_that_cannot_work_is_refused_at_once():
         create_app(Runtime([]), identify=lambda _: None)
     with pytest.raises(TypeError, match="identify"):
         create_app(Runtime([], ledger=":memory:"), identify=STAFF["ines"])
+    with pytest.raises(TypeError, match="deps"):
+        create_app(Runtime([], ledger=":memory:"), identify=lambda _: None, deps=lambda tenant, user: None)
     for fields in ({"tenant": None}, {"name": " "}, {"read_only": "false"}, {"may_decide": ["refund"]}):
         with pytest.raises((TypeError, ValueError), match=next(iter(fields))):
             Reviewer(**{"tenant": "acme", "name": "ines", **fields})
+
+
+def test_deps_that_cannot_be_made_get_a_page_and_change_nothing(small_shop, caplog):
+    def deps(caller):
+        raise ConnectionError("the shop's database is down")
+
+    console = create_app(small_shop.runtime, identify=lambda _: STAFF["ines"], deps=deps)
+    browser, waiting, unknown = Browser(console, {}), small_shop.voucher(), small_shop.unknown()
+    for id, action, typed in ((waiting, "preview", {"argument.cents": "10"}), (unknown, "reconcile", {})):
+        page = browser.submit(browser.http.get(f"/operations/{id}"), action, typed)
+        assert page.status_code == 500 and "Nothing was changed" in words(page) and "is down" not in page.text
+    assert "ConnectionError" in caplog.text
+    assert [small_shop.get(id).state for id in (waiting, unknown)] == ["awaiting_approval", "unknown"]

@@ -294,7 +294,8 @@ def test_with_a_target_the_service_can_be_asked(books, web, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     Path("paid.txt").write_text(id)
     module = Path(__file__).parents[1] / "support/operations.py"
-    options = ["--target", f"{module}:tools", "--deps", f"{module}:Bank"]
+    Path("app.py").write_text("from operations import Bank\ndef bank_of(caller): return Bank()")
+    options = ["--target", f"{module}:tools", "--deps", "app.py:bank_of"]
     with serving(books.ledger, *options) as console, (with_tools := Visitor(console.link)).http:
         assert "The service was asked: it happened" in words(with_tools.post(id, "reconcile"))
 

@@ -16,6 +16,7 @@ from callwarden.testing import ScriptedModel
 
 APP = '''
 import asyncio
+import sys
 from callwarden import Agent, Context, Runtime, Worker, Write, tool
 
 @tool(Write(key=["order_id"]), approval=True)
@@ -26,6 +27,9 @@ def create_refund(ctx: Context, order_id: str, cents: int) -> dict:
 def deps(caller):
     return caller.user
 
+def session():
+    yield "ana"
+
 def on_notice(notice):
     print(notice.type, flush=True)
 
@@ -33,10 +37,13 @@ agent = Agent(Runtime([create_refund], ledger="ledger.db"), model="scripted")
 worker = Worker(agent, deps=deps, on_notice=on_notice)
 in_memory = Runtime([], ledger=":memory:")
 
+async def two_workers():
+    idle = Worker(Agent(agent.runtime, model="scripted", name="billing"))
+    await asyncio.gather(idle.run(), worker.run())
+
 if __name__ == "__main__":
-    asyncio.run(worker.run())
+    asyncio.run(two_workers() if sys.argv[1:] else worker.run())
 '''
-OPTIONS = ["--deps", "app.py:deps", "--on-notice", "app.py:on_notice"]
 
 
 @pytest.fixture
@@ -61,16 +68,23 @@ def approved_run(model, runtime):
     return runtime.approve_sync(run.pending[0].id, **LEAD)
 
 
-def test_one_pass_finishes_a_run_with_its_own_deps(runtime, tmp_path):
+@pytest.mark.parametrize("deps", ["app.py:deps", "app.py:session"])
+def test_one_pass_finishes_a_run_with_its_own_deps(runtime, tmp_path, deps):
+    options = ["--deps", deps, "--on-notice", "app.py:on_notice"]
     with ScriptedModel(always=refund_then_answer) as model:
         operation = approved_run(model, runtime)
-        done = callwarden("worker", "app.py:agent", "--once", *OPTIONS, model=model, cwd=tmp_path)
+        done = callwarden("worker", "app.py:agent", "--once", *options, model=model, cwd=tmp_path)
     assert (done.returncode, runtime.operation_sync(operation.id, tenant="acme").result) == (0, {"for": "ana"})
     assert "run.finished" in done.stdout
 
 
 @pytest.mark.parametrize(
-    ("command", "code"), [([*CALLWARDEN, "worker", "app.py:worker"], 0), ([sys.executable, "app.py"], -signal.SIGTERM)]
+    ("command", "code"),
+    [
+        ([*CALLWARDEN, "worker", "app.py:worker"], 0),
+        ([sys.executable, "app.py"], -signal.SIGTERM),
+        ([sys.executable, "app.py", "two workers"], -signal.SIGTERM),
+    ],
 )
 def test_sigterm_lets_the_run_under_way_finish(runtime, tmp_path, command, code):
     def answer(request):
@@ -85,6 +99,8 @@ def test_sigterm_lets_the_run_under_way_finish(runtime, tmp_path, command, code)
             try:
                 assert is_asked.wait(120)
                 process.terminate()
+                with pytest.raises(subprocess.TimeoutExpired):
+                    process.wait(0.5)
                 is_signalled.set()
                 assert process.wait(120) == code
             finally:

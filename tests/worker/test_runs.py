@@ -111,7 +111,7 @@ async def test_a_refresh_that_goes_wrong_neither_pays_nor_cancels(bank, model, o
     assert (await statuses(agent), bank.paid) == (["awaiting_approval"], [])
 
 
-@pytest.mark.parametrize("kind", ["value", "function", "async", "generator", "async generator"])
+@pytest.mark.parametrize("kind", ["value", "function", "no argument", "async", "generator", "async generator"])
 async def test_each_run_gets_its_own_deps(model, sqlite, kind):
     @tool(Write(), approval=True)
     def create_refund(ctx: Context, order_id: str, cents: int) -> None:
@@ -131,6 +131,7 @@ async def test_each_run_gets_its_own_deps(model, sqlite, kind):
 
     log = []
     deps = {"value": "ana", "function": lambda caller: caller.user, "async": made, "generator": opened}
+    deps["no argument"] = lambda: "ana"
     async with Runtime([create_refund], ledger=sqlite) as runtime:
         agent = model.agent(runtime)
         await approved(agent)
@@ -249,6 +250,7 @@ async def test_stopping_lets_a_run_finish_or_hands_it_to_the_next_worker(bank, o
 @pytest.mark.parametrize(
     "options",
     [
+        {"deps": lambda tenant, user: None},
         {"refresh": 1},
         {"refresh": lambda tenant, user: None},
         {"on_notice": lambda: None},

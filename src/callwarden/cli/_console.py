@@ -14,7 +14,7 @@ from callwarden.cli._ledger_options import ByOption, LedgerOption, TenantOption,
 from callwarden.cli._loopback import base_url, listen
 from callwarden.cli._output import print_note, print_text
 from callwarden.cli._target_options import DepsOption
-from callwarden.cli._targets import load_deps, load_runtime
+from callwarden.cli._targets import load_deps_per_caller, load_runtime
 from callwarden.console import Reviewer
 
 app = typer.Typer()
@@ -48,7 +48,7 @@ def console(
     with runtime_on_ledger(ledger, tools) as runtime, listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
         hint = _hint_about_tenant(runtime, tenant)
         config = uvicorn.Config(
-            create_local_app(runtime, reviewer=reviewer, token=token, deps=load_deps(deps)),
+            create_local_app(runtime, reviewer=reviewer, token=token, deps=load_deps_per_caller(deps)),
             access_log=False,  # It would print the token, which is in every address.
             log_level="warning",
             lifespan="off",

@@ -21,6 +21,7 @@ from callwarden import Agent, Runtime, Tool
 from callwarden._internals import run_sync
 from callwarden.cli._errors import InputError
 from callwarden.harness._sandbox import is_deps_factory
+from callwarden.worker._application import can_be_called_with, yields_its_value
 
 
 def load_target(spec: str) -> Runtime | Agent:
@@ -53,6 +54,14 @@ def load_deps(spec: str | None) -> Any:
         return None
     found = load_object(spec)
     return _call_factory(spec, found) if is_deps_factory(found) else found
+
+
+def load_deps_per_caller(spec: str | None) -> Any:
+    """As `load_deps`, but a function that needs the caller or yields is left to be called for each piece of work."""
+    found = None if spec is None else load_object(spec)
+    if inspect.isroutine(found) and (yields_its_value(found) or not can_be_called_with(found, arguments=0)):
+        return found
+    return load_deps(spec)
 
 
 def load_object(spec: str) -> Any:

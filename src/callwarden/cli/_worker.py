@@ -1,8 +1,7 @@
 """`callwarden worker`: resumes runs, settles operations and delivers notices, until it is told to stop."""
 
-import inspect
 import signal
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,7 +10,7 @@ from callwarden._internals import RuntimeView
 from callwarden.cli._errors import InputError
 from callwarden.cli._output import print_note
 from callwarden.cli._target_options import TargetArgument
-from callwarden.cli._targets import load_deps, load_object, load_or_call
+from callwarden.cli._targets import load_deps_per_caller, load_object, load_or_call
 
 app = typer.Typer()
 
@@ -39,7 +38,7 @@ def worker(
     elif isinstance(found, Agent | Runtime):
         found = Worker(
             found,
-            deps=_load_deps(deps),
+            deps=load_deps_per_caller(deps),
             refresh=None if refresh is None else load_object(refresh),
             on_notice=None if on_notice is None else load_object(on_notice),
             webhook=webhook,
@@ -47,18 +46,6 @@ def worker(
     else:
         raise InputError(f"{target} is a {type(found).__name__}; name an Agent, a Runtime or a Worker")
     _work(found, once=once)
-
-
-def _load_deps(spec: str | None) -> Any:
-    """A function that needs an argument is given each run's caller. Anything else is as for the other commands."""
-    found = None if spec is None else load_object(spec)
-    if not inspect.isroutine(found):
-        return load_deps(spec)
-    try:
-        inspect.signature(found).bind()
-    except TypeError:
-        return found
-    return load_deps(spec)
 
 
 def _work(worker: Worker, *, once: bool) -> None:

@@ -32,13 +32,13 @@ def create_app(
     Args:
         runtime: The application's own, with its tools and its ledger. The console never runs a tool's handler.
         identify: Is given each request, without its body, and says who sent it. It may be sync or async. Anything but
-            a `Reviewer` lets nobody in, and so does an exception.
+            a `Reviewer` lets nobody in, and so does an exception or a wait of 30 seconds.
         deps: `ctx.deps` for the tools' callbacks, when a reviewer changes arguments or asks the service. As for a
             `Worker`, a function is called with the operation's `Caller`, and may be async or `yield` its value.
         login_url: Where the page for somebody who is not signed in sends them.
 
     Raises:
-        TypeError: The runtime has no ledger, or `identify` is not a function.
+        TypeError: The runtime has no ledger, `identify` is not a function, or `deps` is one that cannot be called.
     """
     # `callwarden ops` shares a part of this package, and has to work without the extra.
     from callwarden.console import _app

@@ -26,6 +26,7 @@ from callwarden.console._templates import templates
 from callwarden.console._visit import Site, Visit
 from callwarden.console.pages import _export, _lists, _operation, _run
 from callwarden.ledger._errors import LedgerError
+from callwarden.worker._application import check_deps
 
 if TYPE_CHECKING:
     from callwarden import Runtime
@@ -41,6 +42,7 @@ def create_app(runtime: Runtime, *, identify: Callable[[Request], Any], deps: An
         raise TypeError("The console shows a ledger, and this runtime has none; give it Runtime(..., ledger=...).")
     if not callable(identify):
         raise TypeError(f"identify is {identify!r}; give a function of a request that returns a Reviewer or None.")
+    check_deps(deps, TypeError)
     return Guard(_routes(), Site(runtime=runtime, deps=deps, templates=templates(), login_url=login_url), identify)
 
 

@@ -18,8 +18,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from callwarden.console._problems import Problem
-from callwarden.console._reviewer import Reviewer, call_application, log
+from callwarden.console._reviewer import Reviewer, log
 from callwarden.console._visit import Site, Visit
+from callwarden.worker._application import CALLBACK_TIMEOUT, call_application
 
 VISIT = "callwarden.visit"
 """The key of the request's `Visit` in the ASGI scope."""
@@ -56,7 +57,7 @@ class Guard:
         request = Request(scope, receive)
         admitted = await self._admit(request)
         if isinstance(admitted, Visit):
-            await self._app({**scope, VISIT: admitted}, receive, send_with_headers)
+            await self._app({**scope, "path": _whole_path(scope), VISIT: admitted}, receive, send_with_headers)
         else:
             await admitted(scope, receive, send_with_headers)
 
@@ -76,7 +77,7 @@ class Guard:
     async def _reviewer_of(self, request: Request) -> Reviewer:
         try:
             # This copy has no body, so the application cannot use up the form.
-            reviewer = await call_application(self._identify, Request(request.scope))
+            reviewer = await call_application(self._identify, Request(request.scope), CALLBACK_TIMEOUT)
         except Problem:
             raise
         except HTTPException as refusal:  # This is how a login refuses or redirects in Starlette and FastAPI.
@@ -93,6 +94,16 @@ class Guard:
         return reviewer
 
 
+def _whole_path(scope: Scope) -> str:
+    """The path as the router needs it: all of `root_path`, and then the page's own path."""
+    path: str = scope["path"]
+    root_path = scope.get("root_path", "")
+    # Behind a proxy that strips a prefix, uvicorn puts that prefix back. `FastAPI(root_path=...)` does not.
+    if not f"{path}/".startswith(f"{root_path}/"):
+        path = scope.get("app_root_path", "") + path
+    return f"{path}/" if path == root_path else path
+
+
 def _is_from_another_site(headers: Headers) -> bool:
     site = headers.get("sec-fetch-site")
     if site is not None:
@@ -104,6 +115,9 @@ def _is_from_another_site(headers: Headers) -> bool:
     forwarded_host = headers.get("x-forwarded-host", "").partition(",")[0].strip()
     own_hosts = {host.lower() for host in (headers.get("host"), forwarded_host) if host}
     try:
-        return urlsplit(origin).netloc.lower() not in own_hosts
+        sender = urlsplit(origin.lower())
     except ValueError:
         return True
+    # A browser leaves out the default port, and a proxy may add it to the host.
+    default_port = ":443" if sender.scheme == "https" else ":80"
+    return sender.netloc not in {host.removesuffix(default_port) for host in own_hosts}

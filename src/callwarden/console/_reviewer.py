@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+from callwarden.worker._application import CALLBACK_TIMEOUT, call_application
 
 if TYPE_CHECKING:
     from callwarden import Operation
@@ -80,16 +80,8 @@ async def _is_allowed(reviewer: Reviewer, operation: Operation) -> bool:
     if reviewer.may_decide is None:
         return True
     try:
-        return await call_application(reviewer.may_decide, operation) is True
+        return await call_application(reviewer.may_decide, operation, CALLBACK_TIMEOUT) is True
     except Exception as error:
         # The exception's text may quote an argument, so only its type is logged.
         log.warning("may_decide raised %s for operation %s, which counts as no.", type(error).__name__, operation.id)
         return False
-
-
-async def call_application(function: Callable[[Any], Any], argument: object) -> Any:
-    """Call one of the application's functions. A sync one runs in a thread, since it may wait for a database."""
-    if inspect.iscoroutinefunction(function):
-        return await function(argument)
-    value = await asyncio.to_thread(function, argument)
-    return await value if inspect.isawaitable(value) else value

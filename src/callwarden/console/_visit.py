@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from callwarden._internals import RuntimeView
 from callwarden.console._language import preferred_language
 from callwarden.console._problems import Problem
-from callwarden.console._reviewer import Reviewer
+from callwarden.console._reviewer import Reviewer, log
 from callwarden.console._templates import Templates
 from callwarden.worker._application import Callbacks
 
@@ -101,9 +101,17 @@ class Visit:
         except LookupError:
             raise Problem(404, "no_operation") from None
 
-    def deps_for(self, operation: Operation) -> AbstractAsyncContextManager[Any]:
+    @contextlib.asynccontextmanager
+    async def deps_for(self, operation: Operation) -> AsyncIterator[Any]:
         """`ctx.deps` for the callbacks of the operation's tool, made as a worker makes them."""
-        return Callbacks(deps=self.site.deps, refresh=None).deps_for(operation.caller)
+        callbacks = Callbacks(deps=self.site.deps, refresh=None)
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                deps = await stack.enter_async_context(callbacks.deps_for(operation.caller))
+            except Exception:
+                log.exception("deps raised, so nothing was done about operation %s.", operation.id)
+                raise Problem(500, "deps_failed") from None
+            yield deps
 
     def link(self, path: str, kept: Mapping[str, object] | None = None, /, **query: object) -> str:
         """An address inside the console, wherever that is mounted. A parameter that is None is left out."""

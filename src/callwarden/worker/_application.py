@@ -54,15 +54,41 @@ class Callbacks:
     @contextlib.asynccontextmanager
     async def deps_for(self, caller: Caller) -> AsyncIterator[Any]:
         """The option may be the dependencies themselves, a function that returns them, or one that yields them."""
-        if not (inspect.isroutine(self.deps) or isinstance(self.deps, partial)):
+        if not _is_function(self.deps):
             yield self.deps
             return
-        function = inspect.unwrap(self.deps)
-        if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
-            async with _entered(self.deps(caller)) as deps:
+        make = self.deps if can_be_called_with(self.deps, arguments=1) else lambda _: self.deps()
+        if yields_its_value(self.deps):
+            async with _entered(make(caller)) as deps:
                 yield deps
         else:
-            yield await call_application(self.deps, caller, CALLBACK_TIMEOUT)
+            yield await call_application(make, caller, CALLBACK_TIMEOUT)
+
+
+def check_deps(deps: Any, error: type[Exception]) -> None:
+    """A function that cannot be called would fail at every try, long after the application has started."""
+    if _is_function(deps) and not (can_be_called_with(deps, arguments=1) or can_be_called_with(deps, arguments=0)):
+        raise error("deps is a function that needs other arguments; it can take the Caller, or nothing.")
+
+
+def can_be_called_with(function: Any, *, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-ins have no signature to check.
+        pass
+    return True
+
+
+def yields_its_value(function: Callable[..., Any]) -> bool:
+    undecorated = inspect.unwrap(function)
+    return inspect.isasyncgenfunction(undecorated) or inspect.isgeneratorfunction(undecorated)
+
+
+def _is_function(deps: Any) -> bool:
+    """Any other object is the dependencies themselves, even if it can be called."""
+    return inspect.isroutine(deps) or isinstance(deps, partial)
 
 
 @contextlib.asynccontextmanager

@@ -7,10 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import inspect
-import signal
-import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any
 
@@ -22,11 +19,12 @@ from callwarden.tools._context import Caller
 from callwarden.tools._effects import Retry, check_count, check_seconds
 from callwarden.tools._errors import DefinitionError
 from callwarden.worker import _metrics
-from callwarden.worker._application import Callbacks
+from callwarden.worker._application import Callbacks, can_be_called_with, check_deps
 from callwarden.worker._delivery import DeliverNotices
 from callwarden.worker._notices import Notice, NoticeReader
 from callwarden.worker._operations import SettleOperations, StoreLapses
 from callwarden.worker._runs import ResumeRuns
+from callwarden.worker._sigterm import stopping_on_sigterm
 from callwarden.worker._sweep import Duty, Sweep
 from callwarden.worker._webhook import WebhookSender
 
@@ -36,8 +34,8 @@ class Worker:
 
     Args:
         target: An agent, whose runs it resumes, or a runtime, for operations and notices alone. It needs a ledger.
-        deps: What handlers find in `ctx.deps`. A function is called with the `Caller` for each run or operation. It
-            may be async, and it may `yield` its value and clean up afterwards.
+        deps: What handlers find in `ctx.deps`. A function is called for each run or operation, with the `Caller` if it
+            takes one. It may be async, and it may `yield` its value and clean up afterwards.
         refresh: A function from the stored `Caller` to that user's present one. None refuses: the run is cancelled,
             and no write is sent again. Without it, the worker acts with the scopes that were stored.
         on_notice: A function of one `Notice`. If it raises, the notice is delivered again later.
@@ -71,6 +69,7 @@ class Worker:
     ) -> None:
         runtime = target.runtime if isinstance(target, Agent) else target
         _check_options(runtime, retry, refresh=refresh, on_notice=on_notice)
+        check_deps(deps, DefinitionError)
         for name, seconds in (("notice_timeout", notice_timeout), ("max_age", max_age), ("interval", interval)):
             check_seconds(f"Worker: {name}", seconds)
         check_seconds("Worker: grace", grace, zero=True)
@@ -138,12 +137,12 @@ class Worker:
 
     def run_once_sync(self) -> None:
         """`run_once`, for code that is not async."""
-        with _stopping_on_sigterm(self.stop):
+        with stopping_on_sigterm(self.stop):
             run_sync(self.run_once())
 
     def run_sync(self) -> None:
         """`run`, for code that is not async."""
-        with _stopping_on_sigterm(self.stop):
+        with stopping_on_sigterm(self.stop):
             run_sync(self.run())
 
     def _sweeps(self, duties: list[Duty[Any]], stopping: asyncio.Future[None]) -> list[Sweep[Any]]:
@@ -170,7 +169,7 @@ class Worker:
         try:
             if self._is_stopped:
                 finish()
-            with _stopping_on_sigterm(self.stop):
+            with stopping_on_sigterm(self.stop):
                 yield stopping
         finally:
             self._stop_callbacks.remove(callback)
@@ -193,29 +192,6 @@ class Worker:
             await asyncio.wait(tasks)
 
 
-@contextlib.contextmanager
-def _stopping_on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
-    """Put off the end of the process by SIGTERM until the block is over. An application's own handler is left alone."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    was_received = False
-
-    def on_sigterm(*_: object) -> None:
-        nonlocal was_received
-        was_received = True
-        stop()
-
-    signal.signal(signal.SIGTERM, on_sigterm)
-    try:
-        yield
-    finally:
-        if signal.getsignal(signal.SIGTERM) is on_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if was_received:
-            signal.raise_signal(signal.SIGTERM)
-
-
 def _check_options(runtime: object, retry: object, **callbacks: object) -> None:
     if not isinstance(runtime, Runtime):
         raise DefinitionError(f"Worker: the target is a {type(runtime).__name__}; give an Agent or a Runtime.")
@@ -224,16 +200,5 @@ def _check_options(runtime: object, retry: object, **callbacks: object) -> None:
     if not isinstance(retry, Retry):
         raise DefinitionError(f"Worker: retry is {retry!r}; give a Retry, such as Retry(attempts=5, wait=1).")
     for name, callback in callbacks.items():
-        if callback is not None and not _takes_one_argument(callback):
+        if callback is not None and not can_be_called_with(callback, arguments=1):
             raise DefinitionError(f"Worker: {name} must be a function of one argument.")
-
-
-def _takes_one_argument(callback: Any) -> bool:
-    """A callback that does not would fail at every try, long after the worker has started."""
-    try:
-        inspect.signature(callback).bind(None)
-    except TypeError:
-        return False
-    except ValueError:  # Some built-ins have no signature to check.
-        pass
-    return True
