@@ -77,6 +77,8 @@ def test_one_box_finds_operations_and_runs_and_their_names_are_links(shop):
     assert listed(ines.follow(ines.open(other), "order:ORD-1042")) == [other, asked.id]
     assert "Mon colis est cassé" in words(ines.follow(ines.open(asked.id), "Ticket-7"))
     assert "No operation matches" in words(ines.get("/operations", q="ORD-9"))
+    by_order = words(ines.get("/operations", q="ord 1042"))
+    assert in_order(by_order, "1 run", "Mon colis est cassé", "Ticket-7") and "Ticket-8" not in by_order
 
 
 def test_all_the_runs_of_a_search_can_be_paged(small_shop):

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from support.agent_tools import on_openai
 from support.first_release import ANA, application, send
 
-from callwarden import LedgerError
+from callwarden import Agent, LedgerError, Worker
 from callwarden._internals import RuntimeView
 from callwarden.cli._operations import as_json
-from callwarden.ledger.sql import _browsing, _format
+from callwarden.ledger.sql import _browsing, _format, _tables
 from callwarden.ledger.sql._browsing import Browser, Filter
 from callwarden.ledger.sql._paging import Place
 from callwarden.testing import ScriptedModel
@@ -41,6 +41,21 @@ async def test_every_operation_of_format_1_reads_as_it_did(old):
     then = [json.loads(line) for line in fixture_file(old, "jsonl").splitlines()]
     now = [as_json(operation) for operation in await application(old, []).operations(tenant="acme")]
     assert [{name: new[name] for name in stored} for stored, new in zip(then, now, strict=True)] == then
+
+
+@pytest.mark.parametrize(("seconds_ago", "announced"), [(60, {"operation.expired"}), (90 * 86_400, set())])
+async def test_a_first_worker_announces_no_request_that_expired_long_ago(old, seconds_ago, announced):
+    def expire(tx):
+        tx.connection.execute(
+            _tables.operations.update().where(_tables.IS_UNSTARTED).values(until=tx.now() - seconds_ago)
+        )
+
+    paid, received = [], []
+    async with application(old, paid) as runtime:
+        await runtime._required_ledger.write(expire)
+        await Worker(Agent(runtime, model="none"), on_notice=received.append).run_once()
+        assert await runtime.operations(tenant="acme", state="expired")
+    assert {notice.type for notice in received if notice.operation.state != "unknown"} == announced and not paid
 
 
 async def test_the_operations_and_runs_of_format_1_are_in_the_search_index(old, monkeypatch):

@@ -10,10 +10,13 @@ from callwarden.ledger._states import State
 
 _DECIDED: tuple[State, ...] = ("approved", "denied", "expired")
 _ANSWERED: tuple[State, ...] = ("succeeded", "failed", "accepted")
+_DAY = 86_400
 
 
 def state_to_announce(record: OperationRecord) -> State | None:
     """The state of the notice that saving this record makes. A write that ends during its call makes none."""
+    if _expired_long_ago_in_format_1(record):
+        return None
     if _has_moved(record) and record.state in ("awaiting_approval", *_DECIDED):
         return record.state
     if ends_later_than_its_call(record):
@@ -41,6 +44,13 @@ def ends_later_than_its_call(record: OperationRecord) -> bool:
     if record.stored.state != "running" or record.was_unknown or record.unreported:
         return True
     return record.attempts[-1].outcome == "running"  # A webhook has come before the handler returned.
+
+
+def _expired_long_ago_in_format_1(record: OperationRecord) -> bool:
+    """Format 1 had no worker, so the first one finds years of expired requests. None of them is news."""
+    if record.tracked or record.state != "expired" or record.stored is None or record.stored.until is None:
+        return False
+    return record.updated - record.stored.until > _DAY
 
 
 def _has_moved(record: OperationRecord) -> bool:

@@ -33,6 +33,7 @@ from callwarden.ledger.sql._term_index import OPERATION_INDEX, RUN_INDEX, TermIn
 MOST_MATCHES = 2000
 MOST_COUNTED = 10_000  # For settled operations. Those that are open are always counted in full.
 RECENT = 1000
+_MOST_FOLLOWED_TO_RUNS = 200  # Of the operations that a search finds. Each costs two look-ups.
 _BATCH = 1000
 _MOST_WORDS = 6
 _LONGEST_BODY_SEARCHED = 20_000
@@ -53,6 +54,8 @@ _LABELS = Statement(
 _OF_OWNER = sa.select(_column.seq).where(_column.owner == param("owner")).limit(param("most", type_=sa.Integer))
 _SOME_OF_OWNER = Statement(_OF_OWNER.order_by(_column.tool))  # This order names the index.
 _NEWEST_OF_OWNER_AND_TOOL = Statement(_OF_OWNER.where(_column.tool == param("tool")).order_by(_column.seq.desc()))
+_ITS_RUN = sa.select(runs.c.seq).where(runs.c.run == _column.run).scalar_subquery()
+_RUN_OF_EACH = Statement(sa.select(_ITS_RUN.label("run")).select_from(operations).where(is_among_numbers(_column.seq)))
 _RUNS = Statement(
     sa.select(runs.c.seq, runs.c.owner).where(is_among_numbers(runs.c.seq), unindexed(runs.c.tenant) == param("tenant"))
 )
@@ -107,12 +110,10 @@ class Browser:
         return sorted(record.tool for record in self._records(list(one_for_each.values())))
 
     def runs(self, wanted: Filter, place: Place) -> Page[RunSummary]:
-        """The stored runs that have the filter's user or text."""
-        found = Found([])
-        for terms in _readings(wanted):
-            found = self._with_terms(RUN_INDEX, terms)
-            if found.serials:
-                break
+        """The stored runs that have the filter's user or text or, if none does, those whose operations have it."""
+        found = self._by_first_reading(RUN_INDEX, wanted)
+        if not found.serials:
+            found = self._runs_of(self._by_first_reading(OPERATION_INDEX, wanted))
         values = {"numbers": as_numbers(found.serials), "tenant": tenant_digest(wanted.tenant)}
         owner = None if wanted.user is None else owner_digest(wanted.tenant, wanted.user)
         found.serials = [row.seq for row in _RUNS.rows(self._connection, values) if owner in (None, row.owner)]
@@ -154,6 +155,18 @@ class Browser:
 
     def has_operations(self, tenant: str) -> bool:
         return bool(self._select(Filter(tenant=tenant)).beyond(None, descending=True, most=1))
+
+    def _by_first_reading(self, index: TermIndex, wanted: Filter) -> Found:
+        """The rows that match the first reading of the filter's text that has any."""
+        matches = (self._with_terms(index, terms) for terms in _readings(wanted))
+        return next((found for found in matches if found.serials), Found([]))
+
+    def _runs_of(self, found: Found) -> Found:
+        """The stored runs of the newest of these operations."""
+        newest = sorted(found.serials, reverse=True)[:_MOST_FOLLOWED_TO_RUNS]
+        rows = _RUN_OF_EACH.rows(self._connection, {"numbers": as_numbers(newest)})
+        reach = found.reach if len(newest) == len(found.serials) else "newest_matches"
+        return Found(list({row.run for row in rows} - {None}), reach)
 
     def _with_summaries(self, page: Page[int]) -> Page[RunSummary]:
         summaries = map(_run_listing.RunListing(self._connection).with_seq, page.items)
