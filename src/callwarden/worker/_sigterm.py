@@ -27,10 +27,11 @@ def stopping_on_sigterm(stop: Callable[[], None]) -> Iterator[None]:
     is_main_thread = threading.current_thread() is threading.main_thread()  # No other may set a handler.
     if is_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _Handler())
-    handler = signal.getsignal(signal.SIGTERM)
-    if not (is_main_thread and isinstance(handler, _Handler)):
+    current = signal.getsignal(signal.SIGTERM)
+    if not (is_main_thread and isinstance(current, _Handler)):
         yield
         return
+    handler: _Handler = current
     handler.stop_callbacks.append(stop)
     try:
         if handler.was_received:
