@@ -120,6 +120,10 @@ def changes_so_far():
     return _sqlite().total_changes
 
 
+def times_of_undelivered_notices():
+    return [created for (created,) in _sqlite().execute("SELECT created FROM callwarden_notices")]
+
+
 def free_slots(runtime):
     return runtime._services.slots._free
 

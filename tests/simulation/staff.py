@@ -5,7 +5,7 @@ from functools import cached_property
 
 from callwarden import Accepted, Agent, Rejected, Runtime
 
-from .internals import SimulatedLedger, changes_so_far, fulfil, outcome_of
+from .internals import SimulatedLedger, changes_so_far, fulfil, outcome_of, times_of_undelivered_notices
 from .shop import DEPLOYS
 
 _WITHOUT_EFFECT = ("failed", "denied", "expired")
@@ -153,6 +153,8 @@ class Staff:
         wishes = [wish for user in world.users for wish in user.wishes.values()]
         still_needed = [wish.first_asked for wish in wishes if _may_come_back(wish, waiting)]
         still_needed += [effect.wish.first_asked for effect in world.bank.book.values() if _has_news(effect, world.now)]
+        if world.background is not None:
+            still_needed += times_of_undelivered_notices()
         cutoff = min(still_needed, default=world.now) - 0.001
         for wish in wishes:
             if wish.first_asked < cutoff:
