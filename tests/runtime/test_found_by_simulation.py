@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support.bank import ANA, LEAD, envelope, eventually, execute, refund, reply
+from support.bank import ANA, LEAD, envelope, eventually, execute, refund, reply, state_of
 
 from callwarden import LedgerError, Runtime, Write
 
@@ -87,3 +87,17 @@ async def test_a_repeat_is_not_replayed_past_a_later_write_under_the_old_name_of
 
     assert repeat.code == "CONFLICT"
     assert bank.paid == [("O-1", 1), ("O-1", 2)]
+
+
+async def test_a_call_that_joined_an_approved_request_does_not_start_once_that_approval_is_gone(bank, ledger):
+    async def lose_the_approval(ctx, args):
+        if ctx.run_id == "run-2" and await state_of(runtime, first) == "approved":
+            await runtime.deny(first.operation_id, **LEAD)
+
+    tool = bank.tool(approval=True, require=lose_the_approval)
+    async with Runtime([tool], ledger=ledger) as runtime:
+        first = await execute(runtime, refund(), conversation_id="c")
+        await runtime.approve(first.operation_id, **LEAD)
+        second = await execute(runtime, refund(), run_id="run-2", conversation_id="c")
+
+    assert (second.status, bank.paid) == ("awaiting_approval", [])

@@ -52,6 +52,8 @@ class ToolAnswers(NamedTuple):
     preview: str | None = None
     at_rank: int | None = None
     """For answers that may depend on the record: the last rank on the resource when they were given."""
+    relies_on_approval: bool = False
+    """The call's operation had been approved, so the approval condition was not asked."""
 
 
 class AsDeclaredToday(NamedTuple):
@@ -195,7 +197,8 @@ def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: Opera
     if answers is None:
         return question
     record_has_changed = answers.at_rank is not None and answers.at_rank != ledger.last_rank
-    if record_has_changed:
+    approval_is_gone = answers.relies_on_approval and approved is None  # It expired, or was taken back, meanwhile.
+    if record_has_changed or approval_is_gone:
         return question
     if answers.broken_rule is not None:
         return answers.broken_rule

@@ -196,9 +196,11 @@ class Execution:
             before, after = tx.operations.change(operation.id, operation.tenant, restart)
             return AnswerWith(after) if after is before else Start(after)
 
-        if not await self._services.permits(self._tool, call.context(made + 1), args):
+        is_permitted = await self._services.permits(self._tool, call.context(made + 1), args)
+        verdict = await self.commit_claim(claim) if is_permitted else None
+        if not is_permitted:
             obstacle = FORBIDDEN
-        elif (verdict := await self.commit_claim(claim)) is None:
+        elif verdict is None:
             obstacle = NO_FREE_SLOT
         elif isinstance(verdict, NotAskedToStart):
             obstacle = CANCELLED

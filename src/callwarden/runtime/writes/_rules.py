@@ -36,7 +36,7 @@ async def ask_tool(services: Services, call: ActiveCall, question: AskTool) -> T
 
     broken_rule = await ask_rule(services, tool, ctx, args)
     if broken_rule is not None or question.is_approved:
-        return ToolAnswers(broken_rule=broken_rule, at_rank=at_rank)
+        return ToolAnswers(broken_rule=broken_rule, at_rank=at_rank, relies_on_approval=question.is_approved)
     needs_approval = await _needs_approval(services, tool, ctx, args)
     preview = await preview_of(services, tool, ctx, args) if needs_approval or question.wants_preview else None
     return ToolAnswers(needs_approval=needs_approval, preview=preview, at_rank=at_rank)

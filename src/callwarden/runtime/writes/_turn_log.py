@@ -151,7 +151,8 @@ class TurnLog:
         # If several turns gave a result that looks like this one, we only know what all of them had seen.
         last_result = in_history[-1].result
         authors = {(each.turn_name, each.turn_reply) for each in in_history if each.result == last_result}
-        known = [seen for author in authors if (seen := tx.turns.seen_by(*author)) is not None]
+        stored = [tx.turns.seen_by(*author) for author in authors]
+        known = [seen for seen in stored if seen is not None]
         if len(known) < len(authors):
             return operations, 0
         seen_by_all = frozenset.intersection(*(seen.operations for seen in known))
