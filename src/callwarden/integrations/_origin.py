@@ -47,15 +47,19 @@ def origin_of(call_id: str, messages: Iterable[PastReply | PastResult]) -> Origi
     """Find the latest reply that has this call, and the results that came before that reply."""
     origin = Origin()
     uses: Counter[str] = Counter()
-    arguments: dict[str, object] = {}  # By call id. A result answers the latest call with its id.
+    # Both are by call id. A result answers the latest call with its id.
+    arguments: dict[str, object] = {}
+    reply_ids: dict[str, str | None] = {}
     results: list[PastResult] = []
     for message in messages:
         if isinstance(message, PastResult):
-            results.append(PastResult(message.call_id, message.output, arguments.get(message.call_id)))
+            answered = message.call_id
+            results.append(PastResult(answered, message.output, arguments.get(answered), reply_ids.get(answered)))
             continue
         call_ids = [call.id for call in message.calls]
         uses.update(set(call_ids))
         arguments.update((call.id, call.arguments) for call in message.calls)
+        reply_ids.update(dict.fromkeys(call_ids, message.id))
         if call_id in call_ids:
             # A reply may have no id, so its calls are part of what tells it from the others.
             calls = [(call.id, uses[call.id], call.name, normal_arguments(call.arguments)) for call in message.calls]

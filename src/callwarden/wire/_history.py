@@ -23,6 +23,8 @@ class PastResult(NamedTuple):
     output: str
     arguments: object = None
     """Those of the call that it answers, as text or as a mapping. None if the history does not hold that call."""
+    reply_id: str | None = None
+    """The id of the reply that made the call. A framework's messages keep it, and an API's history does not."""
 
 
 def read_history(history: object, api: Translator | None = None) -> list[PastResult]:

@@ -101,8 +101,17 @@ def digests_of_new_results(history: Sequence[PastResult], new: Sequence[PastResu
 
 def reports_in(history: History, reports: Sequence[StoredReport]) -> list[StoredReport]:
     """Those of a conversation's reports whose results the history holds."""
-    digests = set(result_digests(history.results))
-    return [report for report in reports if report.result in digests]
+    reply_ids = [result.reply_id for result in history.results]
+    reply_id_by_digest = dict(zip(result_digests(history.results), reply_ids, strict=True))
+    alike = [report for report in reports if report.result in reply_id_by_digest]
+
+    def is_from_that_reply(report: StoredReport) -> bool:
+        reply_id = reply_id_by_digest[report.result]
+        return reply_id is not None and report.turn_reply == digest(reply_id)
+
+    # Several turns can have given a result that looks the same. The reply's id, where it is known, says which it was.
+    identified = {report.result for report in alike if is_from_that_reply(report)}
+    return [report for report in alike if report.result not in identified or is_from_that_reply(report)]
 
 
 def times_refused(call: Call, history: History) -> int:
