@@ -9,6 +9,8 @@ from support.command import callwarden
 from callwarden.demo import _shop
 from callwarden.testing import contract_checks
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHOP = ["callwarden.demo:runtime", "--samples", EXAMPLES / "shop_samples.yaml"]
 

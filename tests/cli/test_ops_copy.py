@@ -15,6 +15,8 @@ from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._tables import metadata
 from callwarden.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 
 def copy(source, target, *options, **settings):
     return callwarden("ops", "copy", "--ledger", source, "--to", target, *options, **settings)
