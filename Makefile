@@ -1,14 +1,20 @@
 # Each target sets up what it needs, in a virtual environment of its own. Only Python 3.11+ and make are required.
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt
+# Many tests start a process. Compiling first spares each of them that work where Python may not write bytecode.
+PYTEST = .venv/bin/python -m compileall -q src && \
+	.venv/bin/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-slow lint docs bench
 
 demo: .venv/core.stamp
 	@.venv/bin/callwarden demo
 
 test: .venv/dev.stamp
-	.venv/bin/python -m pytest
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/dev.stamp
+	$(PYTEST) -m slow
 
 lint: .venv/dev.stamp
 	.venv/bin/ruff check .

@@ -267,6 +267,7 @@ agent.run_sync("Refund me.", caller=Caller(tenant="acme", user="ana"), run_id="r
 """
 
 
+@pytest.mark.slow
 async def test_a_run_goes_on_after_its_worker_was_killed_and_pays_once(ledger, start, tmp_path):
     paid, bank = [], tmp_path / "bank"
     with ScriptedModel(REFUND, "Done.", "Done.") as model:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"operations": 90, "workers": 3, "kills": 2, "lease": 3, "limit": 200}
 
 

@@ -21,7 +21,7 @@ from callwarden.console.pages._lists import QUEUE_CARDS
 from callwarden.testing import Step
 
 expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="put chromium on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="put chromium on PATH")]
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}

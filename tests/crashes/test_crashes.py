@@ -14,6 +14,8 @@ from support.crashes import ANA, LEASE, SETTLE, Bank, Case, Child, refund_tools,
 from callwarden import Runtime
 from callwarden.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 RECOVERIES = ("reconcile", "idempotent", "neither")
 UNSENT = ("after the intent", "before the effect")
 UNRECORDED = ("during the effect", "after the effect", "before the outcome")

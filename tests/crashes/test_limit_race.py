@@ -9,6 +9,8 @@ import pytest
 
 from callwarden import Call, Caller, Context, Limit, Runtime, ToolError, Write, tool
 
+pytestmark = pytest.mark.slow
+
 AT_MOST, CENTS = 4000, 100
 
 

@@ -29,6 +29,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=name)
+@pytest.mark.slow
 def test_a_page_runs_from_top_to_bottom(page, tmp_path):
     run_page(page, tmp_path)
 

@@ -3,6 +3,8 @@
 import pytest
 from support.manual import python_blocks, run_page
 
+pytestmark = pytest.mark.slow
+
 TOPICS = "adapters agent answers check deployment mcp runs runtime schemas telemetry temporal testing tools writes"
 PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS.split())]
 

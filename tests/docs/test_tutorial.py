@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 BLOCK = re.compile(r'^```(?:python title="(.+?)"|console)\n(.*?)^```', re.DOTALL | re.MULTILINE)
 OPERATION_ID = re.compile(r"op_[0-9a-f]{32}")

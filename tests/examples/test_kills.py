@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import pytest
 from support.support_kills import problems, run_trial
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_run_finishes_each_refund_is_paid_once_and_no_notice_is_lost(ledger, tmp_path):

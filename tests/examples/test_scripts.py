@@ -9,6 +9,8 @@ from support.command import callwarden, execute
 
 from callwarden.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COMPLAINT = {"order_id": "ORD-1042", "problem": "damaged", "refund_cents": 4990}
 

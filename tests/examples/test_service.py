@@ -12,6 +12,8 @@ from support.support_service import Client, support_service, wait_for
 
 from callwarden import Runtime
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -13,6 +13,8 @@ from support.bank import ANA, LEAD, call, envelope, eventually, execute
 
 from callwarden import Call, Runtime, Write, tool
 
+pytestmark = pytest.mark.slow
+
 
 def tools(pay, key):
     """The application, which both releases run."""

@@ -177,6 +177,7 @@ def test_declaring_a_tool_imports_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.slow
 def test_static_types_survive_the_decorator(tmp_path):
     (tmp_path / "use.py").write_text(
         "from callwarden.tools._tool import Tool, tool\nfrom callwarden.tools._effects import Read\n"

@@ -19,6 +19,8 @@ from callwarden import Caller, Read, Runtime, Write, tool
 from callwarden.integrations.mcp import MCPTools
 from callwarden.integrations.mcp._server import Service
 
+pytestmark = pytest.mark.slow
+
 TARGETS = Path(__file__).parents[2] / "support/mcp_shop.py"
 SERVE = ["mcp", "serve", f"{TARGETS}:shop", "--tenant", "acme", "--user", "u1"]
 TOKEN = "a-token-for-the-tests"

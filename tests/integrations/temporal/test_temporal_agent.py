@@ -43,6 +43,8 @@ from callwarden.integrations.temporal import TemporalAgent
 from callwarden.integrations.temporal._workflow import RunWorkflow
 from callwarden.testing import ScriptedModel, Step
 
+pytestmark = pytest.mark.slow
+
 HISTORIES = sorted(Path(__file__).parent.glob("histories/*.json"))
 LONG_HISTORY = 100  # events, past which the test server suggests a new history
 NEVER = 3600  # a poll that no test waits for
