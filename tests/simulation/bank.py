@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from callwarden import Accepted, Rejected, ToolError
 
-from .shop import SETTLE, WINDOW, Declaration
+from .shop import SETTLE, SLOWEST_HANDLER, WINDOW, Declaration
 from .webhooks import Webhooks
 from .workers import DELIVERY, grant_for
 
@@ -95,7 +95,7 @@ class Bank:
         try:
             if world.meets("slow handler", 0.1):
                 worker.may_stall_or_die(3)
-                await wait(world.timer(world.random.uniform(0, 3)))
+                await wait(world.timer(world.random.uniform(0, SLOWEST_HANDLER)))
                 # `settle` would be untrue if a request could leave a worker long after it has lost its lease.
                 if worker.out_of_touch_until >= began:
                     raise ConnectionAbortedError
@@ -168,7 +168,8 @@ class Bank:
     def _apply(self, request):
         world = self._world
         earlier = self.effects_of(request.operation_id) if request.tool.is_idempotent else []
-        if any(world.now < each.applied + WINDOW + SETTLE for each in earlier):
+        # For `idempotent_for` to be true, it must leave time for a last attempt that is slow, and cannot be stopped.
+        if any(world.now < each.applied + WINDOW + SLOWEST_HANDLER + SETTLE for each in earlier):
             return
         request.applied = world.now
         request.times_wanted = getattr(request.wish, "times", 1)

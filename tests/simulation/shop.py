@@ -6,7 +6,8 @@ from typing import NamedTuple
 from callwarden import Context, Limit, Retry, Write, tool
 
 SETTLE = 0.8  # Seconds for which a request can be on its way to the bank.
-WINDOW = 6.0  # Seconds for which the bank honours an idempotency key.
+WINDOW = 6.0  # Seconds for which a write may be sent again under its idempotency key.
+SLOWEST_HANDLER = 3  # Seconds that a handler can take before it sends its request.
 TIMEOUT = 0.6
 APPROVAL_ABOVE = 50  # Cents, for a tool whose approval is conditional.
 
