@@ -12,7 +12,7 @@ the amounts do not add up to is wrong, even if the answer gives all the true fig
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from callwarden.claims._facts import SIDE_LABELS, CallFacts, Fact
 from callwarden.claims._figures import Day, Figure, Reading
 from callwarden.claims._language import label_kinds
 from callwarden.claims._mentions import Mention, mentions_in
+from callwarden.claims._outcomes import Outcome
 from callwarden.claims._parsed_outcome import ParsedOutcome
 from callwarden.claims._sums import is_simple_sum
 from callwarden.claims._verdict import Finding, FindingKind
@@ -47,7 +48,7 @@ def find_wrong_figures(evidence: Evidence) -> Iterator[Finding]:
     """One finding for each write and kind of figure that the answer gets wrong."""
     writes = [outcome for outcome in evidence.outcomes if outcome.write and outcome.status != "failed"]
     mentions = mentions_in(evidence) if writes else []
-    if not mentions:
+    if _only_quote_references(mentions, evidence.outcomes):
         return
     comparison = _Comparison(evidence, mentions, [CallFacts(outcome) for outcome in writes])
     found = set()
@@ -57,6 +58,17 @@ def find_wrong_figures(evidence: Evidence) -> Iterator[Finding]:
         if write is not None and (kind, id(write)) not in found:
             found.add((kind, id(write)))
             yield Finding(kind, write.outcome.tool, write.outcome, mention.sentence.text)
+
+
+def _only_quote_references(mentions: list[Mention], outcomes: Sequence[Outcome]) -> bool:
+    """Whether each figure is a reference that a call holds letter for letter. The calls then need not be parsed."""
+    if any(mention.figure.kind != "reference" for mention in mentions):
+        return False
+    told = [str(reading) for mention in mentions for reading in mention.figure.readings]
+    if not told:
+        return True
+    calls = " ".join(f"{outcome.arguments} {outcome.detail}" for outcome in outcomes).lower().replace("-", "")
+    return all(reference in calls for reference in told)
 
 
 class _Comparison:

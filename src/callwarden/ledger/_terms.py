@@ -12,6 +12,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -34,6 +35,7 @@ def simplified(text: str) -> str:
     return _PUNCTUATION_OR_ACCENT.sub("", text.lower())
 
 
+@lru_cache(maxsize=256)  # The writes of a run repeat its user and its ids.
 def term_of(tenant: str, value: str) -> int:
     return _number(tenant, _normal_form(value))
 
@@ -52,7 +54,8 @@ def operation_terms(tenant: str, resource: str | None, arguments: Mapping[str, A
     values = list(values_in(arguments))
     if resource is not None:
         values.append(resource.rpartition(":")[2])  # A resource such as "order:ORD-1042" ends in the record's id.
-    forms = {_normal_form(piece) for value in set(values) for piece in _searchable_pieces(value)}
+    pieces = {piece for value in set(values) for piece in _searchable_pieces(value)}
+    forms = set(map(_normal_form, pieces))
     forms.discard("")  # A masked secret is one of the values that have no letter or digit.
     terms = {_number(tenant, form) for form in forms}
     return terms if resource is None else terms | {resource_term(tenant, resource)}
@@ -82,6 +85,8 @@ def _searchable_pieces(value: str) -> Iterator[str]:
     """The value itself, each reference or email address in it, and the number that each of those ends in."""
     if len(value) <= _LONGEST_VALUE:
         yield value
+        if value.isalpha():
+            return
     references = filter(_DIGIT_OR_AT_SIGN.search, value[:_REFERENCES_WITHIN].split())
     for reference in islice(references, _MOST_REFERENCES):
         yield reference

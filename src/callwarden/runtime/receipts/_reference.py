@@ -5,6 +5,7 @@ Both come from outside, so each is shown only if it has the form of an id, which
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 # One word of up to 64 characters, with at least one digit or capital letter. This leaves out words such as "pending".
@@ -38,15 +39,20 @@ def find_reference(result: Any, tool: str, arguments: Mapping[str, Any]) -> str 
     if not isinstance(result, Mapping):
         return None
     fields = {_snake_case(name): value for name, value in result.items()}
-    # `create_refund` is likely to give a `refund_id`, whereas a `customer_id` beside it is no reference.
+    for name in _likely_fields(tool):
+        if name in fields and _has_form(fields[name], _REFERENCE):
+            reference = str(fields[name])
+            if reference not in map(str, arguments.values()):
+                return reference
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _likely_fields(tool: str) -> tuple[str, ...]:
+    """`create_refund` is likely to give a `refund_id`, whereas a `customer_id` beside it is no reference."""
     words = [word for word in _snake_case(tool).split("_") if word not in _PARTIES_AND_MEANS]
     named_after_tool = [f"{word}_{suffix}" for word in words for suffix in ("id", "number")]
-    sent = [str(value) for value in arguments.values()]
-    for name in (*named_after_tool, *_REFERENCE_FIELDS, "id"):
-        value = fields.get(name)
-        if _has_form(value, _REFERENCE) and str(value) not in sent:
-            return str(value)
-    return None
+    return (*named_after_tool, *_REFERENCE_FIELDS, "id")
 
 
 def find_record_id(arguments: Mapping[str, Any]) -> str | None:
@@ -61,5 +67,6 @@ def _has_form(value: Any, form: re.Pattern[str]) -> bool:
     return type(value) in (str, int) and form.fullmatch(str(value)) is not None
 
 
+@lru_cache(maxsize=1024)
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()

@@ -1,7 +1,7 @@
 """The sentences that receipts are made of: those of `words.toml`, and any that the application adds."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from string import Formatter
 from typing import Any, TypeAlias
 
@@ -26,22 +26,26 @@ class Words:
     def __init__(self, added: ReceiptWords | None) -> None:
         """Raises `DefinitionError` for a sentence that could not be filled in later."""
         self._added = {} if added is None else by_locale("receipt_words", added, _checked_sentences)
+        self._for_locale = lru_cache(maxsize=64)(self._merge)
 
     def sentence(self, name: str, locale: str, **values: str) -> str:
-        text: str = next(sentences[name] for sentences in self._in_order(locale) if name in sentences)
+        text: str = self._for_locale(locale)[name]
         return text.format(**values)
 
     def reason(self, code: str, locale: str, *, message: str) -> str:
         """Why a write failed, or "" if no words were written for this code."""
-        for sentences in self._in_order(locale):
-            text: str | None = sentences.get("reasons", {}).get(code)
-            if text is not None:
-                return text.format(message=message)
-        return ""
+        text: str = self._for_locale(locale)["reasons"].get(code, "")
+        return text.format(message=message)
 
-    def _in_order(self, locale: str) -> list[Mapping[str, Any]]:
-        sources = (self._added, _shipped())
-        return [source[each] for each in locale_fallbacks(locale) for source in sources if each in source]
+    def _merge(self, locale: str) -> dict[str, Any]:
+        """All the sentences for a locale. Each source overwrites those that it should come before."""
+        sentences: dict[str, Any] = {}
+        reasons: dict[str, str] = {}
+        for each in reversed(locale_fallbacks(locale)):
+            for source in (_shipped(), self._added):
+                sentences.update(source.get(each, {}))
+                reasons.update(source.get(each, {}).get("reasons", {}))
+        return {**sentences, "reasons": reasons}
 
 
 def _checked_sentences(given: Any) -> dict[str, Any]:
