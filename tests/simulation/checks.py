@@ -164,10 +164,15 @@ def _overlapped(world):
     def record_of(request):
         return (request.wish.user.caller.tenant, request.wish.order)
 
+    def is_dropped(request):
+        """The bank knew its key, and did nothing."""
+        earlier = world.bank.effects_of(request.operation_id) if request.tool.is_idempotent else []
+        return any(effect.applied < request.sent for effect in earlier)
+
     for first, other in permutations(world.bank.requests, 2):
         is_while_on_its_way = first.applied is not None and first.sent < other.sent < first.applied
         are_rivals = first.tool.has_resource and first.operation_id != other.operation_id
-        if is_while_on_its_way and are_rivals and record_of(first) == record_of(other):
+        if is_while_on_its_way and are_rivals and record_of(first) == record_of(other) and not is_dropped(other):
             yield "overlapped", f"{other.operation_id} was sent while {first.operation_id} was on its way"
 
 

@@ -217,7 +217,8 @@ class OwnLoop(Loop):
                 **self._options,
             )
             self._returned.append((run, _items_of(turn, results)))
-            envelope.has_reached_ledger |= not delivery.met_ledger_error
+            is_paused = any(result.status == "awaiting_approval" for result in results)
+            envelope.has_reached_ledger |= is_paused or not delivery.met_ledger_error
             for position, result in enumerate(results):
                 self._model.note_result(turn, position, result.output)
             return results

@@ -60,20 +60,12 @@ class User:
         return sum(effect.receipt in self.receipts for effect in self._world.bank.standing(wish)) >= wish.times
 
     def _was_moved_by_an_older_run(self, wish):
-        """A later message that changed nothing leaves no write to stop an older run. They hear it, and ask again."""
+        """A later message that changed nothing leaves no write to stop an older run. They notice, and ask again."""
         effects = self._world.bank.effects_for(wish)
-        if not effects or effects[-1].arguments["city"] == wish.city or not self._has_heard_of(effects[-1]):
+        if not effects or effects[-1].arguments["city"] == wish.city:
             return False
         numbers = [self.runs[effect.run_id].message.number for effect in effects]
         return numbers[-1] == max(numbers) < self._last_message_about(wish).number
-
-    def _has_heard_of(self, effect):
-        """They were told that it happened, or that it may have."""
-        return effect.receipt in self.receipts or any(
-            shown.envelope.get("error", {}).get("code") in ("OUTCOME_UNKNOWN", "IN_PROGRESS")
-            for shown in self.model.shown.values()
-            if shown.turn.message.run_id == effect.run_id and shown.call.arguments == effect.arguments
-        )
 
     def runs_about(self, wish):
         return [run for run in self.runs.values() if any(ask.wish is wish for ask in run.message.asks)]
