@@ -101,3 +101,18 @@ async def test_a_call_that_joined_an_approved_request_does_not_start_once_that_a
         second = await execute(runtime, refund(), run_id="run-2", conversation_id="c")
 
     assert (second.status, bank.paid) == ("awaiting_approval", [])
+
+
+async def test_one_result_in_a_history_does_not_show_two_writes_whose_results_look_alike(bank, ledger):
+    runtime = Runtime([bank.tool(resource="order:{order_id}")], ledger=ledger)
+    same_call = refund()
+    first = reply("reply-1", same_call)
+    chat = {"caller": ANA, "conversation_id": "c"}
+    [paid] = await runtime.execute(first, run_id="run-1", history=[], **chat)
+    await runtime.execute(reply("reply-2", same_call), run_id="run-2", **chat)  # The user wants a second.
+
+    knows_only_the_first = [first["choices"][0]["message"], paid.to_item("chat")]
+    late = reply("reply-3", refund(reason="the second"))
+    [retry] = await runtime.execute(late, run_id="run-1", history=knows_only_the_first, **chat)
+
+    assert (retry.code, bank.paid) == ("CONFLICT", [("O-1", 900), ("O-1", 900)])

@@ -100,18 +100,30 @@ def digests_of_new_results(history: Sequence[PastResult], new: Sequence[PastResu
 
 
 def reports_in(history: History, reports: Sequence[StoredReport]) -> list[StoredReport]:
-    """Those of a conversation's reports whose results the history holds."""
-    reply_ids = [result.reply_id for result in history.results]
-    reply_id_by_digest = dict(zip(result_digests(history.results), reply_ids, strict=True))
-    alike = [report for report in reports if report.result in reply_id_by_digest]
+    """Those of a conversation's reports whose results the history holds.
+
+    A success shows one operation. If it looks like the results of several, their reports are given without one.
+    """
+    by_digest = dict(zip(result_digests(history.results), history.results, strict=True))
+    alike = [report for report in reports if report.result in by_digest]
 
     def is_from_that_reply(report: StoredReport) -> bool:
-        reply_id = reply_id_by_digest[report.result]
+        reply_id = by_digest[report.result].reply_id
         return reply_id is not None and report.turn_reply == digest(reply_id)
 
     # Several turns can have given a result that looks the same. The reply's id, where it is known, says which it was.
     identified = {report.result for report in alike if is_from_that_reply(report)}
-    return [report for report in alike if report.result not in identified or is_from_that_reply(report)]
+    possible = [report for report in alike if report.result not in identified or is_from_that_reply(report)]
+
+    pairs = {(report.result, report.operation_id) for report in possible}
+    shown_counts = Counter(result for result, _ in pairs)
+    unclear = {result for result, count in shown_counts.items() if count > 1 and _is_success(by_digest[result])}
+    return [report._replace(operation_id=None) if report.result in unclear else report for report in possible]
+
+
+def _is_success(result: PastResult) -> bool:
+    envelope = _read_envelope(result.output)
+    return envelope is not None and envelope.ok
 
 
 def times_refused(call: Call, history: History) -> int:
