@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from support.bank import ANA, LEAD, envelope, eventually, execute, refund, reply, state_of
+from support.bank import ANA, BEN, LEAD, envelope, eventually, execute, refund, reply, state_of
 
-from callwarden import LedgerError, Runtime, Write
+from callwarden import LedgerError, Retry, Runtime, Write
 
 
 async def test_a_retry_with_the_same_call_id_in_another_reply_is_not_taken_for_the_turn_that_paid(bank, ledger):
@@ -116,3 +116,22 @@ async def test_one_result_in_a_history_does_not_show_two_writes_whose_results_lo
     [retry] = await runtime.execute(late, run_id="run-1", history=knows_only_the_first, **chat)
 
     assert (retry.code, bank.paid) == ("CONFLICT", [("O-1", 900), ("O-1", 900)])
+
+
+async def test_a_call_goes_on_if_the_operation_in_its_way_is_erased_meanwhile(bank, ledger):
+    async def erase_and_find(ctx, args):
+        if len(bank.paid) == 1 and asked:
+            await runtime.erase(tenant="acme", user="ana", force=True)
+            return {"refunded": 900}
+        asked.append(ctx.operation_id)
+        raise ConnectionError
+
+    asked = []
+    tool = bank.tool(
+        Write(reconcile=erase_and_find, retry=Retry(attempts=1)), "reply lost", resource="order:{order_id}"
+    )
+    async with Runtime([tool], ledger=ledger) as runtime:
+        assert (await execute(runtime, refund())).status == "unknown"
+        result = await execute(runtime, refund(5), caller=BEN)
+
+    assert result.status == "succeeded"

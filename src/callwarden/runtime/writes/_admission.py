@@ -5,6 +5,7 @@ time or run the application's code, so they happen outside the transaction, and 
 """
 
 import asyncio
+import contextlib
 import json
 import secrets
 from typing import Any, assert_never
@@ -158,10 +159,12 @@ class Admission:
                     if self._is_out_of_time():
                         call.obstacle_may_pass = True
                         return call.fail(_results.RESOURCE_BUSY)
-                    await self._wait_behind(other, claim.search)
+                    with contextlib.suppress(LookupError):  # It was pruned or erased, and is no longer in the way.
+                        await self._wait_behind(other, claim.search)
                 case Reconcile(other, may_resend):
                     write.reconciled |= {other.id}
-                    await self._settle(other, may_resend=may_resend)
+                    with contextlib.suppress(LookupError):
+                        await self._settle(other, may_resend=may_resend)
                 case Withdraw():
                     raise AssertionError("The claim carries out a withdrawal itself.")
                 case _:
