@@ -12,6 +12,8 @@ from callwarden.cli._errors import InputError
 from callwarden.contracts._diff import diff
 from callwarden.contracts._lint import RULES, lint
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = {"type": "object", "properties": {"durée": {"type": "number", "description": "Combien de temps."}}}
 BARE = {"name": "retenir", "description": "Met une commande en attente.", "parameters": SCHEMA}
 RESPONSES, CHAT = {"type": "function", **BARE}, {"type": "function", "function": BARE}

@@ -7,6 +7,8 @@ from support.command import callwarden
 
 from callwarden import Call, Caller
 
+pytestmark = pytest.mark.slow
+
 SHOP = '''
 import os
 from callwarden import Limit, Runtime, Write, tool

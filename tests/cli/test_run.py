@@ -10,6 +10,8 @@ from support.command import CALLWARDEN, callwarden, environment
 
 from callwarden.testing import ScriptedModel, Step
 
+pytestmark = pytest.mark.slow
+
 TARGET = '''
 import atexit, os
 from callwarden import Agent, Context, Read, Runtime, Write, tool

@@ -19,6 +19,8 @@ from callwarden import Call, Caller, Retry, Runtime, Write, tool
 from callwarden.console.pages._run import RUN_LINES
 from callwarden.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 
 class Visitor:
     def __init__(self, link):

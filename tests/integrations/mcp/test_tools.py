@@ -18,6 +18,8 @@ from callwarden import Call, Caller, DefinitionError, Read, Retry, Runtime, Writ
 from callwarden.integrations.mcp import MCPTools
 from callwarden.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 CALLER = Caller(tenant="acme", user="u1")
 ONCE = Retry(attempts=1)
 DECLARED = {"balance": Read(retry=ONCE), "pay": Write(retry=ONCE)}
