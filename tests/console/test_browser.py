@@ -274,8 +274,9 @@ def test_searching_and_following_links(team):
     team.ask("ORD-2002", user="hugo")
     page = team.sign_in()
     search(page, "ord-2001")
-    expect(page.locator("tbody tr")).to_have_count(1)
-    page.get_by_role("link", name="Zoé").click()
+    expect(page.locator("tbody tr")).to_have_count(2)  # The operation, and the run that proposed it.
+    expect(page.get_by_role("link", name="hugo")).to_have_count(0)
+    page.get_by_role("link", name="Zoé").first.click()
     page.get_by_role("link", name="Please refund order ORD-2001.").click()
     expect(page.get_by_text("Call to lookup_order")).to_be_visible()
     search(page, id.upper())
