@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from support.bank import ANA, BEN, LEAD, envelope, eventually, execute, refund, reply, state_of
 
-from callwarden import LedgerError, Retry, Runtime, Write
+from callwarden import LedgerError, Retry, Runtime, Write, tool
 
 
 async def test_a_retry_with_the_same_call_id_in_another_reply_is_not_taken_for_the_turn_that_paid(bank, ledger):
@@ -135,3 +135,18 @@ async def test_a_call_goes_on_if_the_operation_in_its_way_is_erased_meanwhile(ba
         result = await execute(runtime, refund(5), caller=BEN)
 
     assert result.status == "succeeded"
+
+
+async def test_the_second_of_two_equal_calls_is_replayed_when_their_turn_is_executed_again_after_a_deploy(bank, ledger):
+    @tool(Write(), name="create_refund")
+    def with_a_new_parameter(order_id: str, cents: int, reason: str = "", urgent: bool = False) -> None:
+        """Refund an order."""
+        bank.payments.append(("after the deploy", order_id, cents))
+
+    twins = [refund(), refund()]
+    async with Runtime([bank.tool()], ledger=ledger, authorize=lambda ctx, args: ctx.call_id == twins[0].id) as runtime:
+        assert [result.code for result in await execute(runtime, *twins)] == [None, "FORBIDDEN"]
+    async with Runtime([with_a_new_parameter], ledger=ledger) as runtime:
+        results = await execute(runtime, *twins)
+
+    assert bank.paid == [("O-1", 900)] and all(envelope(result)["replayed"] for result in results)

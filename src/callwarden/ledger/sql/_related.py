@@ -56,12 +56,14 @@ def _linked(role: str, name: str) -> sa.Select[Any]:
 
 def _branches() -> list[sa.Select[Any]]:
     # The digests of an operation that was proposed under other declarations prove nothing, so it is always included.
+    predates_deploy = unindexed(_column.declarations) != _text("declarations")
     may_be_related = sa.or_(
         *(unindexed(_column[group]) == _text(group) for group in _GROUPS),
-        unindexed(_column.declarations) != _text("declarations"),
+        predates_deploy,
     )
     # The successes of the call's own turn are left out, since a turn of a hundred writes would read them all each time.
-    is_other_success = sa.and_(_HAS_SUCCEEDED, _column.turn.is_distinct_from(_text("turn")))
+    # An equal one is found by its identity instead, unless a deploy has changed that.
+    is_other_success = sa.and_(_HAS_SUCCEEDED, sa.or_(_column.turn.is_distinct_from(_text("turn")), predates_deploy))
     is_request = unindexed(_column.state).in_([constant(state) for state in (*UNSTARTED, "denied")])
     in_scope_filter = (may_be_related, sa.or_(is_other_success, is_request))
     of_tenant = _column.tenant == _text("tenant")
