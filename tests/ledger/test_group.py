@@ -1,54 +1,167 @@
-"""Transactions that queue on SQLite share a commit, and keep their own outcomes."""
+"""Transactions that wait at the same time share a commit, and end as each would have alone."""
 
+import asyncio
+import contextlib
 import threading
-from concurrent.futures import wait
+from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
+from support.bank import ANA, eventually, execute, refund
+from support.relay import Relay
 
-from callwarden import LedgerError
+from callwarden import BusyError, LedgerError, Limit, Runtime, Write
+from callwarden.ledger._digests import resource_digest
+from callwarden.ledger._errors import UnavailableError
+from callwarden.ledger.sql import _group
 from callwarden.ledger.sql._address import parse
+from callwarden.ledger.sql._group import Batching
 from callwarden.ledger.sql._ledger import Ledger
+from callwarden.ledger.sql._statement import _lock_key, driver_of
+
+NOTES = "create table notes (n integer primary key, parent integer references notes deferrable initially deferred)"
 
 
-@pytest.fixture
-def books(sqlite):
-    ledger = Ledger(parse(sqlite), lease=30)
-    table = "create table notes (n integer primary key, parent references notes deferrable initially deferred)"
-    ledger.submit(lambda tx: tx.connection.exec_driver_sql(table).close()).result()
+def open_notes(url):
+    ledger = Ledger(parse(url), lease=30, pool_size=1)
+    ledger.submit(lambda tx: tx.connection.exec_driver_sql(NOTES).close()).result()
     return ledger
 
 
 def note(n, parent="null"):
-    return lambda tx: tx.connection.exec_driver_sql(f"insert into notes values ({n}, {parent})").lastrowid
+    return lambda tx: tx.connection.exec_driver_sql(f"insert into notes values ({n}, {parent}) returning n").scalar()
 
 
-def together(books, *works):
-    """Queue them while the connection is taken; gives what became of each, and the notes that are stored."""
+def query(ledger, sql):
+    return ledger.submit(lambda tx: tx.connection.exec_driver_sql(sql).scalars().all(), write=False).result()
+
+
+@contextlib.contextmanager
+def connection_taken(ledger):
+    """Keeps the ledger's one thread busy, so that all transactions of the block have to wait together."""
     release = threading.Event()
-    books.submit(lambda tx: release.wait(60), write=False)
-    futures = [books.submit(work) for work in works]
-    release.set()
-    wait(futures)
-    stored = books.submit(lambda tx: tx.connection.exec_driver_sql("select n from notes").scalars().all(), write=False)
-    return [type(future.exception()) if future.exception() else future.result() for future in futures], stored.result()
+    ledger.submit(lambda tx: release.wait(60), write=False)
+    try:
+        yield
+    finally:
+        release.set()
 
 
-def test_queued_transactions_share_one_commit(books):
-    commits = []
-    books._database.close()  # open connections do not hear of new listeners
-    sa.event.listen(books._database._engine, "commit", lambda connection: commits.append(1))
-    assert together(books, note(1), note(2), note(3)) == ([1, 2, 3], [1, 2, 3])
-    assert commits == [1]
+def together(ledger, *works):
+    """What became of each, and the notes that are stored."""
+    with connection_taken(ledger):
+        futures = [ledger.submit(work, batching=Batching("notes")) for work in works]
+    outcomes = [type(future.exception()) if future.exception() else future.result() for future in futures]
+    return outcomes, query(ledger, "select n from notes order by n")
 
 
-def test_one_that_raises_is_undone_and_spares_the_others(books):
+def test_queued_transactions_share_one_commit_on_sqlite(sqlite):
+    ledger, statements = open_notes(sqlite), []
+    ledger.submit(lambda tx: driver_of(tx.connection).set_trace_callback(statements.append), write=False).result()
+    assert together(ledger, note(1), note(2), note(3)) == ([1, 2, 3], [1, 2, 3])
+    assert statements.count("COMMIT") == 1
+
+
+def test_on_postgres_only_those_of_one_kind_with_no_lock_in_common_do(postgres):
+    ledger = open_notes(postgres)
+    batchings = [Batching("a", ["x"]), Batching("b"), Batching("a", ["y"]), None, Batching("a", ["x", "z"]), None]
+    with connection_taken(ledger):
+        futures = [ledger.submit(note(n), batching=batching) for n, batching in enumerate(batchings)]
+    assert [future.result() for future in futures] == [0, 1, 2, 3, 4, 5]
+    by_commit = query(ledger, "select array_agg(n order by n) from notes group by xmin::text order by 1")
+    assert by_commit == [[0, 2], [1], [3], [4], [5]]
+
+
+def test_one_that_raises_is_undone_and_spares_the_others(ledger):
     def broken(tx):
         note(2)(tx)
         raise LookupError
 
-    assert together(books, note(1), broken, note(1), note(3)) == ([1, LookupError, LedgerError, 3], [1, 3])
+    outcomes = together(open_notes(ledger), note(1), broken, note(3, parent="no_such_column"), note(4))
+    assert outcomes == ([1, LookupError, LedgerError, 4], [1, 4])
 
 
-def test_none_succeeds_if_their_commit_fails(books):
-    assert together(books, note(1), note(2, parent=9)) == ([LedgerError, LedgerError], [])
+def test_a_group_is_durable_if_one_of_its_members_is(sqlite):
+    def setting(tx):
+        return tx.connection.exec_driver_sql("pragma synchronous").scalar()
+
+    ledger = open_notes(sqlite)
+    with connection_taken(ledger):
+        futures = [ledger.submit(setting, durable=durable) for durable in (False, True, False)]
+    assert [future.result() for future in futures] == [2, 2, 2]  # FULL
+
+
+def test_none_succeeds_if_their_commit_fails_on_sqlite_and_each_gets_its_own_error(sqlite):
+    ledger = open_notes(sqlite)
+    with connection_taken(ledger):
+        futures = [ledger.submit(note(1)), ledger.submit(note(2, parent=9))]
+    first, second = (future.exception() for future in futures)
+    assert (type(first), str(first), query(ledger, "select n from notes")) == (LedgerError, str(second), [])
+    assert first is not second  # An agent attaches its caller's run to the error.
+
+
+def test_a_commit_that_postgres_refuses_fails_only_the_one_at_fault(postgres):
+    # A missing parent counts as a lost race, so that note is tried again until the ledger gives up.
+    assert together(open_notes(postgres), note(1), note(2, parent=9)) == ([1, BusyError], [1])
+
+
+def test_none_is_run_again_if_the_answer_to_their_commit_is_lost(postgres):
+    with closing(Relay(postgres)) as relay:
+        ledger = open_notes(relay.url)
+        relay.lose_answer_to = b"COMMIT\0"
+        assert together(ledger, note(1), note(2)) == ([UnavailableError, UnavailableError], [1, 2])
+
+
+class TestWritesAtTheSameTimeOnPostgres:
+    @pytest.fixture
+    def admin(self, postgres):
+        import psycopg
+
+        with psycopg.connect(postgres, autocommit=True) as connection:
+            yield connection
+
+    @pytest.fixture
+    def gathered(self, monkeypatch):
+        """Gives a function that executes refunds so that each of their steps forms as few groups as it can."""
+
+        def start_later(self, job, start=Ledger._start):
+            threading.Timer(0.3, start, [self, job]).start()
+
+        def refunds(runtime, calls):
+            monkeypatch.setattr(Ledger, "_start", start_later)
+            return [asyncio.ensure_future(execute(runtime, each, run_id=f"run-{n}")) for n, each in enumerate(calls)]
+
+        monkeypatch.setattr(_group, "GROUP_LOCK_WAIT", 1)
+        return refunds
+
+    async def test_share_their_four_round_trips_and_two_commits(self, bank, postgres, admin, gathered):
+        with closing(Relay(postgres)) as relay:
+            tools = [bank.tool(Write(key=["order_id"]), resource="{order_id}")]
+            async with Runtime(tools, ledger=relay.url) as runtime:
+                relay.round_trips = 0
+                results = await asyncio.gather(*gathered(runtime, [refund(n, f"O-{n}") for n in range(10)]))
+                round_trips = relay.round_trips
+        commits = "select xmin::text from callwarden_calls union select xmin::text from callwarden_reports"
+        assert ({result.status for result in results}, len(bank.paid)) == ({"succeeded"}, 10)
+        assert (round_trips, len(admin.execute(commits).fetchall())) == (4, 2)
+
+    async def test_cannot_pass_a_limit_together(self, bank, postgres, gathered):
+        limited = bank.tool(resource="{order_id}", limits=[Limit("refunds", at_most=3, per="tenant")])
+        async with Runtime([limited], ledger=postgres) as runtime:
+            results = await asyncio.gather(*gathered(runtime, [refund(1, f"O-{n}") for n in range(6)]))
+        assert sorted(str(result.code) for result in results) == ["LIMIT_EXCEEDED"] * 3 + ["None"] * 3
+        assert len(bank.paid) == 3
+
+    async def test_pay_one_key_once(self, bank, postgres, gathered):
+        async with Runtime([bank.tool(Write(key=["order_id"]))], ledger=postgres) as runtime:
+            results = await asyncio.gather(*gathered(runtime, [refund(1, f"O-{n % 2}") for n in range(6)]))
+            assert len(await runtime.operations(tenant=ANA.tenant)) == 2
+        assert ({result.status for result in results}, len(bank.paid)) == ({"succeeded"}, 2)
+
+    async def test_are_not_held_up_by_one_whose_lock_is_taken(self, bank, postgres, admin, gathered):
+        async with Runtime([bank.tool(resource="{order_id}")], ledger=postgres) as runtime:
+            with admin.transaction():
+                admin.execute("select pg_advisory_xact_lock(%s)", [_lock_key(resource_digest(ANA.tenant, "O-0"))])
+                blocked, *others = gathered(runtime, [refund(1, f"O-{n}") for n in range(4)])
+                await eventually(lambda: all(other.done() for other in others))
+                assert (blocked.done(), sorted(bank.paid)) == (False, [("O-1", 1), ("O-2", 1), ("O-3", 1)])
+            assert (await blocked).status == "succeeded"

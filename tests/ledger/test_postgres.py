@@ -200,6 +200,13 @@ async def test_a_connection_that_the_server_closed_while_idle_costs_no_transacti
     assert stored(admin) == [(2, None), (3, None)]
 
 
+async def test_a_connection_that_was_closed_while_idle_costs_no_write(bank, relay):
+    async with Runtime([bank.tool()], ledger=relay.url) as runtime:
+        relay.cut()
+        relay.down = False
+        assert (await execute(runtime, refund())).status == "succeeded"
+
+
 async def test_the_pool_has_the_size_that_was_asked_for_and_shrinks_to_two(postgres, admin, monkeypatch):
     async with Runtime([], ledger=postgres, pool_size=5) as runtime:
         all_five = threading.Barrier(5, timeout=60)
@@ -240,11 +247,11 @@ async def test_a_sql_ascii_database_works(bank, postgres, admin):
 class TestAQueryThatIsPlannedOnce:
     @pytest.fixture(autouse=True)
     def no_others(self, monkeypatch):
-        monkeypatch.setattr(Statement, "planned_once", [])
+        monkeypatch.setattr(Statement, "planned_once", [_connection._SET_TIMEOUTS])
 
     def release(self, url, column):
-        """A worker whose one long query gives this column. Gives a function that runs it."""
-        Statement.planned_once.clear()
+        """A worker whose one query gives this column. Gives a function that runs it."""
+        del Statement.planned_once[1:]
         query = Statement(sa.select(column).where(notes.c.n == sa.bindparam("n")), plan_once=True)
         ledger = Ledger(parse(url), lease=30)
         ledger.submit(lambda tx: None).result()
@@ -257,7 +264,7 @@ class TestAQueryThatIsPlannedOnce:
         admin.execute("insert into notes values (1, 'one')")
         old = self.release(postgres, notes.c.text)
         new = self.release(postgres, sa.func.current_query().label("query"))
-        assert old() == [("one",)] and new()[0].query.startswith("SELECT * FROM callwarden_query_")
+        assert old() == [("one",)] and new()[0].query.startswith("SELECT callwarden_statements_")
         assert len(self.functions(admin)) == 2
 
     def test_gets_its_function_back_when_that_is_dropped(self, postgres, admin):
@@ -272,9 +279,43 @@ class TestAQueryThatIsPlannedOnce:
         admin.execute(f"create role {role} login; revoke create on schema public from public")
         admin.execute(f"grant all on all tables in schema public to {role}; insert into notes values (1, 'one')")
         try:
-            assert (self.release(f"{postgres}?user={role}", notes.c.text)(), self.functions(admin)) == ([("one",)], [])
+            before = self.functions(admin)
+            assert self.release(f"{postgres}?user={role}", notes.c.text)() == [("one",)]
+            assert self.functions(admin) == before
         finally:
             admin.execute(f"drop owned by {role}; drop role {role}")
+
+    def test_keeps_its_place_among_other_statements_and_its_fence(self, postgres, admin):
+        insert = Statement(notes.insert(), plan_once=True, sets=["n", "text"])
+        edit = Statement(notes.update().where(notes.c.n == sa.bindparam("which")), plan_once=True, sets=["text"])
+        query = Statement(sa.select(notes).where(notes.c.n == sa.bindparam("n")), plan_once=True)
+        text, tries = "'; -- $1 {} \\u0000 \"é", []
+
+        def work(tx):
+            tries.append(query.rows(tx.connection, {"n": 1}))
+            insert.send(tx.connection, {"n": 1, "text": None})
+            EDIT.send(tx.connection, {"which": 1, "text": "outside the function"})
+            edit.send(tx.connection, {"which": 99 if len(tries) == 1 else 1, "text": text}, fenced=True)
+            return query.rows(tx.connection, {"n": 1})
+
+        assert Ledger(parse(postgres), lease=30).submit(work).result() == stored(admin) == [(1, text)]
+        assert tries == [[], []]
+
+
+async def test_a_role_that_may_not_create_the_function_writes_all_the_same(bank, postgres, admin):
+    await Runtime([], ledger=postgres).operations(tenant="acme")
+    role = postgres.rpartition("/")[2]
+    [function] = admin.execute("select proname from pg_proc where proname like 'callwarden%'").fetchone()
+    admin.execute(f"drop function {function}; create role {role} login; revoke create on schema public from public")
+    admin.execute(f"grant all on all tables in schema public to {role}")
+    admin.execute(f"grant all on all sequences in schema public to {role}")
+    try:
+        async with Runtime([bank.tool(Write(key=["order_id"]))], ledger=f"{postgres}?user={role}") as runtime:
+            refunds = [execute(runtime, refund(1, f"O-{n % 10}"), run_id=f"run-{n}") for n in range(20)]
+            assert {result.status for result in await asyncio.gather(*refunds)} == {"succeeded"}
+        assert len(bank.paid) == 10
+    finally:
+        admin.execute(f"drop owned by {role}; drop role {role}")
 
 
 def slow_tool(started, finish):

@@ -12,10 +12,11 @@ from unittest import mock
 
 from callwarden.agent._endpoint import Endpoint
 from callwarden.ledger import _record
+from callwarden.ledger._future import Future
 from callwarden.ledger._totals import Total
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._database import open_database
-from callwarden.ledger.sql._group import GroupCommit
+from callwarden.ledger.sql._group import Group
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._services import Services
 from callwarden.runtime.writes import _claim, _results, _verdicts
@@ -85,13 +86,25 @@ class SimulatedLedger(Ledger):
         super().__init__(_ADDRESS, lease=lease)
         self._connection = connection
         self._database = _database()
-        self._group = GroupCommit(enabled=shares_commits)
+        self._shares_commits = shares_commits
 
-    def _start(self, function):
-        return self._connection.start(function)
+    def _enqueue(self, transaction):
+        group = self._groups.add(transaction) if self._shares_commits else _alone(transaction)
 
-    def _run(self, work, write):
-        return self._connection.transact(functools.partial(super()._run, work, write), write=write)
+        def arrive():
+            """The first member to reach the database takes the others of its group with it."""
+            if not transaction.future.done():
+                group.members.sort(key=lambda member: member is not transaction)
+                self._groups.run(group, self._run_members)
+            return transaction.future.result()
+
+        return self._connection.start(arrive)
+
+    def _start(self, job):
+        job()
+
+    def _run(self, work, write, durable):
+        return self._connection.transact(functools.partial(super()._run, work, write, durable), write=write)
 
     def _start_renewal_thread(self):
         def keeper():
@@ -99,6 +112,16 @@ class SimulatedLedger(Ledger):
                 self._start_renewal_thread()
 
         self._connection.later(self.lease / 3, keeper)
+
+
+def _alone(transaction):
+    group = Group(None)
+    group.add(transaction)
+    return group
+
+
+def new_future():
+    return Future()
 
 
 def outcome_of(function):

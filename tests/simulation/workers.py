@@ -2,14 +2,13 @@
 
 import asyncio
 import contextvars
-from concurrent.futures import Future
 from functools import cached_property
 
 import callwarden
 from callwarden import Agent, LedgerError, ModelError, Runtime
 
 from .clock import WORKER
-from .internals import SimulatedLedger, fulfil, outcome_of
+from .internals import SimulatedLedger, fulfil, new_future, outcome_of
 
 DELIVERY = contextvars.ContextVar("delivery", default=None)
 
@@ -155,7 +154,7 @@ class UnreliableConnection:
         self._slow_spell = 0
 
     def start(self, transaction):
-        future, loop, delivery = Future(), self._world.loop, DELIVERY.get()
+        future, loop, delivery = new_future(), self._world.loop, DELIVERY.get()
         returns_at_commit = delivery is not None and delivery.loop.returns_at_commit
 
         def arrive():

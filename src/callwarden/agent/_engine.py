@@ -203,8 +203,9 @@ class _Loop:
         if results_at_pause and _is_unchanged(results_at_pause, entry):
             return  # Nobody has decided yet. An application may poll with `resume`, which must not grow the journal.
         await self._record(entry)
-        if turn.log is not None:
-            self._unsaved_reports.append(turn.log.report_in)
+        log = turn.take_log()
+        if log is not None:
+            self._unsaved_reports.append(log.report_in)
         if self._emitter and turn.calls:
             for result in state.results[-len(turn.calls) :]:
                 receipts = await self._steps.receipts.of_results(state, [result])
@@ -268,7 +269,8 @@ class _Loop:
             self._new_checkpoint = None
         if last:
             self._journal = None  # Nothing may be saved after this, even if this save fails.
-        await journal.append(*entries, status=status, last=last, also=also)
+        # Nothing is done on the strength of a reply until a claim has been committed, and that makes it durable too.
+        await journal.append(*entries, status=status, last=last, also=also, durable=last or turn is None)
 
     def _store_checkpoint(self, checkpoint: Checkpoint, tx: Transaction) -> None:
         caller = self._steps.caller

@@ -11,10 +11,11 @@ comes before it still has that digest.
 
 import hashlib
 from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from callwarden.agent._state import RunState
-from callwarden.agent._transcript import Window
+from callwarden.agent._transcript import Position, Window
 from callwarden.agent._write_notes import list_writes
 from callwarden.wire._json import encode
 from callwarden.wire._translator import Translator
@@ -65,6 +66,21 @@ class _Context:
         return self._hash.hexdigest()[:16]
 
 
+@dataclass
+class _Request:
+    """The history of a request, as far as it has been written. The next request usually only adds to it."""
+
+    window: Window
+    refused_prompts: frozenset[Position]
+    instructions: str | None
+    tools: bytes | None
+    # The fields above say which requests it is the start of.
+    history: list[bytes] = field(default_factory=list, compare=False)
+    last_item: Item | None = field(default=None, compare=False)
+    context: _Context | None = field(default=None, compare=False)
+    parts_written: int = field(default=0, compare=False)
+
+
 def context_digest(instructions: str | None, tools: bytes | None, history: list[bytes]) -> str:
     """The context of the reply to this request."""
     return _Context(instructions, tools).digest(history)
@@ -83,33 +99,41 @@ class RequestHistory:
         self._foreign_ids = foreign_ids
         self._parts: dict[tuple[int, bool, bool, bool], _Written] = {}
         self._notes: dict[Window, _Written] = {}
+        self._last_request: _Request | None = None
 
     def encode(self, window: Window, instructions: str | None, tools: bytes | None) -> list[bytes]:
         """The items of the next request, each encoded. The request also has these instructions and tools."""
-        history: list[bytes] = []
-        context = None
-        previous = None
-        for piece in self._pieces(window):
-            written = piece.written
-            if not written.items:
-                continue
-            if previous is not None:
-                history += map(encode, self.translator.items_between(previous, written.items[0]))
-            if piece.context is not None and self.translator.binds_reasoning:
-                context = context or _Context(instructions, tools)
-                if context.digest(history) != piece.context:
-                    written = self._without_reasoning(piece, window)
-            history += written.encoded
-            previous = written.items[-1]
-        return history
+        request = _Request(window, frozenset(self.transcript.refused_prompts), instructions, tools)
+        if self._last_request is not None and self._last_request == request:
+            request = self._last_request
+        for piece in self._pieces(window, skip=request.parts_written):
+            self._append(request, piece)
+        request.parts_written = len(self.transcript.kept(window))
+        # A correction is dropped once it has been answered, so no later request starts with one that holds it.
+        self._last_request = None if self._state.corrections else request
+        return request.history.copy()
 
-    def _pieces(self, window: Window) -> Iterator[_Piece]:
+    def _append(self, request: _Request, piece: _Piece) -> None:
+        written = piece.written
+        if not written.items:
+            return
+        if request.last_item is not None:
+            request.history += map(encode, self.translator.items_between(request.last_item, written.items[0]))
+        if piece.context is not None and self.translator.binds_reasoning:
+            request.context = request.context or _Context(request.instructions, request.tools)
+            if request.context.digest(request.history) != piece.context:
+                written = self._without_reasoning(piece, request.window)
+        request.history += written.encoded
+        request.last_item = written.items[-1]
+
+    def _pieces(self, window: Window, *, skip: int) -> Iterator[_Piece]:
+        """`skip` is the number of parts that have been written already, with the note."""
         transcript = self.transcript
         pieces = [
             _Piece(self.part(index, window), transcript.parts[index].context, index)
-            for index in transcript.kept(window)
+            for index in transcript.kept(window)[skip:]
         ]
-        if window.start is not None:
+        if window.start is not None and not skip:
             # The note stands where the last of the missing turns stood, which may be after their run's prompt.
             pieces.insert(1 if self._keeps_prompt(window) else 0, _Piece(self._note(window)))
         yield from pieces

@@ -13,7 +13,6 @@ Retries after a network error or a rate limit are in `_endpoint.py`.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from callwarden.agent._emitter import StreamEmitter
 from callwarden.agent._request_history import RequestHistory
@@ -25,9 +24,6 @@ from callwarden.agent._transcript import Window
 from callwarden.agent._trimming import after_refusal, within_budget
 from callwarden.wire._translator import Fields
 from callwarden.wire._types import Reply
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(kw_only=True)

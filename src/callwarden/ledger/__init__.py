@@ -10,5 +10,5 @@ The modules of this folder say what is stored and how it may change. They hold n
     _turns.py       what each turn had seen, and what its results reported
     _totals.py      the totals behind a tool's limits
     _runs.py        whose a run is, and who resumes it
-    _threads.py     the threads on which transactions run
+    _threads.py     the threads on which transactions run; `_future.py` is how they answer
 """

@@ -160,7 +160,7 @@ class OperationRecord:
     def replace(self, **changes: Any) -> "OperationRecord":
         """A changed copy. Each write makes several, and `dataclasses.replace` takes ten times as long."""
         copy = object.__new__(OperationRecord)
-        vars(copy).update(vars(self), **changes)
+        object.__setattr__(copy, "__dict__", self.__dict__ | changes)
         return copy
 
     @property

@@ -23,6 +23,13 @@ class Search(NamedTuple):
     is_setter_without_resource: bool
     is_from_mcp: bool
 
+    @property
+    def locks(self) -> list[str]:
+        """Two calls that could be related have at least one of these names in common."""
+        digests = self.digests
+        names = (digests.resource_or_tool, digests.equal_calls, digests.tool_in_conversation, *self.identities[:1])
+        return list(filter(None, names))
+
 
 class Candidate(NamedTuple):
     """An operation that may be related to the call, and what the call's turn has to do with it."""

@@ -96,6 +96,8 @@ def _searchable_pieces(value: str) -> Iterator[str]:
 
 
 def _normal_form(value: str) -> str:
+    if value.isascii() and value.isalnum():  # A shortcut for plain words, numbers and ids.
+        return value.lower()
     decimal = _DECIMAL.fullmatch(value.strip())
     if decimal:  # It keeps its point, so that 49.9 is "49,90" and is not 499.
         return f"{decimal[1]}.{decimal[2]}".rstrip("0").rstrip(".")

@@ -1,13 +1,15 @@
 """Threads for blocking work, and two ways for the event loop to wait for it."""
 
+from __future__ import annotations
+
 import asyncio
-import contextlib
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from functools import partial
 from typing import Any
+
+from callwarden.ledger._future import Future
 
 IDLE_SECONDS = 30  # A thread that has had no work for this long ends.
 
@@ -25,70 +27,99 @@ class DaemonThreadPool:
 
     def reset(self) -> None:
         """Forget all threads and jobs. The child of a fork has none of its parent's threads."""
-        self._queue: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._jobs: deque[Callable[[], None]] = deque()
         self._lock = threading.Lock()
         self._threads = 0
-        self._unfinished_jobs = 0
+        self._idle: list[threading.Lock] = []
+        """Each idle thread waits for a lock of its own to be released. The one that worked last is at the end."""
 
     def start(self, job: Callable[[], None]) -> None:
         """Run `job`, which must not raise."""
         with self._lock:
-            all_are_busy = self._unfinished_jobs >= self._threads
-            if all_are_busy and self._threads < self._limit:
+            if self._idle:
+                # The processor's caches still hold this thread's memory, and the others are left to end.
+                self._idle.pop().release()
+            elif self._threads < self._limit:
                 threading.Thread(target=self._run_jobs, name=self._name, daemon=True).start()
                 self._threads += 1
-            self._unfinished_jobs += 1
-        self._queue.put(job)
+            self._jobs.append(job)
 
     def _run_jobs(self) -> None:
+        wake_up = threading.Lock()
+        wake_up.acquire()
         while True:
-            try:
-                job = self._queue.get(timeout=IDLE_SECONDS)
-            except queue.Empty:
-                with self._lock:
-                    if self._unfinished_jobs < self._threads:
-                        self._threads -= 1
-                        return
-                continue
-            job()
-            del job  # An idle thread must not keep the job's ledger or arguments alive.
             with self._lock:
-                self._unfinished_jobs -= 1
+                job = self._jobs.popleft() if self._jobs else None
+                if job is None:
+                    self._idle.append(wake_up)
+            if job is not None:
+                job()
+                del job  # An idle thread must not keep the job's ledger or arguments alive.
+            elif not self._wait_for_job(wake_up):
+                return
+
+    def _wait_for_job(self, wake_up: threading.Lock) -> bool:
+        """False if this thread has been idle for too long, and no longer counts as one of the pool."""
+        if wake_up.acquire(timeout=IDLE_SECONDS):
+            return True
+        with self._lock:
+            if wake_up.acquire(blocking=False):  # A job came in the very moment in which the time ran out.
+                return True
+            self._idle.remove(wake_up)
+            self._threads -= 1
+            return False
 
 
-class _LoopCallbacks:
-    """Runs callbacks from other threads on an event loop.
+class _LoopWaker:
+    """Ends waits on an event loop, from any thread.
 
-    Waking a loop is a system call. So it is woken once for all callbacks that come together, as after a shared commit.
+    Waking a loop is a system call. So it is woken once for all waits that end together, as after a shared commit.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Call it on the loop's thread."""
         self.loop = loop
-        self._callbacks: deque[Callable[[], None]] = deque()
+        self._loop_thread = threading.get_ident()
+        self._waiters: deque[asyncio.Future[None]] = deque()
         self._is_scheduled = False
 
-    def add(self, callback: Callable[[], None]) -> None:
-        self._callbacks.append(callback)
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            self.loop.call_soon_threadsafe(self._run_all)
+    def wake(self, waiter: asyncio.Future[None], _ended: object) -> None:
+        try:
+            if threading.get_ident() == self._loop_thread:
+                _end_wait(waiter)
+                return
+            self._waiters.append(waiter)
+            if not self._is_scheduled:
+                self._is_scheduled = True
+                self.loop.call_soon_threadsafe(self._wake_all)
+        except RuntimeError:  # The loop has closed, so nobody is waiting any more.
+            return
 
-    def _run_all(self) -> None:
-        # This comes first, so that a callback added from now on is either run below or wakes the loop again.
+    def _wake_all(self) -> None:
+        # This comes first, so that a waiter added from now on is either woken below or wakes the loop again.
         self._is_scheduled = False
-        while self._callbacks:
-            self._callbacks.popleft()()
+        while self._waiters:
+            _end_wait(self._waiters.popleft())
+
+
+def _end_wait(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 _this_thread = threading.local()
 
 
-def _callbacks_for(loop: asyncio.AbstractEventLoop) -> _LoopCallbacks:
-    callbacks: _LoopCallbacks | None = getattr(_this_thread, "callbacks", None)
-    if callbacks is None or callbacks.loop is not loop:
-        callbacks = _LoopCallbacks(loop)
-        _this_thread.callbacks = callbacks
-    return callbacks
+def _waiter_for(future: Future[Any]) -> asyncio.Future[None]:
+    """What a task can await until `future` is done. Cancelling it does not affect `future`."""
+    loop = asyncio.get_running_loop()
+    waker: _LoopWaker | None = getattr(_this_thread, "waker", None)
+    if waker is None or waker.loop is not loop:
+        waker = _LoopWaker(loop)
+        _this_thread.waker = waker
+    waiter = loop.create_future()
+    future.add_done_callback(partial(waker.wake, waiter))
+    return waiter
 
 
 async def wait_until_done(future: Future[Any], timeout: float | None = None) -> bool:
@@ -98,24 +129,8 @@ async def wait_until_done(future: Future[Any], timeout: float | None = None) -> 
     """
     if future.done():
         return True
-    loop = asyncio.get_running_loop()
-    loop_thread = threading.get_ident()
-    callbacks = _callbacks_for(loop)
-    waiter = loop.create_future()
-
-    def wake() -> None:
-        if not waiter.done():
-            waiter.set_result(None)
-
-    def on_done(_: object) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting any more.
-            if threading.get_ident() == loop_thread:
-                wake()
-            else:
-                callbacks.add(wake)
-
-    future.add_done_callback(on_done)
-    timer = None if timeout is None else loop.call_later(timeout, wake)
+    waiter = _waiter_for(future)
+    timer = None if timeout is None else waiter.get_loop().call_later(timeout, _end_wait, waiter)
     try:
         await waiter
     finally:
@@ -129,7 +144,7 @@ async def wait_even_if_cancelled(future: Future[Any]) -> None:
     cancellation = None
     while not future.done():
         try:
-            await wait_until_done(future)
+            await _waiter_for(future)
         except asyncio.CancelledError as error:
             cancellation = error
     if cancellation is not None:

@@ -9,10 +9,10 @@ import contextvars
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
 
+from callwarden.ledger._future import Future
 from callwarden.ledger._threads import DaemonThreadPool, wait_until_done
 from callwarden.tools._context import Context
 from callwarden.tools._effects import Callback
@@ -39,7 +39,7 @@ class Job:
         self.ended: Future[JobResult] = Future()
         """Set when the function has really stopped, which for a thread may be long after `stop`."""
         self._loop = asyncio.get_running_loop()
-        self._task: asyncio.Task[JobResult] | None = None
+        self._task: asyncio.Task[None] | None = None
         self._has_started = False
         self._was_told_to_stop = False
 
@@ -75,26 +75,24 @@ class Job:
         if self._was_told_to_stop:
             self._task.cancel()
 
-    async def _run_in_task(self, call: Callable[[], Any]) -> JobResult:
+    async def _run_in_task(self, call: Callable[[], Any]) -> None:
         self._has_started = True
         try:
             value = call()
             while inspect.isawaitable(value):
                 value = await value
+            result = JobResult(value)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # A handler's `sys.exit()` must not end the event loop.
-            return JobResult(error=error)
-        return JobResult(value)
-
-    def _note_end_of_task(self, task: asyncio.Task[JobResult]) -> None:
-        if task.cancelled():
-            result = JobResult(error=asyncio.CancelledError(), started=self._has_started)
-        elif task.exception() is not None:
-            result = JobResult(error=task.exception())
-        else:
-            result = task.result()
+            result = JobResult(error=error)
         self.ended.set_result(result)
+
+    def _note_end_of_task(self, task: asyncio.Task[None]) -> None:
+        """For a task that was cancelled before its first line, or that Ctrl-C interrupted."""
+        if not self.ended.done():
+            error = asyncio.CancelledError() if task.cancelled() else task.exception()
+            self.ended.set_result(JobResult(error=error, started=self._has_started))
 
     def _run_in_thread(self, call: Callable[[], Any]) -> None:
         if self._was_told_to_stop:

@@ -184,9 +184,12 @@ class Runtime(OperatorDecisions, Deletion):
             refused=refused_by_ending(reply.ending, proposed, self._registry),
         )
         if has_history or not isinstance(calls, list | tuple) or self._ledger is None:
-            return await self._execute(turn)
-        with shared_turn_id((self._ledger.identity, who.tenant, who.user, run_id)) as turn.group:
-            return await self._execute(turn)
+            results = await self._execute(turn)
+        else:
+            with shared_turn_id((self._ledger.identity, who.tenant, who.user, run_id)) as turn.group:
+                results = await self._execute(turn)
+        turn.take_log()
+        return results
 
     execute_sync = blocking(execute)
 

@@ -6,8 +6,8 @@ thread.
 
 import os
 import threading
-from concurrent.futures import Future
 
+from callwarden.ledger._future import Future
 from callwarden.ledger._threads import wait_until_done
 
 

@@ -8,38 +8,43 @@ import contextlib
 import os
 import secrets
 import threading
-from collections import Counter
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class _SharedTurn:
+    id: str
+    executions: int = 0
+
 
 _lock = threading.Lock()
-_ids: dict[Hashable, str] = {}
-_executions: Counter[Hashable] = Counter()
+_turns: dict[Hashable, _SharedTurn] = {}
 
 
 @contextlib.contextmanager
 def shared_turn_id(run: Hashable) -> Iterator[str]:
     """Gives an id that all executions for this run share, for as long as they overlap."""
     with _lock:
-        if not _executions[run]:
-            _ids[run] = secrets.token_hex(16)
-        _executions[run] += 1
-        turn_id = _ids[run]
+        turn = _turns.get(run)
+        if turn is None:
+            turn = _SharedTurn(secrets.token_hex(16))
+            _turns[run] = turn
+        turn.executions += 1
     try:
-        yield turn_id
+        yield turn.id
     finally:
         with _lock:
-            _executions[run] -= 1
-            if _executions[run] <= 0:
-                del _executions[run]
-                _ids.pop(run, None)
+            turn.executions -= 1
+            if not turn.executions:
+                _turns.pop(run, None)
 
 
 def _reset_after_fork() -> None:
     """The executions that were under way go on in the parent alone."""
     global _lock
     _lock = threading.Lock()
-    _ids.clear()
-    _executions.clear()
+    _turns.clear()
 
 
 if hasattr(os, "register_at_fork"):

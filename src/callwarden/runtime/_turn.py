@@ -79,6 +79,16 @@ class Turn:
     results: list[Result] = field(default_factory=list)
     """One for each call, even when the execution was cancelled."""
 
+    def take_log(self) -> TurnLog | None:
+        """Call it once the turn is over.
+
+        The log refers back to the turn. Left here, it would keep all of both in memory until Python next looks for
+        such cycles, and would make it look far more often.
+        """
+        log = self.log
+        self.log = None
+        return log
+
 
 @dataclass(slots=True)
 class ActiveCall:
@@ -107,6 +117,7 @@ class ActiveCall:
     """The successes that its result tells of."""
     may_go_unread: bool = False
     """This worker stalled past its lease, so another has probably answered the user, and its result shows nothing."""
+    _last_context: Context[Any] | None = None
 
     @property
     def is_write(self) -> bool:
@@ -117,13 +128,21 @@ class ActiveCall:
         return _envelope.MAX_OUTPUT if self.tool is None else self.tool._max_output
 
     def context(self, attempt: int = 1) -> Context[Any]:
+        operation_id = self.operation.id if self.operation else None
+        context = self._last_context
+        if context is None or context.attempt != attempt or context.operation_id != operation_id:
+            context = self._new_context(attempt, operation_id)
+            self._last_context = context
+        return context
+
+    def _new_context(self, attempt: int, operation_id: str | None) -> Context[Any]:
         return Context(
             caller=self.turn.caller,
             deps=self.turn.deps,
             tool=self.tool.name if self.tool else self.proposed.name,
             call_id=self.proposed.id,
             run_id=self.turn.run_id,
-            operation_id=self.operation.id if self.operation else None,
+            operation_id=operation_id,
             attempt=attempt,
         )
 

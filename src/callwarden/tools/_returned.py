@@ -26,6 +26,7 @@ from callwarden.tools._errors import ToolError, UnclearFailure, refusal
 from callwarden.tools._later import Accepted, Rejected
 
 _NO_MESSAGE = "The tool reported a failure."
+_SCALAR_TYPES = frozenset({str, int, float, bool, type(None)})
 _MESSAGE_FIELDS = ("message", "reason")
 # callwarden's own codes for a write that may have happened. A handler may pass on the envelope of another runtime.
 _CODES_OF_DOUBT = ("OUTCOME_UNKNOWN", "IN_PROGRESS")
@@ -50,6 +51,8 @@ _MCP_FIELDS = frozenset(
 
 def returned_error(value: Any, *, of_write: bool) -> BaseException | None:
     """The exception that a returned value stands for, or None if the value is a success."""
+    if _is_flat_data(value):
+        return None
     try:
         error = _error_in(value)
         if error is None and of_write:
@@ -57,6 +60,13 @@ def returned_error(value: Any, *, of_write: bool) -> BaseException | None:
     except Exception:  # The value contains itself, or cannot be read. Serializing it will report that.
         return None
     return error
+
+
+def _is_flat_data(value: Any) -> bool:
+    """A shortcut for the commonest result: a dict of texts and numbers, with no field that could state a failure."""
+    if type(value) is not dict or "ok" in value or "result" in value:
+        return False
+    return _SCALAR_TYPES.issuperset(map(type, value.values()))
 
 
 def mistake_in(value: Any) -> TypeError | None:

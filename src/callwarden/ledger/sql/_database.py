@@ -35,6 +35,8 @@ LOCK_WAIT = 10
 # How often one transaction is tried. Each lost race means that another worker got through, so this is seldom reached.
 MAX_TRIES = 100
 
+_FAILURES = (sa.exc.DBAPIError, OSError, Damaged, json.JSONDecodeError)
+
 
 class Transaction:
     """One transaction, with a store for each kind of row. All the stores use its one connection."""
@@ -50,6 +52,19 @@ class Transaction:
         self.notices = NoticeStore(connection)
         self.schedule = Schedule(connection)
         self.retention = Retention(connection)
+
+    @classmethod
+    def on(cls, connection: sa.Connection) -> "Transaction":
+        """The stores hold no state, so those of a connection are made once."""
+        transaction: Transaction | None = connection.info.get("transaction")
+        if transaction is None:
+            transaction = cls(connection)
+            connection.info["transaction"] = transaction
+        return transaction
+
+    def set_lock_timeout(self, seconds: float) -> None:
+        """On PostgreSQL, change how long this transaction waits for a lock. Call it before any statement."""
+        driver_of(self.connection).lock_timeout = seconds
 
     def set_answer_timeout(self, seconds: float) -> None:
         """Change how long this transaction waits for each answer of the server. SQLite has no server to wait for."""
@@ -74,14 +89,15 @@ class Database:
         self._ready = False
         """Whether the tables are known to exist in the current format."""
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
+    def run(self, work: Callable[[Transaction], T], *, write: bool, durable: bool = True) -> T:
         """Run `work`, from the start again whenever it loses a race to another worker. Raises `LedgerError`."""
-        with self.ledger_errors():
-            for _ in range(MAX_TRIES):
-                try:
-                    return self._run_once(work, write)
-                except Contended:
-                    continue
+        for _ in range(MAX_TRIES):
+            try:
+                return self._run_once(work, write, durable)
+            except Contended:
+                continue
+            except _FAILURES as error:
+                raise self._ledger_error(error) from None
         raise BusyError(f"The ledger {self._address.name} is too busy: other workers won {MAX_TRIES} times in a row.")
 
     @contextlib.contextmanager
@@ -89,14 +105,13 @@ class Database:
         """Turn the errors of the driver and the file system into a `LedgerError` that is safe to show."""
         try:
             yield
-        except sa.exc.DBAPIError as error:
-            raise self._ledger_error(error.orig) from None
-        except (Damaged, json.JSONDecodeError):
-            raise LedgerError(f"The ledger {self._address.name} is damaged; restore it from a backup.") from None
-        except OSError as error:
+        except _FAILURES as error:
             raise self._ledger_error(error) from None
 
-    def _ledger_error(self, error: BaseException | None) -> LedgerError:
+    def _ledger_error(self, failure: Exception) -> LedgerError:
+        if isinstance(failure, Damaged | json.JSONDecodeError):
+            return LedgerError(f"The ledger {self._address.name} is damaged; restore it from a backup.")
+        error = failure.orig if isinstance(failure, sa.exc.DBAPIError) else failure
         # The lines after the first may quote the statement or a stored value.
         first_line = str(error).strip().partition("\n")[0]
         detail = self._address.redact(first_line)
@@ -109,7 +124,7 @@ class Database:
             raise LedgerError(f"{self._address.name} holds no callwarden ledger.")
         return version
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
         """Run `work` and commit. Raises `Contended` if it was rolled back and should be run again."""
         raise NotImplementedError
 

@@ -1,85 +1,219 @@
-"""Group commit for SQLite: transactions that are waiting for the one connection share a commit.
+"""Transactions that wait for a thread at the same time run as one group, and share its round trips and its commit.
 
-A commit costs a sync of the disk. So when a transaction's turn comes, it runs the others that are queued as well, and
-commits them all at once. Each of those finds its outcome ready when its own turn comes. None is answered before the
-commit, so each is as durable as it would be alone.
+A group is open from its first transaction until a thread takes it. That happens at once, unless the group before it is
+still under way, so groups only grow under load. No transaction is answered before the commit, so each is as durable as
+it would be alone. If one of them fails, the group is rolled back and each runs alone.
+
+SQLite has one writer at a time, so any writes can form a group, and they run one after another.
+
+On PostgreSQL a group must behave as its members would on connections of their own. So only those of one kind that have
+no lock in common form one, and it gives up as soon as a lock makes it wait. Each member first queues its locks and its
+first query, so that one round trip brings the answers of all.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+import copy
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from callwarden.ledger._errors import UnavailableError
+from callwarden.ledger._future import Future
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
 T = TypeVar("T")
-RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]"
-"""Runs work in a transaction, which may write if the second argument is true."""
+RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool, bool], Any]"
+"""Runs work in a transaction, given whether that may write and whether its commit must be durable."""
 
-MOST_IN_GROUP = 64  # No more transactions share a commit, so that other processes wait some milliseconds at most.
+MOST_ON_SQLITE = 64  # No more transactions share a commit, so that other processes wait some milliseconds at most.
+MOST_ON_POSTGRES = 16  # With several groups under way, this process and the server work at the same time.
+LONGEST_OPEN = 0.005  # Seconds that a group waits for the one before it, so that a slow one holds up no other.
+GROUP_LOCK_WAIT = 0.1  # Seconds. It is longer than a healthy transaction holds a lock.
 
 
-class QueuedWrite(Generic[T]):
-    """One transaction. It is finished before its turn if it has shared the commit of an earlier one."""
+class Batching(NamedTuple):
+    """Lets a transaction join a group on PostgreSQL."""
 
-    def __init__(self, work: Callable[[Transaction], T]) -> None:
+    kind: str
+    locks: Collection[str] = ()
+    """The names that it locks. The members of a group share one session, in which a lock keeps nobody out."""
+    prefetch: Callable[[Transaction], None] | None = None
+    """Queues those locks and the first query of the work."""
+
+
+class QueuedTransaction(Generic[T]):
+    """`on_commit` or `on_error` is called before anyone who waits for `future` learns of the end."""
+
+    def __init__(
+        self,
+        work: Callable[[Transaction], T],
+        *,
+        write: bool = True,
+        durable: bool = True,
+        batching: Batching | None,
+        on_commit: Callable[[T], None] | None = None,
+        on_error: Callable[[BaseException], None] | None = None,
+    ) -> None:
         self.work = work
-        self.is_finished = False
-        self.value: T
-        self.error: Exception | None = None
+        self.write = write
+        self.durable = durable
+        self.batching = batching
+        self.future: Future[T] = Future()
+        self._on_commit = on_commit
+        self._on_error = on_error
 
-
-class GroupCommit:
-    """Any thread may call `add`. Only one at a time may call the other methods, unless it is not `enabled`."""
-
-    def __init__(self, *, enabled: bool) -> None:
-        self._enabled = enabled
-        self._queued: dict[QueuedWrite[Any], None] = {}  # A set that keeps its order.
-
-    def add(self, work: Callable[[Transaction], T]) -> QueuedWrite[T]:
-        write = QueuedWrite(work)
-        if self._enabled:
-            self._queued[write] = None
-        return write
-
-    def remove(self, write: QueuedWrite[Any]) -> None:
-        self._queued.pop(write, None)
-
-    def commit(self, write: QueuedWrite[T], run: RunTransaction) -> T:
-        """Give the value of this write's work once it is committed, or raise its error."""
-        if write in self._queued:
-            self.remove(write)
-            others = list(self._queued.copy())[: MOST_IN_GROUP - 1]  # A copy, because other threads go on adding.
-            if others:
-                self._commit_together([write, *others], run)
-        if not write.is_finished:
-            write.value = run(write.work, True)
-        elif write.error is not None:
-            raise write.error
-        return write.value
-
-    def _commit_together(self, writes: list[QueuedWrite[Any]], run: RunTransaction) -> None:
-        """If the work of one raises, all is rolled back and each will run alone. If the commit fails, all fail."""
-        is_inside_work = False
-
-        def all_work(tx: Transaction) -> list[Any]:
-            nonlocal is_inside_work
-            is_inside_work = True
-            values = [write.work(tx) for write in writes]
-            is_inside_work = False
-            return values
-
-        for write in writes:
-            self.remove(write)
+    def run_alone(self, run: RunTransaction) -> None:
         try:
-            values = run(all_work, True)
-        except Exception as error:
-            if not is_inside_work:
-                for write in writes:
-                    write.error = error
-                    write.is_finished = True
-            return
-        for write, value in zip(writes, values, strict=True):
-            write.value = value
-            write.is_finished = True
+            value = run(self.work, self.write, self.durable)
+        except BaseException as error:
+            self.fail(error)
+        else:
+            self.succeed(value)
+
+    def succeed(self, value: T) -> None:
+        try:
+            if self._on_commit is not None:
+                self._on_commit(value)
+        except BaseException as error:
+            self.future.set_exception(error)
+        else:
+            self.future.set_result(value)
+
+    def fail(self, error: BaseException) -> None:
+        try:
+            if self._on_error is not None:
+                self._on_error(error)
+        except BaseException as second_error:
+            error = second_error
+        self.future.set_exception(error)
+
+
+class _LostRace(Exception):
+    """The work of a group was about to be run a second time."""
+
+
+class Group:
+    """A group on SQLite, or a transaction that runs alone."""
+
+    def __init__(self, kind: str | None) -> None:
+        self.kind = kind
+        self.opened_at = time.monotonic()
+        self.members: list[QueuedTransaction[Any]] = []
+        self._has_begun = False
+        self._is_committing = False
+
+    def add(self, transaction: QueuedTransaction[Any]) -> bool:
+        """False if it may not join."""
+        if len(self.members) >= MOST_ON_SQLITE:
+            return False
+        self.members.append(transaction)
+        return True
+
+    def run_together(self, run: RunTransaction) -> bool:
+        """Run all members in one transaction, and answer them. False if nothing was stored, and each must run alone."""
+        durable = any(member.durable for member in self.members)
+        try:
+            values = run(self._all_work, self.members[0].write, durable)
+        except BaseException as error:
+            if self._may_be_fault_of_one(error):
+                return False
+            self.fail(error)
+            return True
+        for member, value in zip(self.members, values, strict=True):
+            member.succeed(value)
+        return True
+
+    def fail(self, error: BaseException) -> None:
+        for member in self.members:
+            # An agent attaches its run to the error, and no caller may find another's run there.
+            member.fail(copy.copy(error))
+
+    def _all_work(self, tx: Transaction) -> list[Any]:
+        self._is_committing = False
+        if self._has_begun:
+            raise _LostRace  # Only one member need have lost, and it would make all the others try again each time.
+        self._has_begun = True
+        self._prepare(tx)
+        values = [member.work(tx) for member in self.members]
+        self._is_committing = True
+        return values
+
+    def _prepare(self, tx: Transaction) -> None:
+        """SQLite has no locks to wait for, and no round trips to save."""
+
+    def _may_be_fault_of_one(self, error: BaseException) -> bool:
+        """A database that cannot be reached fails all alike, and a commit that fails may still have been stored."""
+        return self._has_begun and not self._is_committing
+
+
+class _PostgresGroup(Group):
+    def __init__(self, kind: str | None) -> None:
+        super().__init__(kind)
+        self._locks: set[str] = set()
+
+    def add(self, transaction: QueuedTransaction[Any]) -> bool:
+        locks = transaction.batching.locks if transaction.batching else ()
+        if len(self.members) >= MOST_ON_POSTGRES or not self._locks.isdisjoint(locks):
+            return False
+        self._locks.update(locks)
+        self.members.append(transaction)
+        return True
+
+    def _prepare(self, tx: Transaction) -> None:
+        tx.set_lock_timeout(GROUP_LOCK_WAIT)
+        for member in self.members:
+            if member.batching is not None and member.batching.prefetch is not None:
+                member.batching.prefetch(tx)
+
+    def _may_be_fault_of_one(self, error: BaseException) -> bool:
+        """The members' statements travel with the commit. If the server refuses one, it has stored nothing."""
+        may_be_stored = self._is_committing and isinstance(error, UnavailableError)
+        return self._has_begun and not may_be_stored
+
+
+class OpenGroups:
+    """The groups that transactions can still join. Any thread may use it."""
+
+    def __init__(self, *, is_sqlite: bool) -> None:
+        self._is_sqlite = is_sqlite
+        self._newest: dict[str | None, Group] = {}
+        self._under_way: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        """For each kind, a lock that a group holds while it runs."""
+        self._lock = threading.Lock()
+
+    def add(self, transaction: QueuedTransaction[Any]) -> Group:
+        """Gives its group. If it is the first member, the caller must find the group a thread."""
+        kind = self._kind_of(transaction)
+        with self._lock:
+            group = self._newest.get(kind)
+            if group is not None and group.add(transaction):
+                return group
+            group = Group(kind) if self._is_sqlite else _PostgresGroup(kind)
+            group.add(transaction)
+            if kind is not None:
+                self._newest[kind] = group
+            return group
+
+    def _kind_of(self, transaction: QueuedTransaction[Any]) -> str | None:
+        """None for a transaction that runs alone."""
+        if self._is_sqlite:
+            return "writes" if transaction.write else None
+        return transaction.batching.kind if transaction.batching else None
+
+    def run(self, group: Group, run_members: Callable[[Group], None]) -> None:
+        """Let the group gather members until the one before it has ended. Then close it, and run them."""
+        under_way = None if group.kind is None else self._under_way[group.kind]
+        has_lock = under_way is not None and under_way.acquire(timeout=LONGEST_OPEN)
+        with self._lock:
+            if self._newest.get(group.kind) is group:
+                del self._newest[group.kind]
+        try:
+            run_members(group)
+        finally:
+            if under_way is not None and has_lock:
+                under_way.release()

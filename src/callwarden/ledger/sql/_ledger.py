@@ -1,6 +1,7 @@
 """The ledger as the event loop sees it.
 
 The drivers block, so transactions run on threads: one for SQLite, and one for each connection of PostgreSQL's pool.
+Transactions that wait for a thread at the same time may run as one, which `_group.py` explains.
 
 A further thread renews this worker's leases, three times in each lease. It has a connection of its own and does not
 depend on the event loop, so neither a queue of transactions nor a blocked loop makes a live worker look dead. The same
@@ -16,14 +17,14 @@ import time
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from callwarden.ledger._errors import BusyError, LedgerError
+from callwarden.ledger._future import Future
 from callwarden.ledger._threads import DaemonThreadPool, wait_even_if_cancelled, wait_until_done
 from callwarden.ledger.sql._address import Address
-from callwarden.ledger.sql._group import GroupCommit
+from callwarden.ledger.sql._group import Batching, Group, OpenGroups, QueuedTransaction
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Database, Transaction
@@ -33,6 +34,8 @@ T = TypeVar("T")
 POOL_SIZE = 8  # The default number of connections to PostgreSQL. One more is opened to renew the leases.
 QUEUE_WAIT = 30.0  # Seconds that a transaction waits for a connection before it is refused.
 RENEWAL_BATCH = 100  # The most leases that one transaction renews, so that no row stays locked for long.
+
+_OUTCOMES = Batching("outcomes")
 
 
 class Lease(Protocol):
@@ -62,7 +65,7 @@ class Ledger:
     def _reset(self) -> None:
         """Forget all work under way. The child of a fork does so too, as its parent renews its own leases."""
         self._threads.reset()
-        self._group = GroupCommit(enabled=self.address.kind != "postgres")
+        self._groups = OpenGroups(is_sqlite=self.address.kind != "postgres")
         self._lock = threading.Lock()
         self._is_renewing = False
         self._leases: dict[Hashable, Lease] = {}
@@ -87,49 +90,45 @@ class Ledger:
         await wait_even_if_cancelled(future)
         return future.result()
 
-    def submit(self, work: Callable[[Transaction], T], *, write: bool = True) -> Future[T]:
-        """Start a transaction, from any thread. `work` may be run several times."""
-        return self._start(self._queued_write(work) if write else self._queued_read(work))
+    def submit(
+        self,
+        work: Callable[[Transaction], T],
+        *,
+        write: bool = True,
+        durable: bool = True,
+        batching: Batching | None = None,
+    ) -> Future[T]:
+        """Start a transaction, from any thread. `work` may be run several times.
 
-    def _queued_read(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
-        give_up_at = time.monotonic() + QUEUE_WAIT
+        Args:
+            durable: If false, SQLite does not wait for the disk. The commit still outlives a killed process, but it
+                outlives a power cut only once a durable commit has followed it. PostgreSQL always waits, because its
+                server can crash while this process goes on.
+        """
+        return self._enqueue(QueuedTransaction(work, write=write, durable=durable, batching=batching))
 
-        def run() -> T:
-            if time.monotonic() > give_up_at:
-                raise self._no_connection()
-            return self._run(work, False)
+    def _enqueue(self, transaction: QueuedTransaction[T]) -> Future[T]:
+        group = self._groups.add(transaction)
+        if group.members[0] is transaction:
+            self._start(partial(self._groups.run, group, self._run_members))
+        return transaction.future
 
-        return run
-
-    def _queued_write(self, work: Callable[[Transaction], T]) -> Callable[[], T]:
-        give_up_at = time.monotonic() + QUEUE_WAIT
-        write = self._group.add(work)
-
-        def run() -> T:
-            if not write.is_finished and time.monotonic() > give_up_at:
-                self._group.remove(write)
-                raise self._no_connection()
-            return self._group.commit(write, self._run)
-
-        return run
-
-    def _no_connection(self) -> BusyError:
-        return BusyError(f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s.")
-
-    def _start(self, function: Callable[[], T]) -> Future[T]:
-        """Run a function on one of the ledger's threads."""
-        future: Future[T] = Future()
-
-        def job() -> None:
-            try:
-                future.set_result(function())
-            except BaseException as error:
-                future.set_exception(error)
-
+    def _start(self, job: Callable[[], None]) -> None:
+        """Run a function that never raises on one of the ledger's threads."""
         self._threads.start(job)
-        return future
 
-    def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _run_members(self, group: Group) -> None:
+        if time.monotonic() > group.opened_at + QUEUE_WAIT:
+            message = f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s."
+            group.fail(BusyError(message))
+        elif len(group.members) == 1:
+            group.members[0].run_alone(self._run)
+        elif not group.run_together(self._run):
+            # Each gets a thread of its own, so that the one which has to wait for a lock holds up no other.
+            for member in group.members:
+                self._start(partial(member.run_alone, self._run))
+
+    def _run(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
         """Run a transaction on the calling thread."""
         if self._database is None:
             with _opening:
@@ -138,12 +137,23 @@ class Ledger:
                 if self._database is None:
                     self._database = open_database(self.address, create=self._create)
                     weakref.finalize(self, self._database.close)
-        return self._database.run(work, write=write)
+        return self._database.run(work, write=write, durable=durable)
 
     async def close(self) -> None:
         """Close the connections. A later transaction opens new ones."""
-        if self._database is not None:
-            await wait_even_if_cancelled(self._start(self._database.close))
+        database = self._database
+        if database is None:
+            return
+        closed: Future[None] = Future()
+
+        def close() -> None:
+            try:
+                database.close()
+            finally:
+                closed.set_result(None)
+
+        self._start(close)
+        await wait_even_if_cancelled(closed)
 
     # Leases.
 
@@ -170,24 +180,21 @@ class Ledger:
 
         If the ledger cannot be written, the future gives that error, and the commit is tried again until it succeeds.
         """
-        commit = self._queued_write(work)
 
-        def try_once() -> T:
-            try:
-                value = commit()
-            except LedgerError:
+        def on_commit(value: T) -> None:
+            self.drop(key)
+            then(value)
+
+        def on_error(error: BaseException) -> None:
+            if isinstance(error, LedgerError):
                 self._undelivered[key] = partial(self.deliver, key, work, then)
                 self._leases.pop(key, None)
                 self._ensure_renewing()
-                raise
-            except BaseException:
+            else:
                 self.drop(key)
-                raise
-            self.drop(key)
-            then(value)
-            return value
 
-        return self._start(try_once)
+        transaction = QueuedTransaction(work, batching=_OUTCOMES, on_commit=on_commit, on_error=on_error)
+        return self._enqueue(transaction)
 
     def _ensure_renewing(self) -> None:
         with self._lock:
@@ -229,7 +236,7 @@ class Ledger:
             tx.set_answer_timeout(max(self.lease / 4, 1))
             return type(leases[0]).renew_all(tx, leases, self.lease)
 
-        for lease, answer in zip(leases, self._run(work, True), strict=True):
+        for lease, answer in zip(leases, self._run(work, True, True), strict=True):
             lease.note_renewal(answer)
 
 

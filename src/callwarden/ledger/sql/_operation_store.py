@@ -22,7 +22,7 @@ from callwarden.ledger._record import OperationRecord, SavedState, as_of
 from callwarden.ledger._states import LAPSES, UNSTARTED, WITHOUT_EFFECT, State
 from callwarden.ledger.sql._expressions import InList, Now, TextPosition, as_list, clock, constant
 from callwarden.ledger.sql._notice_store import NoticeStore
-from callwarden.ledger.sql._rows import OPERATION_COLUMNS, Damaged, compact_json, decode, encode
+from callwarden.ledger.sql._rows import ENCODED_COLUMNS, OPERATION_COLUMNS, Damaged, compact_json, decode, encode
 from callwarden.ledger.sql._schedule import Schedule
 from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import MAY_HAVE_EFFECT, calls, operations
@@ -37,10 +37,13 @@ _LOCK_THOSE_FREE = Statement(
     _WITH_TIME.where(InList(_column.id, param("ids", type_=sa.Text))).with_for_update(key_share=True, skip_locked=True)
 )
 _KEY_TAKEN = sa.select(_column.seq).where(_column.identity == param("identity"), MAY_HAVE_EFFECT)
-_INSERT = Statement(operations.insert().inline())
+_INSERT = Statement(operations.insert(), plan_once=True, sets=(*ENCODED_COLUMNS, *OperationDigests._fields, "created"))
 _UNCHANGED = operations.update().where(_column.id == param("which"), _column.revision == param("read"))
-_UPDATE = Statement(_UNCHANGED)
-_UPDATE_UNLESS_LAPSED = Statement(_UNCHANGED.where(_column.until > Now()))
+# SQLite rewrites the index of each column that is set, changed or not, so an update names as few as it can.
+_CHANGEABLE = [name for name in ENCODED_COLUMNS if name not in ("id", "keyed", "turn")]
+_CHANGED_BY_OUTCOME = [name for name in _CHANGEABLE if name not in ("rank", "identity", "declarations")]
+_UPDATE = Statement(_UNCHANGED, plan_once=True, sets=_CHANGEABLE)
+_UPDATE_UNLESS_LAPSED = Statement(_UNCHANGED.where(_column.until > Now()), plan_once=True, sets=_CHANGED_BY_OUTCOME)
 
 
 class OperationStore:
@@ -112,20 +115,15 @@ class OperationStore:
 
     def save(self, record: OperationRecord, now: float) -> OperationRecord:
         """Store a changed record. If another worker has changed it since it was read, the transaction starts again."""
-        return self._update(_UPDATE, record, now, unchanged=())
+        return self._update(_UPDATE, record, now)
 
     def save_outcome(self, record: OperationRecord, now: float) -> OperationRecord:
         """Like `save`, for a running operation that was not read again. It also requires that it has not lapsed."""
-        # SQLite rewrites the index of each column that is set, changed or not.
-        return self._update(_UPDATE_UNLESS_LAPSED, record, now, unchanged=("rank", "identity", "declarations"))
+        return self._update(_UPDATE_UNLESS_LAPSED, record, now)
 
-    def _update(
-        self, statement: Statement, record: OperationRecord, now: float, *, unchanged: tuple[str, ...]
-    ) -> OperationRecord:
+    def _update(self, statement: Statement, record: OperationRecord, now: float) -> OperationRecord:
         saved = record.replace(revision=record.revision + 1, updated=now)
         row = {**encode(saved), "which": record.id, "read": record.revision}
-        for name in ("id", "keyed", "turn", *unchanged):
-            del row[name]
         statement.send(self._connection, row, fenced=True)
         return self._announce(saved)
 

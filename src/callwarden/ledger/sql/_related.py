@@ -5,7 +5,7 @@ ordinary write every branch is empty. The query only narrows the search. Which o
 and what follows from that, is decided in `runtime/writes/_decision.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -46,15 +46,16 @@ def _number(name: str) -> sa.BindParameter[int]:
     return param(name, type_=sa.BigInteger)
 
 
-def _branch(role: str, *conditions: Any) -> sa.Select[Any]:
-    return sa.select(*OPERATION_COLUMNS, constant(role).label("role")).where(*conditions)
+def _branch(role: str, *conditions: Any) -> sa.Select[Any, str]:
+    return sa.select(_column.seq, constant(role).label("role")).where(*conditions)
 
 
-def _linked(role: str, name: str) -> sa.Select[Any]:
-    return _branch(role, calls.c.name == _text(name), may_be_same_reply(calls.c.reply)).join_from(calls, operations)
+def _linked(role: str, name: str) -> sa.Select[Any, str]:
+    link = sa.select(calls.c.operation.label("seq"), constant(role).label("role"))
+    return link.where(calls.c.name == _text(name), may_be_same_reply(calls.c.reply))
 
 
-def _branches() -> list[sa.Select[Any]]:
+def _branches() -> list[sa.Select[Any, str]]:
     # The digests of an operation that was proposed under other declarations prove nothing, so it is always included.
     predates_deploy = unindexed(_column.declarations) != _text("declarations")
     may_be_related = sa.or_(
@@ -89,8 +90,8 @@ def _branches() -> list[sa.Select[Any]]:
     ]
 
 
-def _latest_writes() -> sa.Subquery:
-    """One row, which says how far the writes on the call's resource have got."""
+def _latest_writes() -> list[sa.Label[Any]]:
+    """Columns that say how far the writes on the call's resource have got."""
     ranked = (_column.resource_or_tool == _text("resource_or_tool"), _column.rank.is_not(None))
 
     def of_last(column: sa.ColumnElement[Any], *conditions: Any) -> sa.ScalarSelect[Any]:
@@ -99,32 +100,36 @@ def _latest_writes() -> sa.Subquery:
 
     of_setter = sa.select(_column.seq).where(_column.owner == _text("owner"), _column.tool == _text("setter"))
     last_of_setter = of_setter.where(_HAS_SUCCEEDED).order_by(_column.seq.desc()).limit(_ONE)
-    return sa.select(
-        Now().label("now"),
+    return [
+        sa.select(Now()).scalar_subquery().label("now"),
         of_last(_column.rank).label("last_rank"),
         of_last(_column.rank, _HAS_SUCCEEDED).label("last_success_rank"),
         of_last(_column.seq, _HAS_SUCCEEDED).label("last_success_seq"),
         last_of_setter.scalar_subquery().label("last_success_of_tool"),
         sa.exists().where(InList(erased_keys.c.identity, _text("identities"))).label("key_was_erased"),
         sa.select(runs.c.status).where(runs.c.run == _text("run")).scalar_subquery().label("run_status"),
-    ).subquery()
+    ]
 
 
 def _query() -> sa.Select[Any]:
-    found = sa.union_all(*_branches()).subquery()
+    # The last branch gives a row without an operation, so that the other columns come even if nothing is found.
+    nothing = sa.select(sa.null(), sa.null())
+    # The offset keeps SQLite from copying the outer query into each branch.
+    found = sa.union_all(*_branches(), nothing).offset(sa.literal_column("0")).subquery()
+    whole = operations.alias()
     is_to_this_scope = sa.or_(unindexed(reports.c.scope) == _text("scope"), reports.c.run == _text("run"))
     reported_here = sa.select(sa.func.min(reports.c.seq + _ONE) - _ONE)  # The sum keeps the planner off the key.
     reported_here = reported_here.where(reports.c.operation == found.c.seq, is_to_this_scope)
     answers = sa.select(sa.func.min(calls.c.position))
     answers = answers.where(calls.c.operation == found.c.seq, calls.c.turn == _text("turn"))
-    latest = _latest_writes()
     return sa.select(
-        found,
+        *(whole.c[column.name].label(column.name) for column in OPERATION_COLUMNS),
+        found.c.role,
         reported_here.scalar_subquery().label("reported_here"),
         answers.scalar_subquery().label("answers_position"),
         sa.exists().where(calls.c.operation == found.c.seq, calls.c.run == _text("run")).label("answers_this_run"),
-        latest,
-    ).select_from(latest.outerjoin(found, sa.true()))
+        *_latest_writes(),
+    ).select_from(found.outerjoin(whole, whole.c.seq == found.c.seq))
 
 
 _RELATED = Statement(_query(), plan_once=True)
@@ -148,25 +153,15 @@ class RelatedOperations:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
-    def lock(self, search: Search, totals: Sequence[str]) -> None:
-        """Keep the calls that could be related to this one, or share one of these totals, waiting until the commit."""
-        groups = [getattr(search.digests, group) for group in _GROUPS]
-        lock(self._connection, [name for name in (*groups, *search.identities[:1], *totals) if name is not None])
+    def lock(self, names: Iterable[str]) -> None:
+        """Keep the claims that lock one of these names waiting until the commit."""
+        lock(self._connection, names)
+
+    def prefetch(self, search: Search, seen: Seen) -> None:
+        _RELATED.prefetch(self._connection, _values(search, seen))
 
     def read(self, search: Search, seen: Seen) -> Related:
-        digests = search.digests
-        values = {
-            **digests._asdict(),
-            **search._asdict(),
-            "identities": as_list(search.identities),
-            "scope": digests.conversation or digests.run,
-            "setter": digests.tool if search.is_setter_without_resource else None,
-            "turn": seen.turn,
-            "last_report": seen.last_report,
-            "reports_through": seen.reports_through,
-        }
-        del values["digests"], values["is_setter_without_resource"], values["is_from_mcp"]
-        rows = _RELATED.rows(self._connection, values)
+        rows = _RELATED.rows(self._connection, _values(search, seen))
         latest = rows[0]
         related = Related(
             now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
@@ -176,10 +171,11 @@ class RelatedOperations:
         if latest.last_success_seq is not None:
             related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
         records: dict[str, OperationRecord] = {}
-        if latest.id is not None:
-            self._sort_into(related, rows, seen, search.declarations, records)
+        found = [row for row in rows if row.id is not None]
+        if found:
+            self._sort_into(related, found, seen, search.declarations, records)
         if search.is_from_mcp:
-            self._add_for_mcp(related, digests, records)
+            self._add_for_mcp(related, search.digests, records)
         return related
 
     def _sort_into(
@@ -226,6 +222,24 @@ class RelatedOperations:
                 record = OperationStore(self._connection).save(record, now)
             records[row.id] = record
         return records[row.id]
+
+
+def _values(search: Search, seen: Seen) -> dict[str, object]:
+    digests = search.digests
+    return {
+        **digests._asdict(),
+        "identities": as_list(search.identities),
+        "declarations": search.declarations,
+        "reply": search.reply,
+        "call_name": search.call_name,
+        "name_in_run": search.name_in_run,
+        "name_if_held_in_format_1": search.name_if_held_in_format_1,
+        "scope": digests.conversation or digests.run,
+        "setter": digests.tool if search.is_setter_without_resource else None,
+        "turn": seen.turn,
+        "last_report": seen.last_report,
+        "reports_through": seen.reports_through,
+    }
 
 
 def _is_certainly_seen(row: Any, seen: Seen) -> bool:

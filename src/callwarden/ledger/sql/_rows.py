@@ -25,6 +25,8 @@ _OPTIONAL_FIELDS = ("max_output", "hide", "has_shares", "proposed", "proposed_fi
 
 OPERATION_COLUMNS = tuple(operations.c[name].label(name) for name in (*_FIELDS_IN_COLUMNS, "body"))
 """What a query must select first for `decode` to read its rows."""
+ENCODED_COLUMNS = tuple(column.name for column in OPERATION_COLUMNS if column.name not in ("seq", "first_report"))
+"""The columns for which `encode` gives values. The database assigns the other two."""
 
 
 def decode(row: Sequence[Any]) -> OperationRecord:
@@ -52,6 +54,7 @@ def encode(record: OperationRecord) -> dict[str, Any]:
     body = dict(vars(record))
     del body["stored"]
     row = {name: body.pop(name) for name in _FIELDS_IN_COLUMNS}
+    del row["seq"], row["first_report"]
     for name in _FLAGS:
         row[name] = int(row[name])
     body["attempts"] = [attempt._asdict() for attempt in record.attempts]
@@ -60,8 +63,6 @@ def encode(record: OperationRecord) -> dict[str, Any]:
         if not body[name]:
             del body[name]
     row["body"] = compact_json(body)
-    # The database assigns both of these numbers.
-    del row["seq"], row["first_report"]
     return row
 
 

@@ -20,13 +20,16 @@ from callwarden.ledger.sql import _database, _format
 from callwarden.ledger.sql._address import Address
 from callwarden.ledger.sql._database import Database, Transaction
 from callwarden.ledger.sql._rows import Damaged
-from callwarden.ledger.sql._statement import Statement
+from callwarden.ledger.sql._statement import Statement, driver_of
 
 T = TypeVar("T")
 
 # A file up to this size is checked for damage when it is opened, which takes some tens of milliseconds.
 CHECKED_BYTES = 16 * 2**20
 _BEGIN = Statement(sa.text("BEGIN IMMEDIATE"))
+_COMMIT = Statement(sa.text("COMMIT"))
+_SYNC_COMMITS = Statement(sa.text("PRAGMA synchronous = FULL"))
+_DO_NOT_SYNC_COMMITS = Statement(sa.text("PRAGMA synchronous = NORMAL"))
 
 # Closing any descriptor of a file drops all of the process's locks on it. So no thread may connect to a new file
 # while another, which has just created it, still has it open.
@@ -40,30 +43,40 @@ class Sqlite(Database):
         super().__init__(address, create=create)
         self._engine = _engine(self._connect)
         self._connection: sa.Connection | None = None
+        self._is_durable: bool | None = None
+        """What the connection was last set to, if anything."""
         self._lock = threading.Lock()
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
         with self._lock:
             if self._connection is None:
                 self._connection = self._open()
             connection = self._connection
             try:
                 if write:
-                    _begin(connection)
-                value = work(Transaction(connection))
+                    self._set_durable(connection, durable)
+                    _BEGIN.send(connection, {})
+                value = work(Transaction.on(connection))
                 if write:
-                    connection.commit()
+                    _COMMIT.send(connection, {})
             except sa.exc.DBAPIError:
                 self._disconnect()
                 raise
             except BaseException:
-                connection.rollback()
+                driver_of(connection).rollback()
                 raise
             return value
+
+    def _set_durable(self, connection: sa.Connection, durable: bool) -> None:
+        """Commits are appended to one log, so syncing one of them to the disk syncs all that came before it."""
+        if durable is not self._is_durable:
+            (_SYNC_COMMITS if durable else _DO_NOT_SYNC_COMMITS).send(connection, {})
+            self._is_durable = durable
 
     def _open(self) -> sa.Connection:
         """Connect, and on the first connection create or migrate the tables."""
         connection = self._engine.connect()
+        self._is_durable = None
         if self._ready:
             return connection
         try:
@@ -71,11 +84,11 @@ class Sqlite(Database):
             version = self._stored_format(connection)
             self._prepare_file(connection)
             if version != _format.current():
-                _begin(connection)
+                _BEGIN.send(connection, {})
                 _format.create_or_migrate(connection, self._address.name)
-                connection.commit()
+                _COMMIT.send(connection, {})
         except BaseException:
-            connection.close()
+            connection.close()  # This rolls back.
             raise
         self._ready = True
         return connection
@@ -173,7 +186,7 @@ class SqliteInMemory(Sqlite):
 
     def _disconnect(self) -> None:
         if self._connection is not None:
-            self._connection.rollback()
+            driver_of(self._connection).rollback()
 
 
 def _engine(connect: Callable[[], sqlite3.Connection]) -> sa.Engine:
@@ -195,12 +208,6 @@ def _connect_to(uri: str) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
-
-
-def _begin(connection: sa.Connection) -> None:
-    if not connection.in_transaction():
-        connection.begin()  # This sends nothing. SQLAlchemy only commits a transaction that it has been told of.
-    _BEGIN.count(connection, {})
 
 
 def _is_locked(error: BaseException | None) -> bool:

@@ -24,7 +24,7 @@ class TermIndex:
         row = terms.c.seq
         number = given_number()
         serial = sa.select(key.table.c.seq).where(key == param("key")).scalar_subquery()
-        self._add = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, serial)))
+        self._add = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, serial)), plan_once=True)
         known_serial = sa.cast(param("serial"), sa.BigInteger)
         self._add_by_serial = Statement(terms.insert().from_select(["term", "seq"], sa.select(number, known_serial)))
         self._remove = Statement(terms.delete().where(row == serial))

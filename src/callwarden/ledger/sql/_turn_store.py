@@ -79,7 +79,11 @@ _REPORTS = Statement(
     .order_by(reports.c.seq + _ONE)
 )
 _SEQ_OF_OPERATION = sa.select(operations.c.seq).where(operations.c.id == param("operation_id")).scalar_subquery()
-_LINK = Statement(calls.insert().values(operation=_SEQ_OF_OPERATION).inline())
+_LINK = Statement(
+    calls.insert().values(operation=_SEQ_OF_OPERATION),
+    plan_once=True,
+    sets=("name", "reply", "run", "turn", "position"),
+)
 _UNLINK = Statement(calls.delete().where(calls.c.name == param("name"), may_be_same_reply(calls.c.reply)))
 
 # SQLAlchemy spells ON CONFLICT apart for each database, although both take the same text.
@@ -87,14 +91,16 @@ _RECORD = Statement(
     sa.text(
         "INSERT INTO callwarden_turns (name, reply, tenant, owner, run, conversation, updated, body)"
         " VALUES (:name, :reply, :tenant, :owner, :run, :conversation, :updated, :body) ON CONFLICT DO NOTHING"
-    )
+    ),
+    plan_once=True,
 )
 _REPORT = Statement(
     sa.text(
         "INSERT INTO callwarden_reports (operation, result, turn_name, turn_reply, run, scope)"
         " VALUES ((SELECT seq FROM callwarden_operations WHERE id = :operation_id), :result, :name, :reply, :run,"
         " :scope) ON CONFLICT DO NOTHING"
-    )
+    ),
+    plan_once=True,
 )
 _THE_OPERATION = operations.update().where(operations.c.id == param("operation_id"))
 _FIRST_REPORT = sa.select(sa.func.min(reports.c.seq)).where(reports.c.operation == operations.c.seq).scalar_subquery()
@@ -116,9 +122,11 @@ class TurnStore:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
 
+    def prefetch_arrival(self, turn: TurnAddress, call_names: Sequence[str]) -> None:
+        _ARRIVAL.prefetch(self._connection, _arrival_values(turn, call_names))
+
     def arrival(self, turn: TurnAddress, call_names: Sequence[str]) -> Arrival:
-        values = {**turn._asdict(), "scope": turn.scope, "call_names": as_list(call_names)}
-        rows = _ARRIVAL.rows(self._connection, values)
+        rows = _ARRIVAL.rows(self._connection, _arrival_values(turn, call_names))
         facts = rows[0]
         # A call that comes without its reply's id can match several operations. The latest is the one that it means.
         found = sorted((row for row in rows if row.id is not None), key=lambda row: row.seq)
@@ -172,6 +180,10 @@ class TurnStore:
         for report in shown:
             self._connection.execute(_RETRACT, {"operation_id": report.operation_id, "name": turn.name})
             self._connection.execute(_RESTORE_DOUBT, {"operation_id": report.operation_id})
+
+
+def _arrival_values(turn: TurnAddress, call_names: Sequence[str]) -> dict[str, object]:
+    return {**turn._asdict(), "scope": turn.scope, "call_names": as_list(call_names)}
 
 
 def _decode_seen(body: str | None) -> Seen | None:

@@ -14,12 +14,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._future import Future
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._states import SUCCESSES
 from callwarden.ledger._threads import wait_even_if_cancelled, wait_until_done

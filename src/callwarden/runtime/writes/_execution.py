@@ -16,6 +16,7 @@ from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError, UnavailableError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
+from callwarden.ledger.sql._group import Batching
 from callwarden.runtime._events import logger
 from callwarden.runtime._services import FORBIDDEN, NO_FREE_SLOT, Services
 from callwarden.runtime._turn import ActiveCall
@@ -55,7 +56,9 @@ class Execution:
         self._backoff = 0.0
         self._may_resend = call.refusal is None
 
-    async def commit_claim(self, claim: Callable[[Transaction], Verdict]) -> Verdict | None:
+    async def commit_claim(
+        self, claim: Callable[[Transaction], Verdict], batching: Batching | None = None
+    ) -> Verdict | None:
         """Run a transaction that may commit an intent. None if no handler slot came free in time.
 
         The slot is taken first, so that a committed intent never waits for one.
@@ -70,7 +73,7 @@ class Execution:
             return decided
 
         sent_at = self._clock()
-        commit = self._ledger.submit(claim_and_remember)
+        commit = self._ledger.submit(claim_and_remember, batching=batching)
         try:
             await wait_even_if_cancelled(commit)
         finally:

@@ -74,7 +74,7 @@ def _read_envelope(output: str) -> _Envelope | None:
 
 def result_digests(results: Iterable[PastResult]) -> list[str]:
     """A digest for each result. Those that look alike, as when a model reuses call ids, are told apart by count."""
-    counts: Counter[tuple[str, ...]] = Counter()
+    counts: dict[tuple[str, ...], int] = {}
     digests = []
     for result in results:
         envelope = _read_envelope(result.output)
@@ -87,8 +87,9 @@ def result_digests(results: Iterable[PastResult]) -> list[str]:
             # A conflict must be recognized even if its call has been trimmed away, or its model could never go on.
             arguments = "" if envelope.code == "CONFLICT" else normal_arguments(result.arguments)
             looks = ("failed", result.call_id, envelope.code, envelope.message, arguments)
-        digests.append(digest(*looks, counts[looks]))
-        counts[looks] += 1
+        count = counts.get(looks, 0)
+        digests.append(digest(*looks, count))
+        counts[looks] = count + 1
     return digests
 
 

@@ -4,19 +4,19 @@ A call id alone is never a key: real models reuse ids, and a retry gets a new on
 their recipes may never change.
 """
 
-import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from callwarden.ledger._digests import digest, owner_digest
-from callwarden.tools._calls import Call
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
 
 _MOST_FIELDS_TO_REORDER = 6  # They have 720 orders. A longer key of format 1 is found in its declared order alone.
+
+_sorted_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 def identities(tool: Tool, caller: Caller, run_id: str, key: str | None, fingerprint: str) -> list[str]:
@@ -52,24 +52,31 @@ def key_fields(tool: Tool) -> Sequence[str]:
     return () if key is None or callable(key) else key
 
 
-def call_name(run: str, turn_key: str, position: int, call: Call) -> str:
+def call_name(run: str, turn_key: str, position: int, tool_name: str, arguments: object) -> str:
     """The name under which a call finds its operation when its turn is executed again."""
-    return digest("recall", run, turn_key, position, call.name, normal_arguments(call.arguments))
+    return digest("recall", run, turn_key, position, tool_name, normal_arguments(arguments))
 
 
 def parsed_arguments(arguments: Any) -> Any:
     """A call's unchecked arguments as values. Text that is no JSON stays text."""
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)
-    return arguments
-
-
-def normal_arguments(arguments: object) -> str:
-    """The same text for a call's arguments, whether they come back as JSON text or as a mapping."""
     try:
-        return json.dumps(parsed_arguments(arguments), sort_keys=True, default=str)
+        return json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+class NormalArguments(str):
+    """What `normal_arguments` gave. It stands for the arguments from then on, and is not parsed again."""
+
+
+def normal_arguments(arguments: object) -> NormalArguments:
+    """The same text for a call's arguments, whether they come back as JSON text or as a mapping."""
+    if isinstance(arguments, NormalArguments):
+        return arguments
+    try:
+        return NormalArguments(_sorted_json(parsed_arguments(arguments)))
     except (TypeError, ValueError, RecursionError):
-        return ""
+        return NormalArguments()
 
 
 def declarations_digest(tools: Iterable[Tool]) -> str:

@@ -42,4 +42,4 @@ def edited_field(record: OperationRecord) -> dict[str, Any]:
 
 
 def _length_of(fields: dict[str, Any]) -> int:
-    return len(_envelope.with_fields("}", fields)) - 1
+    return len(_envelope.with_fields("}", fields)) - 1 if fields else 0

@@ -9,14 +9,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from callwarden.ledger._digests import conversation_digest, digest, owner_digest, run_digest, tenant_digest
 from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._future import Future
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger._turns import Report, Seen, TurnAddress
+from callwarden.ledger.sql._group import Batching
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import logger
 from callwarden.runtime._turn import ActiveCall, Turn
@@ -28,7 +29,7 @@ from callwarden.runtime.writes._history import (
     reports_in,
     times_refused,
 )
-from callwarden.runtime.writes._identity import call_name
+from callwarden.runtime.writes._identity import call_name, normal_arguments
 from callwarden.wire._history import PastResult
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class TurnLog:
         self._ledger, self._turn = ledger, turn
         tenant, user = turn.caller.tenant, turn.caller.user
         run = run_digest(tenant, user, turn.run_id)
+        self._arguments = [normal_arguments(call.arguments) for call in turn.calls]
         self.call_names = [self._name_of(run, position) for position in range(len(turn.calls))]
         from_mcp = isinstance(turn.knowledge, McpClient)
         self._address = TurnAddress(
@@ -76,7 +78,7 @@ class TurnLog:
     def _name_of(self, run: str, position: int) -> str:
         """The name by which a call is recalled. Each refusal of it in the history makes it a new call."""
         turn, call = self._turn, self._turn.calls[position]
-        name = call_name(run, turn.key, position, call)
+        name = call_name(run, turn.key, position, call.name, self._arguments[position])
         # An adapter counts the uses of a call id itself, and has put that count in the turn's key.
         if isinstance(turn.knowledge, History) and turn.group is None:
             refusals = times_refused(call, turn.knowledge)
@@ -90,7 +92,8 @@ class TurnLog:
         """Recall the turn's operations, and find out what it had seen. Raises `LedgerError`."""
         if self._has_arrived:
             return
-        lookup = self._ledger.submit(self._read_arrival, write=False)
+        batching = Batching("arrivals", prefetch=self._prefetch_arrival)
+        lookup = self._ledger.submit(self._read_arrival, write=False, batching=batching)
         # Even a cancelled call must not be told that it did nothing, if it ran before.
         await wait_even_if_cancelled(lookup)
         lookup.result()
@@ -100,6 +103,9 @@ class TurnLog:
         self._read_arrival(tx)
         tx.turns.record(self._address, self.seen)
         self._is_recorded = True
+
+    def _prefetch_arrival(self, tx: Transaction) -> None:
+        tx.turns.prefetch_arrival(self._address, self.call_names)
 
     def _read_arrival(self, tx: Transaction) -> None:
         arrival = tx.turns.arrival(self._address, self.call_names)
@@ -262,7 +268,9 @@ class TurnLog:
                 output, successes = call.result.output, [] if call.may_go_unread else list(call.shows)
             else:
                 continue
-            results.append(PastResult(call_id=call.proposed.id, output=output, arguments=call.proposed.arguments))
+            results.append(
+                PastResult(call_id=call.proposed.id, output=output, arguments=self._arguments[call.position])
+            )
             shown.append(successes)
 
         knowledge = self._turn.knowledge

@@ -1,1 +1,1 @@
-"""The ledger on PostgreSQL: connections, their pool, and the functions that keep the plans of long queries."""
+"""The ledger on PostgreSQL: connections, their pool, and the function that keeps the plans of a write."""

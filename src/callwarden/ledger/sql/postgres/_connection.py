@@ -3,6 +3,7 @@
 Few round trips. A statement whose result is not needed is only queued. The queue is sent, in libpq's pipeline mode,
 with the next statement that does need an answer or with the commit. BEGIN travels the same way, so a transaction that
 reads nothing is one round trip. The server skips all that follows a statement that fails, the commit included.
+Neighbours in the queue that are planned once become one call of the function of `_function.py`.
 
 No session state. A pooler in transaction mode gives each transaction another server connection. So no statement is
 prepared under a name, and every setting lasts for one transaction.
@@ -17,25 +18,26 @@ import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import psycopg
 import sqlalchemy as sa
 from psycopg import pq
 from psycopg.adapt import Transformer
 from psycopg.pq.abc import PGconn, PGresult
+from pydantic_core import from_json, to_json
 
 from callwarden.ledger.sql import _database
-from callwarden.ledger.sql._statement import Contended
+from callwarden.ledger.sql._statement import Contended, Statement
+from callwarden.ledger.sql.postgres._function import FENCE_MESSAGE, Function
 
 # Seconds to wait for the server. It is longer than the wait for a lock, which the server ends with a clearer error.
 ANSWER_TIMEOUT = 15.0
 
 # SQL has no statement that raises an error. Reading this text as a number does, and it explains itself in the log.
-_FENCE_MESSAGE = "callwarden: another worker changed this row first"
 _FENCE = (
     "WITH changed AS ({} RETURNING 1) "
-    f"SELECT CAST(CASE count(*) WHEN 1 THEN '1' ELSE '{_FENCE_MESSAGE}' END AS integer) FROM changed"
+    f"SELECT CAST(CASE count(*) WHEN 1 THEN '1' ELSE '{FENCE_MESSAGE}' END AS integer) FROM changed"
 )
 
 # `select` cannot watch a descriptor above 1023, and Windows has no `poll`.
@@ -58,6 +60,30 @@ class _Description(_Command):
         pgconn.send_describe_prepared(b"")
 
 
+class _FunctionCall:
+    """Statements that one call of the function runs. It answers with one row for each query among them."""
+
+    def __init__(self, function: Function) -> None:
+        self._sql = function.call
+        self.statements: list[tuple[int, bool, *tuple[object, ...]]] = []
+        """For each, its number, whether it is fenced, and its arguments."""
+        self.queries: list[_Query] = []
+
+    def send(self, pgconn: PGconn) -> None:
+        pgconn.send_query_params(self._sql, [to_json(self.statements)])
+
+
+_Query: TypeAlias = tuple[str, Sequence[object]]
+"""The SQL of a query, and its arguments as a tuple."""
+
+
+# The second setting frees the locks of a worker that froze in the middle of a transaction.
+_SET_TIMEOUTS = Statement(
+    sa.text(
+        "SELECT set_config('lock_timeout', :lock, true), set_config('idle_in_transaction_session_timeout', :idle, true)"
+    ),
+    plan_once=True,
+)
 _BEGIN = _Command(b"BEGIN ISOLATION LEVEL READ COMMITTED")
 _COMMIT = _Command(b"COMMIT")
 _ROLLBACK = _Command(b"ROLLBACK")
@@ -67,17 +93,20 @@ class PipelinedConnection(psycopg.Connection[Any]):
     """A psycopg connection in autocommit. Call `start_transaction`, run statements, then `commit` or `rollback`."""
 
     @classmethod
-    def open(cls, url: str, function_calls: dict[str, str]) -> Self:
-        """`function_calls` maps the SQL of a query to the SQL that calls its function in the database."""
+    def open(cls, url: str, dialect: sa.Dialect) -> Self:
         wait = _database.LOCK_WAIT
         defaults = {"connect_timeout": wait, "keepalives_idle": wait, "tcp_user_timeout": 3000 * wait}
         settings: dict[str, Any] = {**defaults, **psycopg.conninfo.conninfo_to_dict(url)}
         settings["client_encoding"] = "UTF8"  # Otherwise text from a SQL_ASCII database arrives as bytes.
         connection = cls.connect(autocommit=True, prepare_threshold=None, cursor_factory=_Cursor, **settings)
-        connection._set_up(function_calls)
+        connection._set_up(dialect)
         return connection
 
-    def _set_up(self, function_calls: dict[str, str]) -> None:
+    def _set_up(self, dialect: sa.Dialect) -> None:
+        self.function: Function | None = None
+        """The function that the current transaction uses, if any."""
+        self.lock_timeout: float = _database.LOCK_WAIT
+        """Seconds to wait for each lock, in the current transaction."""
         self.answer_timeout = ANSWER_TIMEOUT
         """Seconds to wait for each answer, in the current transaction."""
         self.deadline: float | None = None
@@ -85,17 +114,15 @@ class PipelinedConnection(psycopg.Connection[Any]):
         self.timed_out = False
         self.commit_sent = False
         """Whether the current transaction may have been committed, even if no answer came."""
-        self._function_calls = function_calls
+        self.held_locks: set[str] = set()
+        self.held_shared_locks: set[str] = set()
+        """These two have the names that the current transaction has asked to lock, so that it asks only once."""
+        self._set_timeouts = _SET_TIMEOUTS.compiled(dialect).sql
         self._is_write = False
-        self._queue: list[_Command] = []
+        self._queue: list[_Command | _FunctionCall] = []
+        self._answers: dict[_Query, bytes] = {}
+        """For each query that has been queued for the function and not fetched: its rows as JSON, or b"" until then."""
         self._row_loader = Transformer()
-
-        lock_timeout = f"set_config('lock_timeout', '{_database.LOCK_WAIT}s', true)"
-        # This one frees the locks of a worker that froze in the middle of a transaction.
-        idle_timeout = f"set_config('idle_in_transaction_session_timeout', '{_database.LOCK_WAIT}s', true)"
-        self._write_opening = [_BEGIN, _Command(f"SELECT {lock_timeout}, {idle_timeout}".encode())]
-        # Without BEGIN, the statements of one round trip are a transaction of their own.
-        self._read_opening = [_Command(f"SELECT {lock_timeout}".encode())]
 
         # A duplicate of libpq's descriptor. libpq closes its own when it sees fit, and the number is then used again.
         self._socket = socket.fromfd(self.fileno(), socket.AF_INET, socket.SOCK_STREAM)
@@ -105,14 +132,21 @@ class PipelinedConnection(psycopg.Connection[Any]):
 
     # Transactions
 
-    def start_transaction(self, *, write: bool) -> None:
+    def start_transaction(self, *, write: bool, function: Function | None = None) -> None:
         """Sends nothing yet. The statements of a read transaction each see their own snapshot, and take no locks."""
         self._is_write = write
+        self._answers.clear()
+        self.held_locks.clear()
+        self.held_shared_locks.clear()
+        self.function = function
+        self.lock_timeout = _database.LOCK_WAIT
         self.answer_timeout = ANSWER_TIMEOUT
         self.commit_sent = False
 
     def commit(self) -> None:
         if self._is_write and (self._queue or self._is_in_transaction()):
+            if not self._is_in_transaction():
+                self._check_still_open()
             self.commit_sent = True
             self._queue.append(_COMMIT)
             # A transaction in which a statement has failed answers COMMIT with ROLLBACK, and with no error.
@@ -135,12 +169,50 @@ class PipelinedConnection(psycopg.Connection[Any]):
 
     def enqueue(self, sql: str, arguments: Sequence[object], *, fenced: bool = False) -> None:
         """Queue a statement. If a `fenced` one does not change exactly one row, sending it raises `Contended`."""
-        if fenced:
-            sql = _FENCE.format(sql)
-        self._queue.append(_Command(sql.encode(), [_as_text(argument) for argument in arguments]))
+        if not self._queue:
+            self._queue_opening()
+        self._add(sql, arguments, fenced)
 
-    def fetch_rows(self, sql: str, arguments: Sequence[object]) -> list[tuple[Any, ...]]:
-        self.enqueue(self._function_calls.get(sql, sql), arguments)
+    def _queue_opening(self) -> None:
+        """Without BEGIN, the statements of one round trip are a transaction of their own, so each needs settings."""
+        if self._is_in_transaction():
+            return
+        if self._is_write:
+            self._queue.append(_BEGIN)
+        self._add(self._set_timeouts, (f"{self.lock_timeout}s", f"{_database.LOCK_WAIT}s"), False)
+
+    def _add(self, sql: str, arguments: Sequence[object], fenced: bool) -> None:
+        function = self.function
+        if function is None or sql not in function.numbers:
+            sql = _FENCE.format(sql) if fenced else sql
+            self._queue.append(_Command(sql.encode(), [_as_text(argument) for argument in arguments]))
+            return
+        call = self._queue[-1] if self._queue else None
+        if not isinstance(call, _FunctionCall):
+            call = _FunctionCall(function)
+            self._queue.append(call)
+        call.statements.append((function.numbers[sql], fenced, *arguments))
+        if sql in function.queries:
+            call.queries.append((sql, arguments))
+            self._answers[sql, arguments] = b""
+
+    def prefetch(self, sql: str, arguments: tuple[object, ...]) -> None:
+        """Queue a query whose rows will be fetched later. Without the function, it is only run then."""
+        if self.function is not None and sql in self.function.queries and (sql, arguments) not in self._answers:
+            self.enqueue(sql, arguments)
+
+    def fetch_rows(self, sql: str, arguments: tuple[object, ...]) -> Sequence[Sequence[Any]]:
+        self.prefetch(sql, arguments)
+        query = (sql, arguments)
+        if query not in self._answers:
+            return self._fetch_without_function(sql, arguments)
+        if not self._answers[query]:
+            self._send_queue()
+        rows: list[list[Any]] = from_json(self._answers.pop(query))
+        return rows
+
+    def _fetch_without_function(self, sql: str, arguments: Sequence[object]) -> list[tuple[Any, ...]]:
+        self.enqueue(sql, arguments)
         result = self._send_queue()
         self._row_loader.set_pgresult(result)
         rows: list[tuple[Any, ...]] = self._row_loader.load_rows(0, result.ntuples, tuple)
@@ -151,19 +223,20 @@ class PipelinedConnection(psycopg.Connection[Any]):
         self.enqueue(sql, arguments)
         return self._send_queue().command_tuples or 0
 
-    def describe(self, sql: str) -> tuple[list[int], list[int]]:
-        """The type ids of a query's parameters and of its columns. The query is not run."""
+    def parameter_types(self, sql: str) -> list[int]:
+        """The ids of the types of a statement's parameters. The statement is not run."""
+        if not self._queue:
+            self._queue_opening()
         self._queue.append(_Description(sql.encode()))
         result = self._send_queue()
-        parameters = [result.param_type(index) for index in range(result.nparams)]
-        columns = [result.ftype(index) for index in range(result.nfields)]
-        return parameters, columns
+        return [result.param_type(index) for index in range(result.nparams)]
 
     @contextlib.contextmanager
     def direct_use(self) -> Iterator[None]:
         """Wrap a statement that psycopg sends itself, so that it runs after the queued ones and has a deadline."""
-        must_begin = self._is_write and not self._is_in_transaction()
-        if self._queue or must_begin:
+        if self._is_write and not self._queue:
+            self._queue_opening()
+        if self._queue:
             self._send_queue()
         self.deadline = time.monotonic() + self.answer_timeout
         try:
@@ -175,11 +248,15 @@ class PipelinedConnection(psycopg.Connection[Any]):
         """Send all that is queued, and give the result of the last statement."""
         commands = self._queue
         self._queue = []
-        if not self._is_in_transaction():
-            commands = (self._write_opening if self._is_write else self._read_opening) + commands
-        return self._round_trip(commands)
+        results = self._round_trip(commands)
+        for command, result in zip(commands, results, strict=False):
+            if isinstance(command, _FunctionCall):
+                for row, query in enumerate(command.queries):
+                    self._answers[query] = result.get_value(row, 0) or b"[]"
+        return results[-1]
 
-    def _round_trip(self, commands: list[_Command]) -> PGresult:
+    def _round_trip(self, commands: Sequence[_Command | _FunctionCall]) -> list[PGresult]:
+        """Gives one result for each command, and two for a description."""
         pgconn = self.pgconn
         results: list[PGresult] = []
         self.deadline = time.monotonic() + self.answer_timeout
@@ -198,7 +275,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
             self.deadline = None
         for result in results:
             _raise_if_failed(result)
-        return results[-1]
+        return results
 
     def _finish_sending(self) -> None:
         """Send what did not fit into the socket's buffer. The server may be waiting for us to read meanwhile."""
@@ -226,9 +303,13 @@ class PipelinedConnection(psycopg.Connection[Any]):
 
     # The socket
 
-    def is_usable(self) -> bool:
-        """For an idle connection. A server only speaks unasked to say that it is closing the connection."""
-        return not self.closed and not self._selector.select(timeout=0)
+    def _check_still_open(self) -> None:
+        """A server only speaks unasked to say that it is closing the connection.
+
+        A longer transaction learns of that before it sends its commit, and so can be tried again on a new connection.
+        """
+        if self._selector.select(timeout=0):
+            raise _wrapped(psycopg.OperationalError("the server has closed the connection"))
 
     def drop_if_overdue(self) -> None:
         """Called from another thread. Shutting the socket down wakes the thread that waits on it, with an error."""
@@ -276,7 +357,7 @@ def _as_text(value: object) -> bytes | None:
 def _raise_if_failed(result: PGresult) -> None:
     if result.status == pq.ExecStatus.FATAL_ERROR:
         error = psycopg.errors.error_from_result(result)
-        if isinstance(error, psycopg.errors.InvalidTextRepresentation) and _FENCE_MESSAGE in str(error):
+        if isinstance(error, psycopg.errors.InvalidTextRepresentation) and FENCE_MESSAGE in str(error):
             raise Contended
         raise _wrapped(error)
 

@@ -14,8 +14,9 @@ from callwarden.ledger.sql import _database, _format
 from callwarden.ledger.sql._address import Address
 from callwarden.ledger.sql._database import Database, Transaction
 from callwarden.ledger.sql._statement import Contended, driver_of
-from callwarden.ledger.sql.postgres import _functions, _pool
+from callwarden.ledger.sql.postgres import _pool
 from callwarden.ledger.sql.postgres._connection import PipelinedConnection
+from callwarden.ledger.sql.postgres._function import Function
 
 T = TypeVar("T")
 
@@ -49,9 +50,10 @@ class Postgres(Database):
         )
         self._pool = _pool.Pool()
         self._parents_pools: list[_pool.Pool] = []
-        self._function_calls: dict[str, str] = {}
+        self._function: Function | None = None
+        """None until it is known to exist, and for a role that may not call it."""
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
         connection = self._pool.take()
         if connection is not None:
             # A connection can die unnoticed while it is idle. The server itself may be well, so a new one is tried.
@@ -64,8 +66,8 @@ class Postgres(Database):
         """Run one transaction, and then give the connection back or close it."""
         driver: PipelinedConnection = driver_of(connection)
         try:
-            driver.start_transaction(write=write)
-            value = work(Transaction(connection))
+            driver.start_transaction(write=write, function=self._function)
+            value = work(Transaction.on(connection))
             driver.commit()
         except sa.exc.DBAPIError as error:
             code = _code_of(error.orig)
@@ -73,8 +75,8 @@ class Postgres(Database):
                 self._roll_back(connection)
                 raise Contended from None
             _pool.close(connection)
-            if code == _NO_SUCH_FUNCTION and self._function_calls:
-                self._forget_functions()
+            if code == _NO_SUCH_FUNCTION and driver.function is not None:
+                self._forget_function()
                 raise Contended from None
             if _is_outage(error.orig):
                 self._pool.close_idle()  # Whatever broke this connection has probably broken the others.
@@ -101,9 +103,9 @@ class Postgres(Database):
         detail = f"the server did not answer in {driver.answer_timeout:g} s"
         return UnavailableError(f"The ledger {self._address.name} cannot be used: {detail}.")
 
-    def _forget_functions(self) -> None:
-        """Someone has dropped one of our functions. The next new connection creates it again."""
-        self._function_calls.clear()
+    def _forget_function(self) -> None:
+        """Someone has dropped our function. The next new connection creates it again."""
+        self._function = None
         self._ready = False
         self._pool.close_idle()
 
@@ -126,7 +128,7 @@ class Postgres(Database):
         if not self._ready:
             try:
                 self._prepare_tables(connection)
-                self._prepare_functions(connection)
+                self._prepare_function(connection)
             except BaseException:
                 _pool.close(connection)
                 raise
@@ -134,7 +136,7 @@ class Postgres(Database):
         return connection
 
     def _connect(self) -> PipelinedConnection:
-        driver = PipelinedConnection.open(self._address.target, self._function_calls)
+        driver = PipelinedConnection.open(self._address.target, self._engine.dialect)
         self._pool.add(driver)
         return driver
 
@@ -145,15 +147,15 @@ class Postgres(Database):
             _format.create_or_migrate(connection, self._address.name)
             driver_of(connection).commit()
 
-    def _prepare_functions(self, connection: sa.Connection) -> None:
-        for function in _functions.wanted(connection.dialect):
-            if _functions.may_call(connection, function) is None and _functions.may_create(connection):
-                _begin_schema_change(connection)
-                if _functions.may_call(connection, function) is None:  # Another worker may have come first.
-                    _functions.create(connection, function)
-                driver_of(connection).commit()
-            if _functions.may_call(connection, function):
-                self._function_calls[function.query] = function.call
+    def _prepare_function(self, connection: sa.Connection) -> None:
+        function = Function(connection.dialect)
+        if function.may_be_called(connection) is None and function.may_be_created(connection):
+            _begin_schema_change(connection)
+            if function.may_be_called(connection) is None:  # Another worker may have come first.
+                function.create(connection)
+            driver_of(connection).commit()
+        if function.may_be_called(connection):
+            self._function = function
 
     def _error_class(self, error: BaseException | None) -> type[LedgerError]:
         if _code_of(error) == _LOCK_TIMEOUT or _SERVER_FULL.search(str(error)):

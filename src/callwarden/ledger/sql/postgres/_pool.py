@@ -41,17 +41,13 @@ class Pool:
                 self._is_watching = True
 
     def take(self) -> sa.Connection | None:
-        """An idle connection that the server has not closed, if there is one."""
-        while True:
-            with self._lock:
-                if not self._idle:
-                    return None
-                connection = self._idle.pop().connection
-            driver = driver_of(connection)
-            if driver.is_usable():
-                self.add(driver)
-                return connection
-            close(connection)
+        """An idle connection, if there is one. The server may have closed it meanwhile."""
+        with self._lock:
+            if not self._idle:
+                return None
+            connection = self._idle.pop().connection
+        self.add(driver_of(connection))
+        return connection
 
     def give_back(self, connection: sa.Connection) -> None:
         with self._lock:
