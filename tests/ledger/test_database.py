@@ -3,7 +3,6 @@
 import asyncio
 import multiprocessing
 import os
-import re
 import shutil
 import socket
 import sqlite3
@@ -21,7 +20,7 @@ from support.bank import ANA, LEAD, Bank, becomes, call, eventually, execute, re
 from callwarden import BusyError, DefinitionError, LedgerError, Runtime, Write, tool
 from callwarden.ledger.sql import _database, _ledger
 from callwarden.ledger.sql._expressions import clock
-from callwarden.ledger.sql._statement import Contended, driver_of
+from callwarden.ledger.sql._statement import Contended
 from callwarden.testing import ScriptedModel
 
 
@@ -29,35 +28,13 @@ async def test_a_write_costs_two_commits_off_the_event_loop(bank, ledger, monkey
     async with Runtime([bank.tool(Write(key=["order_id"]), resource="order:{order_id}")], ledger=ledger) as runtime:
         database, committers = runtime._ledger._database, []
 
-        def run_once(work, write, durable, run=database._run_once):
+        def run_once(work, write, run=database._run_once):
             committers.extend([threading.get_ident()] * write)
-            return run(work, write, durable)
+            return run(work, write)
 
         monkeypatch.setattr(database, "_run_once", run_once)
         await execute(runtime, refund())
     assert len(committers) == 2 and threading.get_ident() not in committers
-
-
-async def test_sqlite_waits_for_the_disk_at_every_commit_but_that_of_a_reply(bank, sqlite):
-    statements = []
-    async with Runtime([bank.tool()], ledger=sqlite) as runtime:
-        await runtime._ledger.read(lambda tx: driver_of(tx.connection).set_trace_callback(statements.append))
-        with ScriptedModel([("create_refund", {"order_id": "O-1", "cents": 9})], "Done.") as model:
-            await model.agent(runtime).run("Refund.", caller=ANA)
-
-        def setting(tx):
-            return tx.connection.exec_driver_sql("pragma synchronous").scalar()
-
-        asked = [runtime._ledger.submit(setting, durable=durable).result() for durable in (False, True, False, True)]
-    assert asked == [1, 2, 1, 2]  # NORMAL and FULL
-
-    is_synced, unsynced = True, []
-    for sql in statements:
-        if sql.startswith("PRAGMA synchronous"):
-            is_synced = sql.endswith("FULL")
-        elif sql.startswith(("INSERT", "UPDATE")) and not is_synced:
-            unsynced.append(re.search(r"callwarden_(\w+)", sql)[1])
-    assert unsynced == ["runs", "entries", "turns"]
 
 
 async def test_every_lookup_of_a_run_and_of_a_listing_uses_an_index(bank, sqlite):

@@ -80,16 +80,6 @@ def test_one_that_raises_is_undone_and_spares_the_others(ledger):
     assert outcomes == ([1, LookupError, LedgerError, 4], [1, 4])
 
 
-def test_a_group_is_durable_if_one_of_its_members_is(sqlite):
-    def setting(tx):
-        return tx.connection.exec_driver_sql("pragma synchronous").scalar()
-
-    ledger = open_notes(sqlite)
-    with connection_taken(ledger):
-        futures = [ledger.submit(setting, durable=durable) for durable in (False, True, False)]
-    assert [future.result() for future in futures] == [2, 2, 2]  # FULL
-
-
 def test_none_succeeds_if_their_commit_fails_on_sqlite_and_each_gets_its_own_error(sqlite):
     ledger = open_notes(sqlite)
     with connection_taken(ledger):

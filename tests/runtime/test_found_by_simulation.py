@@ -56,10 +56,10 @@ async def test_an_unknown_end_that_is_stored_late_does_not_report_a_success(bank
     runtime = Runtime([bank.tool(None, "reply lost", resource="order:{order_id}")], ledger=ledger, lease=3)
     run_transaction = runtime._ledger._run
 
-    def fail_once_paid(*arguments):
+    def fail_once_paid(work, write):
         if bank.paid:
             raise LedgerError("The ledger is down.")
-        return run_transaction(*arguments)
+        return run_transaction(work, write)
 
     monkeypatch.setattr(runtime._ledger, "_run", fail_once_paid)
     unknown = await execute(runtime, refund())

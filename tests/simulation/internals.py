@@ -103,8 +103,8 @@ class SimulatedLedger(Ledger):
     def _start(self, job):
         job()
 
-    def _run(self, work, write, durable):
-        return self._connection.transact(functools.partial(super()._run, work, write, durable), write=write)
+    def _run(self, work, write):
+        return self._connection.transact(functools.partial(super()._run, work, write), write=write)
 
     def _start_renewal_thread(self):
         def keeper():

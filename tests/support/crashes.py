@@ -159,7 +159,7 @@ class _WatchedLedger(Ledger):
         elif statement.startswith("INSERT INTO callwarden_entries"):
             self._stored = next((kind for kind in ("results", "reply") if f'"{kind}"' in str(parameters)), None)
 
-    def _run(self, work, write, durable):
+    def _run(self, work, write):
         def watched(tx):
             self._stored = None
             if tx.connection.dialect.name == "sqlite":  # its usual statements go straight to the driver
@@ -169,7 +169,7 @@ class _WatchedLedger(Ledger):
             return value
 
         with self.between_transactions:
-            value = super()._run(watched, write, durable)
+            value = super()._run(watched, write)
             self._reach(f"after the {self._stored}")
             return value
 

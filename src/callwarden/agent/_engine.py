@@ -269,8 +269,7 @@ class _Loop:
             self._new_checkpoint = None
         if last:
             self._journal = None  # Nothing may be saved after this, even if this save fails.
-        # Nothing is done on the strength of a reply until a claim has been committed, and that makes it durable too.
-        await journal.append(*entries, status=status, last=last, also=also, durable=last or turn is None)
+        await journal.append(*entries, status=status, last=last, also=also)
 
     def _store_checkpoint(self, checkpoint: Checkpoint, tx: Transaction) -> None:
         caller = self._steps.caller

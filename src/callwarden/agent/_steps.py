@@ -269,6 +269,8 @@ class Steps:
         return make_entry("end", status="completed", usage=usage)
 
     async def _check_text(self, text: str, state: RunState, new_results: list[Result] | None = None) -> TextCheck:
+        if not text:
+            return TextCheck(is_false=False)
         try:
             async with asyncio.timeout_at(self.deadline):
                 return await self.setup.answer_check.examine(text, state, new_results)

@@ -111,7 +111,6 @@ class Journal:
         status: str | None = None,
         last: bool = False,
         also: Sequence[Callable[[Transaction], None]] = (),
-        durable: bool = True,
     ) -> None:
         """Store the entries in one transaction.
 
@@ -119,7 +118,6 @@ class Journal:
             status: The run's new status, or None to leave it as it is.
             last: Whether to give up the lease in the same transaction.
             also: Other work that must be committed together with the entries, or not at all.
-            durable: As for `Ledger.submit`.
 
         Raises:
             RunCancelled: The run was cancelled after it had been read.
@@ -145,7 +143,6 @@ class HeldJournal(Journal):
         status: str | None = None,
         last: bool = False,
         also: Sequence[Callable[[Transaction], None]] = (),
-        durable: bool = True,
     ) -> None:
         position = len(self.entries)
         status = "cancelled" if self.is_cancelled else status
@@ -171,7 +168,7 @@ class HeldJournal(Journal):
                 self._driver.on_let_go(tx, self._stored, run_exit)
             return None
 
-        commit = self._ledger.submit(work, durable=durable)
+        commit = self._ledger.submit(work)
         try:
             await wait_even_if_cancelled(commit)
         finally:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -20,9 +19,6 @@ class _Anthropic(Sdk):
     client_in_words = "an anthropic.AsyncAnthropic, AsyncAnthropicBedrock or AsyncAnthropicVertex"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
-
-    def can_use(self, client: object) -> bool:
-        return inspect.iscoroutinefunction(getattr(client, "post", None))
 
     def new_client(self, base_url: str | None = None) -> anthropic.AsyncAnthropic:
         import anthropic

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +19,6 @@ class _OpenAI(Sdk):
     client_in_words = "an AsyncOpenAI"
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
-
-    def can_use(self, client: object) -> bool:
-        return inspect.iscoroutinefunction(getattr(client, "post", None))
 
     def new_client(self, base_url: str | None = None) -> openai.AsyncOpenAI:
         import openai

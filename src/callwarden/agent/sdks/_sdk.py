@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from importlib import import_module
@@ -50,9 +51,9 @@ class Sdk(ABC):
     key_variable: ClassVar[str]
     url_variable: ClassVar[str]
 
-    @abstractmethod
     def can_use(self, client: object) -> bool:
         """Whether the object has the methods that `post` needs."""
+        return inspect.iscoroutinefunction(getattr(client, "post", None))
 
     @abstractmethod
     def new_client(self, base_url: str | None = None) -> Any:

@@ -89,11 +89,11 @@ class Database:
         self._ready = False
         """Whether the tables are known to exist in the current format."""
 
-    def run(self, work: Callable[[Transaction], T], *, write: bool, durable: bool = True) -> T:
+    def run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         """Run `work`, from the start again whenever it loses a race to another worker. Raises `LedgerError`."""
         for _ in range(MAX_TRIES):
             try:
-                return self._run_once(work, write, durable)
+                return self._run_once(work, write)
             except Contended:
                 continue
             except _FAILURES as error:
@@ -124,7 +124,7 @@ class Database:
             raise LedgerError(f"{self._address.name} holds no callwarden ledger.")
         return version
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
         """Run `work` and commit. Raises `Contended` if it was rolled back and should be run again."""
         raise NotImplementedError
 

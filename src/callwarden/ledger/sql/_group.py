@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
 T = TypeVar("T")
-RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool, bool], Any]"
-"""Runs work in a transaction, given whether that may write and whether its commit must be durable."""
+RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]"
+"""Runs work in a transaction, which may write if the second argument is true."""
 
 MOST_ON_SQLITE = 64  # No more transactions share a commit, so that other processes wait some milliseconds at most.
 MOST_ON_POSTGRES = 16  # With several groups under way, this process and the server work at the same time.
@@ -54,14 +54,12 @@ class QueuedTransaction(Generic[T]):
         work: Callable[[Transaction], T],
         *,
         write: bool = True,
-        durable: bool = True,
         batching: Batching | None,
         on_commit: Callable[[T], None] | None = None,
         on_error: Callable[[BaseException], None] | None = None,
     ) -> None:
         self.work = work
         self.write = write
-        self.durable = durable
         self.batching = batching
         self.future: Future[T] = Future()
         self._on_commit = on_commit
@@ -69,7 +67,7 @@ class QueuedTransaction(Generic[T]):
 
     def run_alone(self, run: RunTransaction) -> None:
         try:
-            value = run(self.work, self.write, self.durable)
+            value = run(self.work, self.write)
         except BaseException as error:
             self.fail(error)
         else:
@@ -116,9 +114,8 @@ class Group:
 
     def run_together(self, run: RunTransaction) -> bool:
         """Run all members in one transaction, and answer them. False if nothing was stored, and each must run alone."""
-        durable = any(member.durable for member in self.members)
         try:
-            values = run(self._all_work, self.members[0].write, durable)
+            values = run(self._all_work, self.members[0].write)
         except BaseException as error:
             if self._may_be_fault_of_one(error):
                 return False

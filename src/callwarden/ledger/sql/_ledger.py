@@ -91,21 +91,10 @@ class Ledger:
         return future.result()
 
     def submit(
-        self,
-        work: Callable[[Transaction], T],
-        *,
-        write: bool = True,
-        durable: bool = True,
-        batching: Batching | None = None,
+        self, work: Callable[[Transaction], T], *, write: bool = True, batching: Batching | None = None
     ) -> Future[T]:
-        """Start a transaction, from any thread. `work` may be run several times.
-
-        Args:
-            durable: If false, SQLite does not wait for the disk. The commit still outlives a killed process, but it
-                outlives a power cut only once a durable commit has followed it. PostgreSQL always waits, because its
-                server can crash while this process goes on.
-        """
-        return self._enqueue(QueuedTransaction(work, write=write, durable=durable, batching=batching))
+        """Start a transaction, from any thread. `work` may be run several times."""
+        return self._enqueue(QueuedTransaction(work, write=write, batching=batching))
 
     def _enqueue(self, transaction: QueuedTransaction[T]) -> Future[T]:
         group = self._groups.add(transaction)
@@ -128,7 +117,7 @@ class Ledger:
             for member in group.members:
                 self._start(partial(member.run_alone, self._run))
 
-    def _run(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
+    def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
         """Run a transaction on the calling thread."""
         if self._database is None:
             with _opening:
@@ -137,7 +126,7 @@ class Ledger:
                 if self._database is None:
                     self._database = open_database(self.address, create=self._create)
                     weakref.finalize(self, self._database.close)
-        return self._database.run(work, write=write, durable=durable)
+        return self._database.run(work, write=write)
 
     async def close(self) -> None:
         """Close the connections. A later transaction opens new ones."""
@@ -236,7 +225,7 @@ class Ledger:
             tx.set_answer_timeout(max(self.lease / 4, 1))
             return type(leases[0]).renew_all(tx, leases, self.lease)
 
-        for lease, answer in zip(leases, self._run(work, True, True), strict=True):
+        for lease, answer in zip(leases, self._run(work, True), strict=True):
             lease.note_renewal(answer)
 
 

@@ -28,8 +28,6 @@ T = TypeVar("T")
 CHECKED_BYTES = 16 * 2**20
 _BEGIN = Statement(sa.text("BEGIN IMMEDIATE"))
 _COMMIT = Statement(sa.text("COMMIT"))
-_SYNC_COMMITS = Statement(sa.text("PRAGMA synchronous = FULL"))
-_DO_NOT_SYNC_COMMITS = Statement(sa.text("PRAGMA synchronous = NORMAL"))
 
 # Closing any descriptor of a file drops all of the process's locks on it. So no thread may connect to a new file
 # while another, which has just created it, still has it open.
@@ -43,18 +41,15 @@ class Sqlite(Database):
         super().__init__(address, create=create)
         self._engine = _engine(self._connect)
         self._connection: sa.Connection | None = None
-        self._is_durable: bool | None = None
-        """What the connection was last set to, if anything."""
         self._lock = threading.Lock()
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
         with self._lock:
             if self._connection is None:
                 self._connection = self._open()
             connection = self._connection
             try:
                 if write:
-                    self._set_durable(connection, durable)
                     _BEGIN.send(connection, {})
                 value = work(Transaction.on(connection))
                 if write:
@@ -67,16 +62,9 @@ class Sqlite(Database):
                 raise
             return value
 
-    def _set_durable(self, connection: sa.Connection, durable: bool) -> None:
-        """Commits are appended to one log, so syncing one of them to the disk syncs all that came before it."""
-        if durable is not self._is_durable:
-            (_SYNC_COMMITS if durable else _DO_NOT_SYNC_COMMITS).send(connection, {})
-            self._is_durable = durable
-
     def _open(self) -> sa.Connection:
         """Connect, and on the first connection create or migrate the tables."""
         connection = self._engine.connect()
-        self._is_durable = None
         if self._ready:
             return connection
         try:

@@ -138,9 +138,8 @@ def _decide_for_own(
 
     if own.state in UNSTARTED:
         if own.proposed_fingerprint == call.draft.fingerprint:
-            return _answer_run_with(
-                call, own
-            )  # An approver changed its arguments. The call is decided again with those.
+            # An approver changed its arguments. The call is decided again with those.
+            return _answer_run_with(call, own)
         if _is_outdated(call, own):
             return Withdraw(own, "outdated")
         refusal = _answer_from_unseen(call, ledger, unseen, own)

@@ -8,7 +8,7 @@ ordered the JSON. Results can still look alike, since models reuse call ids.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -101,25 +101,29 @@ def digests_of_new_results(history: Sequence[PastResult], new: Sequence[PastResu
 
 
 def reports_in(history: History, reports: Sequence[StoredReport]) -> list[StoredReport]:
-    """Those of a conversation's reports whose results the history holds.
-
-    A success shows one operation. If it looks like the results of several, their reports are given without one.
-    """
+    """Those of a conversation's reports whose results the history holds."""
     by_digest = dict(zip(result_digests(history.results), history.results, strict=True))
     alike = [report for report in reports if report.result in by_digest]
+    return _without_unclear_operations(_from_the_same_reply(alike, by_digest), by_digest)
+
+
+def _from_the_same_reply(reports: list[StoredReport], by_digest: Mapping[str, PastResult]) -> list[StoredReport]:
+    """Several turns can have given a result that looks the same. The reply's id, where it is known, says which."""
 
     def is_from_that_reply(report: StoredReport) -> bool:
         reply_id = by_digest[report.result].reply_id
         return reply_id is not None and report.turn_reply == digest(reply_id)
 
-    # Several turns can have given a result that looks the same. The reply's id, where it is known, says which it was.
-    identified = {report.result for report in alike if is_from_that_reply(report)}
-    possible = [report for report in alike if report.result not in identified or is_from_that_reply(report)]
+    identified = {report.result for report in reports if is_from_that_reply(report)}
+    return [report for report in reports if report.result not in identified or is_from_that_reply(report)]
 
-    pairs = {(report.result, report.operation_id) for report in possible}
+
+def _without_unclear_operations(reports: list[StoredReport], by_digest: Mapping[str, PastResult]) -> list[StoredReport]:
+    """A success shows one operation. If it looks like the results of several, their reports are given without one."""
+    pairs = {(report.result, report.operation_id) for report in reports}
     shown_counts = Counter(result for result, _ in pairs)
     unclear = {result for result, count in shown_counts.items() if count > 1 and _is_success(by_digest[result])}
-    return [report._replace(operation_id=None) if report.result in unclear else report for report in possible]
+    return [report._replace(operation_id=None) if report.result in unclear else report for report in reports]
 
 
 def _is_success(result: PastResult) -> bool:

@@ -19,6 +19,10 @@ _MOST_FIELDS_TO_REORDER = 6  # They have 720 orders. A longer key of format 1 is
 _sorted_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
+class NormalArguments(str):
+    """What `normal_arguments` gave. It stands for the arguments from then on, and is not parsed again."""
+
+
 def identities(tool: Tool, caller: Caller, run_id: str, key: str | None, fingerprint: str) -> list[str]:
     """The call's identity, followed by the other digests under which its key may be stored. Empty for a setter."""
     assert isinstance(tool.effect, Write)
@@ -52,9 +56,9 @@ def key_fields(tool: Tool) -> Sequence[str]:
     return () if key is None or callable(key) else key
 
 
-def call_name(run: str, turn_key: str, position: int, tool_name: str, arguments: object) -> str:
+def call_name(run: str, turn_key: str, position: int, tool_name: str, arguments: NormalArguments) -> str:
     """The name under which a call finds its operation when its turn is executed again."""
-    return digest("recall", run, turn_key, position, tool_name, normal_arguments(arguments))
+    return digest("recall", run, turn_key, position, tool_name, arguments)
 
 
 def parsed_arguments(arguments: Any) -> Any:
@@ -63,10 +67,6 @@ def parsed_arguments(arguments: Any) -> Any:
         return json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)
     except (ValueError, RecursionError):
         return arguments
-
-
-class NormalArguments(str):
-    """What `normal_arguments` gave. It stands for the arguments from then on, and is not parsed again."""
 
 
 def normal_arguments(arguments: object) -> NormalArguments:

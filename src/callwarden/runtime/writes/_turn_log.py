@@ -268,9 +268,8 @@ class TurnLog:
                 output, successes = call.result.output, [] if call.may_go_unread else list(call.shows)
             else:
                 continue
-            results.append(
-                PastResult(call_id=call.proposed.id, output=output, arguments=self._arguments[call.position])
-            )
+            arguments = self._arguments[call.position]
+            results.append(PastResult(call_id=call.proposed.id, output=output, arguments=arguments))
             shown.append(successes)
 
         knowledge = self._turn.knowledge

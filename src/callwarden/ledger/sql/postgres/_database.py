@@ -53,7 +53,7 @@ class Postgres(Database):
         self._function: Function | None = None
         """None until it is known to exist, and for a role that may not call it."""
 
-    def _run_once(self, work: Callable[[Transaction], T], write: bool, durable: bool) -> T:
+    def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
         connection = self._pool.take()
         if connection is not None:
             # A connection can die unnoticed while it is idle. The server itself may be well, so a new one is tried.
