@@ -14,7 +14,7 @@ from callwarden.ledger._digests import resource_digest
 from callwarden.ledger._errors import UnavailableError
 from callwarden.ledger.sql import _group
 from callwarden.ledger.sql._address import parse
-from callwarden.ledger.sql._group import Batching
+from callwarden.ledger.sql._group import Grouping
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.ledger.sql._statement import _lock_key, driver_of
 
@@ -49,7 +49,7 @@ def connection_taken(ledger):
 def together(ledger, *works):
     """What became of each, and the notes that are stored."""
     with connection_taken(ledger):
-        futures = [ledger.submit(work, batching=Batching("notes")) for work in works]
+        futures = [ledger.submit(work, grouping=Grouping("notes")) for work in works]
     outcomes = [type(future.exception()) if future.exception() else future.result() for future in futures]
     return outcomes, query(ledger, "select n from notes order by n")
 
@@ -63,9 +63,16 @@ def test_queued_transactions_share_one_commit_on_sqlite(sqlite):
 
 def test_on_postgres_only_those_of_one_kind_with_no_lock_in_common_do(postgres):
     ledger = open_notes(postgres)
-    batchings = [Batching("a", ["x"]), Batching("b"), Batching("a", ["y"]), None, Batching("a", ["x", "z"]), None]
+    groupings = [
+        Grouping("a", locks=["1"]),
+        Grouping("b"),
+        Grouping("a", locks=["2"]),
+        None,
+        Grouping("a", locks=["1", "3"]),
+        None,
+    ]
     with connection_taken(ledger):
-        futures = [ledger.submit(note(n), batching=batching) for n, batching in enumerate(batchings)]
+        futures = [ledger.submit(note(n), grouping=grouping) for n, grouping in enumerate(groupings)]
     assert [future.result() for future in futures] == [0, 1, 2, 3, 4, 5]
     by_commit = query(ledger, "select array_agg(n order by n) from notes group by xmin::text order by 1")
     assert by_commit == [[0, 2], [1], [3], [4], [5]]
@@ -99,6 +106,40 @@ def test_none_is_run_again_if_the_answer_to_their_commit_is_lost(postgres):
         ledger = open_notes(relay.url)
         relay.lose_answer_to = b"COMMIT\0"
         assert together(ledger, note(1), note(2)) == ([UnavailableError, UnavailableError], [1, 2])
+
+
+def test_a_thread_that_cannot_be_started_fails_one_transaction_and_no_later_one(sqlite, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    ledger = Ledger(parse(sqlite), lease=30)
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        assert isinstance(ledger.submit(lambda tx: 1).exception(), BusyError)
+    assert ledger.submit(lambda tx: 2).result() == 2
+
+
+def test_only_the_member_that_has_waited_too_long_is_refused(sqlite):
+    ledger = open_notes(sqlite)
+    with connection_taken(ledger):
+        futures = [ledger.submit(note(1)), ledger.submit(note(2))]
+        ledger._groups._newest["writes"].members[0].queued_at -= 60
+    assert (type(futures[0].exception()), futures[1].result()) == (BusyError, 2)
+
+
+def test_a_group_that_meets_a_taken_lock_keeps_its_connection(postgres):
+    import psycopg
+
+    ledger = open_notes(postgres)
+    before = query(ledger, "select pg_backend_pid()")
+    with psycopg.connect(postgres) as other:
+        other.execute("select pg_advisory_xact_lock(1)")
+        # Only the group takes this lock, so each member succeeds once it runs alone.
+        with connection_taken(ledger):
+            futures = [ledger.submit(note(n), grouping=Grouping("a", locks=[str(n)])) for n in (1, 2)]
+        assert [future.result() for future in futures] == [1, 2]
+    assert query(ledger, "select count(distinct xmin::text) from notes") == [2]
+    assert query(ledger, "select pg_backend_pid()") == before
 
 
 class TestWritesAtTheSameTimeOnPostgres:

@@ -34,6 +34,18 @@ async def test_jobs_past_the_limit_wait_and_run_in_their_order():
     await eventually(lambda: order == [0, 1, 2])
 
 
+async def test_a_job_waits_for_a_thread_of_the_pool_if_the_system_allows_no_other(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    pool, release, ran = DaemonThreadPool("refused", 2), threading.Event(), threading.Event()
+    pool.start(lambda: release.wait(60))
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    pool.start(ran.set)
+    release.set()
+    await eventually(ran.is_set)
+
+
 def test_a_future_blocks_until_another_thread_ends_it():
     future = Future()
     threading.Timer(0.05, future.set_exception, [LookupError()]).start()

@@ -89,7 +89,7 @@ class SimulatedLedger(Ledger):
         self._shares_commits = shares_commits
 
     def _enqueue(self, transaction):
-        group = self._groups.add(transaction) if self._shares_commits else _alone(transaction)
+        group = self._groups.add(transaction)[0] if self._shares_commits else _alone(transaction)
 
         def arrive():
             """The first member to reach the database takes the others of its group with it."""

@@ -106,11 +106,13 @@ class RequestHistory:
         request = _Request(window, frozenset(self.transcript.refused_prompts), instructions, tools)
         if self._last_request is not None and self._last_request == request:
             request = self._last_request
+        self._last_request = None  # If an item cannot be encoded, this request is left half written.
         for piece in self._pieces(window, skip=request.parts_written):
             self._append(request, piece)
         request.parts_written = len(self.transcript.kept(window))
         # A correction is dropped once it has been answered, so no later request starts with one that holds it.
-        self._last_request = None if self._state.corrections else request
+        if not self._state.corrections:
+            self._last_request = request
         return request.history.copy()
 
     def _append(self, request: _Request, piece: _Piece) -> None:

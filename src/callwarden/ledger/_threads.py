@@ -34,15 +34,23 @@ class DaemonThreadPool:
         """Each idle thread waits for a lock of its own to be released. The one that worked last is at the end."""
 
     def start(self, job: Callable[[], None]) -> None:
-        """Run `job`, which must not raise."""
+        """Run `job`, which must not raise. Raises `RuntimeError` if the pool has no thread and cannot start one."""
         with self._lock:
             if self._idle:
                 # The processor's caches still hold this thread's memory, and the others are left to end.
                 self._idle.pop().release()
             elif self._threads < self._limit:
-                threading.Thread(target=self._run_jobs, name=self._name, daemon=True).start()
-                self._threads += 1
+                self._add_thread()
             self._jobs.append(job)
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._run_jobs, name=self._name, daemon=True).start()
+        except RuntimeError:  # The system allows no more threads. The job can wait for one that we have.
+            if not self._threads:
+                raise
+        else:
+            self._threads += 1
 
     def _run_jobs(self) -> None:
         wake_up = threading.Lock()

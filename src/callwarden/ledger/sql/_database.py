@@ -6,7 +6,7 @@ called again, so it must have no effect outside the database. The subclasses of 
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -23,7 +23,7 @@ from callwarden.ledger.sql._rows import Damaged
 from callwarden.ledger.sql._run_listing import RunListing
 from callwarden.ledger.sql._run_store import RunStore
 from callwarden.ledger.sql._schedule import Schedule
-from callwarden.ledger.sql._statement import Contended, driver_of
+from callwarden.ledger.sql._statement import Contended, driver_of, lock, lock_shared
 from callwarden.ledger.sql._tables import operations
 from callwarden.ledger.sql._total_store import TotalStore
 from callwarden.ledger.sql._turn_store import TurnStore
@@ -61,6 +61,11 @@ class Transaction:
             transaction = cls(connection)
             connection.info["transaction"] = transaction
         return transaction
+
+    def lock(self, names: Iterable[str], *, shared: Iterable[str]) -> None:
+        """Keep other transactions that lock one of these names waiting until the commit, unless both share it."""
+        lock_shared(self.connection, shared)
+        lock(self.connection, names)
 
     def set_lock_timeout(self, seconds: float) -> None:
         """On PostgreSQL, change how long this transaction waits for a lock. Call it before any statement."""

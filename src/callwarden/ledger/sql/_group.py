@@ -1,14 +1,15 @@
 """Transactions that wait for a thread at the same time run as one group, and share its round trips and its commit.
 
-A group is open from its first transaction until a thread takes it. That happens at once, unless the group before it is
-still under way, so groups only grow under load. No transaction is answered before the commit, so each is as durable as
-it would be alone. If one of them fails, the group is rolled back and each runs alone.
+A group is open from its first transaction until a thread takes it. That happens at once or, if the group before it is
+still under way, within 5 ms. So groups only grow under load. No transaction is answered before the commit, so each is
+as durable as it would be alone. If one of them fails, the group is rolled back and each runs alone.
 
 SQLite has one writer at a time, so any writes can form a group, and they run one after another.
 
-On PostgreSQL a group must behave as its members would on connections of their own. So only those of one kind that have
-no lock in common form one, and it gives up as soon as a lock makes it wait. Each member first queues its locks and its
-first query, so that one round trip brings the answers of all.
+On PostgreSQL a group must behave as its members would on connections of their own, so only those that give a `Grouping`
+of one kind form one. It takes their locks and runs their first queries in a single round trip. A member therefore reads
+before the others have written, which is right only for members that have no lock in common. A group that has to wait
+for a lock soon gives up, so that one member cannot hold up the others.
 """
 
 from __future__ import annotations
@@ -36,14 +37,16 @@ LONGEST_OPEN = 0.005  # Seconds that a group waits for the one before it, so tha
 GROUP_LOCK_WAIT = 0.1  # Seconds. It is longer than a healthy transaction holds a lock.
 
 
-class Batching(NamedTuple):
+class Grouping(NamedTuple):
     """Lets a transaction join a group on PostgreSQL."""
 
     kind: str
-    locks: Collection[str] = ()
-    """The names that it locks. The members of a group share one session, in which a lock keeps nobody out."""
     prefetch: Callable[[Transaction], None] | None = None
-    """Queues those locks and the first query of the work."""
+    """Queues the first query of the work, to run before the work of any member."""
+    locks: Collection[str] = ()
+    """The names that the work locks before that query. No two members of a group have one of these in common."""
+    shared_locks: Collection[str] = ()
+    """The names on which it takes a shared lock before those."""
 
 
 class QueuedTransaction(Generic[T]):
@@ -54,13 +57,14 @@ class QueuedTransaction(Generic[T]):
         work: Callable[[Transaction], T],
         *,
         write: bool = True,
-        batching: Batching | None,
+        grouping: Grouping | None,
         on_commit: Callable[[T], None] | None = None,
         on_error: Callable[[BaseException], None] | None = None,
     ) -> None:
         self.work = work
         self.write = write
-        self.batching = batching
+        self.grouping = grouping
+        self.queued_at = time.monotonic()
         self.future: Future[T] = Future()
         self._on_commit = on_commit
         self._on_error = on_error
@@ -91,8 +95,8 @@ class QueuedTransaction(Generic[T]):
         self.future.set_exception(error)
 
 
-class _LostRace(Exception):
-    """The work of a group was about to be run a second time."""
+class _SecondTry(Exception):
+    """The database was about to try a group's transaction again, as after a lost race."""
 
 
 class Group:
@@ -100,7 +104,6 @@ class Group:
 
     def __init__(self, kind: str | None) -> None:
         self.kind = kind
-        self.opened_at = time.monotonic()
         self.members: list[QueuedTransaction[Any]] = []
         self._has_begun = False
         self._is_committing = False
@@ -133,7 +136,7 @@ class Group:
     def _all_work(self, tx: Transaction) -> list[Any]:
         self._is_committing = False
         if self._has_begun:
-            raise _LostRace  # Only one member need have lost, and it would make all the others try again each time.
+            raise _SecondTry  # A member that kept losing races would make all the others try again each time.
         self._has_begun = True
         self._prepare(tx)
         values = [member.work(tx) for member in self.members]
@@ -154,7 +157,7 @@ class _PostgresGroup(Group):
         self._locks: set[str] = set()
 
     def add(self, transaction: QueuedTransaction[Any]) -> bool:
-        locks = transaction.batching.locks if transaction.batching else ()
+        locks = transaction.grouping.locks if transaction.grouping else ()
         if len(self.members) >= MOST_ON_POSTGRES or not self._locks.isdisjoint(locks):
             return False
         self._locks.update(locks)
@@ -163,9 +166,12 @@ class _PostgresGroup(Group):
 
     def _prepare(self, tx: Transaction) -> None:
         tx.set_lock_timeout(GROUP_LOCK_WAIT)
-        for member in self.members:
-            if member.batching is not None and member.batching.prefetch is not None:
-                member.batching.prefetch(tx)
+        groupings = [member.grouping for member in self.members if member.grouping is not None]
+        # All are locked at once, since member by member they would not be in the order that every worker keeps.
+        tx.lock(self._locks, shared=[name for grouping in groupings for name in grouping.shared_locks])
+        for grouping in groupings:
+            if grouping.prefetch is not None:
+                grouping.prefetch(tx)
 
     def _may_be_fault_of_one(self, error: BaseException) -> bool:
         """The members' statements travel with the commit. If the server refuses one, it has stored nothing."""
@@ -183,34 +189,38 @@ class OpenGroups:
         """For each kind, a lock that a group holds while it runs."""
         self._lock = threading.Lock()
 
-    def add(self, transaction: QueuedTransaction[Any]) -> Group:
-        """Gives its group. If it is the first member, the caller must find the group a thread."""
+    def add(self, transaction: QueuedTransaction[Any]) -> tuple[Group, bool]:
+        """Gives its group, and whether that is new. The caller must find a new group a thread, or close it."""
         kind = self._kind_of(transaction)
         with self._lock:
             group = self._newest.get(kind)
             if group is not None and group.add(transaction):
-                return group
+                return group, False
             group = Group(kind) if self._is_sqlite else _PostgresGroup(kind)
             group.add(transaction)
             if kind is not None:
                 self._newest[kind] = group
-            return group
+            return group, True
 
     def _kind_of(self, transaction: QueuedTransaction[Any]) -> str | None:
         """None for a transaction that runs alone."""
         if self._is_sqlite:
             return "writes" if transaction.write else None
-        return transaction.batching.kind if transaction.batching else None
+        return transaction.grouping.kind if transaction.grouping else None
 
     def run(self, group: Group, run_members: Callable[[Group], None]) -> None:
         """Let the group gather members until the one before it has ended. Then close it, and run them."""
         under_way = None if group.kind is None else self._under_way[group.kind]
         has_lock = under_way is not None and under_way.acquire(timeout=LONGEST_OPEN)
-        with self._lock:
-            if self._newest.get(group.kind) is group:
-                del self._newest[group.kind]
+        self.close(group)
         try:
             run_members(group)
         finally:
             if under_way is not None and has_lock:
                 under_way.release()
+
+    def close(self, group: Group) -> None:
+        """Let no more transactions join it."""
+        with self._lock:
+            if self._newest.get(group.kind) is group:
+                del self._newest[group.kind]

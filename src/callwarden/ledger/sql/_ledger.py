@@ -24,7 +24,7 @@ from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger._future import Future
 from callwarden.ledger._threads import DaemonThreadPool, wait_even_if_cancelled, wait_until_done
 from callwarden.ledger.sql._address import Address
-from callwarden.ledger.sql._group import Batching, Group, OpenGroups, QueuedTransaction
+from callwarden.ledger.sql._group import Group, Grouping, OpenGroups, QueuedTransaction
 
 if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Database, Transaction
@@ -35,7 +35,8 @@ POOL_SIZE = 8  # The default number of connections to PostgreSQL. One more is op
 QUEUE_WAIT = 30.0  # Seconds that a transaction waits for a connection before it is refused.
 RENEWAL_BATCH = 100  # The most leases that one transaction renews, so that no row stays locked for long.
 
-_OUTCOMES = Batching("outcomes")
+# An outcome prefetches nothing. So each reads what those before it in its group have stored, and may share a lock.
+_OUTCOMES = Grouping("outcomes")
 
 
 class Lease(Protocol):
@@ -91,31 +92,45 @@ class Ledger:
         return future.result()
 
     def submit(
-        self, work: Callable[[Transaction], T], *, write: bool = True, batching: Batching | None = None
+        self, work: Callable[[Transaction], T], *, write: bool = True, grouping: Grouping | None = None
     ) -> Future[T]:
         """Start a transaction, from any thread. `work` may be run several times."""
-        return self._enqueue(QueuedTransaction(work, write=write, batching=batching))
+        return self._enqueue(QueuedTransaction(work, write=write, grouping=grouping))
 
     def _enqueue(self, transaction: QueuedTransaction[T]) -> Future[T]:
-        group = self._groups.add(transaction)
-        if group.members[0] is transaction:
-            self._start(partial(self._groups.run, group, self._run_members))
+        group, is_new = self._groups.add(transaction)
+        if is_new:
+            try:
+                self._start(partial(self._groups.run, group, self._run_members))
+            except RuntimeError:
+                self._groups.close(group)
+                group.fail(BusyError(f"No thread could be started for the ledger {self.address.name}."))
         return transaction.future
 
     def _start(self, job: Callable[[], None]) -> None:
-        """Run a function that never raises on one of the ledger's threads."""
+        """Run a job on one of the ledger's threads. The job must not raise."""
         self._threads.start(job)
 
     def _run_members(self, group: Group) -> None:
-        if time.monotonic() > group.opened_at + QUEUE_WAIT:
-            message = f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s."
-            group.fail(BusyError(message))
-        elif len(group.members) == 1:
+        group.members = [member for member in group.members if not self._refuse_if_late(member)]
+        if len(group.members) == 1:
             group.members[0].run_alone(self._run)
-        elif not group.run_together(self._run):
+        elif group.members and not group.run_together(self._run):
             # Each gets a thread of its own, so that the one which has to wait for a lock holds up no other.
             for member in group.members:
-                self._start(partial(member.run_alone, self._run))
+                self._start(partial(self._run_again_alone, member))
+
+    def _run_again_alone(self, transaction: QueuedTransaction[Any]) -> None:
+        if not self._refuse_if_late(transaction):
+            transaction.run_alone(self._run)
+
+    def _refuse_if_late(self, transaction: QueuedTransaction[Any]) -> bool:
+        """Fail a transaction that has waited too long for a connection, and say whether it had."""
+        is_late = time.monotonic() > transaction.queued_at + QUEUE_WAIT
+        if is_late:
+            message = f"No connection to the ledger {self.address.name} came free in {QUEUE_WAIT:g} s."
+            transaction.fail(BusyError(message))
+        return is_late
 
     def _run(self, work: Callable[[Transaction], T], write: bool) -> T:
         """Run a transaction on the calling thread."""
@@ -182,7 +197,7 @@ class Ledger:
             else:
                 self.drop(key)
 
-        transaction = QueuedTransaction(work, batching=_OUTCOMES, on_commit=on_commit, on_error=on_error)
+        transaction = QueuedTransaction(work, grouping=_OUTCOMES, on_commit=on_commit, on_error=on_error)
         return self._enqueue(transaction)
 
     def _ensure_renewing(self) -> None:

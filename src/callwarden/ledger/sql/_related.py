@@ -5,7 +5,6 @@ ordinary write every branch is empty. The query only narrows the search. Which o
 and what follows from that, is decided in `runtime/writes/_decision.py`.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,7 +18,7 @@ from callwarden.ledger._turns import Seen
 from callwarden.ledger.sql._expressions import InList, Now, as_list, constant, unindexed
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
-from callwarden.ledger.sql._statement import Statement, lock
+from callwarden.ledger.sql._statement import Statement
 from callwarden.ledger.sql._tables import (
     IS_IN_FLIGHT,
     IS_UNREPORTED,
@@ -152,10 +151,6 @@ _LAST_SUCCESS_OF_MCP_CLIENT = (
 class RelatedOperations:
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
-
-    def lock(self, names: Iterable[str]) -> None:
-        """Keep the claims that lock one of these names waiting until the commit."""
-        lock(self._connection, names)
 
     def prefetch(self, search: Search, seen: Seen) -> None:
         _RELATED.prefetch(self._connection, _values(search, seen))

@@ -137,7 +137,7 @@ class RunStore:
 
     def delay_cancellation(self, tenant: str, user: str | None, run_id: str) -> None:
         """Keep `cancel` waiting until this transaction ends. It must come before any other lock."""
-        lock_shared(self._connection, run_digest(tenant, user, run_id))
+        lock_shared(self._connection, [run_digest(tenant, user, run_id)])
 
     def is_cancelled(self, tenant: str, user: str | None, run_id: str) -> bool:
         row = _FIND.first(self._connection, {"run": run_digest(tenant, user, run_id)})

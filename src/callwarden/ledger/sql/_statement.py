@@ -140,7 +140,9 @@ def _run_on_sqlite(connection: sa.Connection, sql: str, arguments: Any) -> tuple
 _LOCK = Statement(
     sa.text("SELECT pg_advisory_xact_lock(key) FROM unnest(CAST(:keys AS bigint[])) AS key"), plan_once=True
 )
-_LOCK_SHARED = Statement(sa.text("SELECT pg_advisory_xact_lock_shared(CAST(:key AS bigint))"), plan_once=True)
+_LOCK_SHARED = Statement(
+    sa.text("SELECT pg_advisory_xact_lock_shared(key) FROM unnest(CAST(:keys AS bigint[])) AS key"), plan_once=True
+)
 
 
 def lock(connection: sa.Connection, digests: Iterable[str]) -> None:
@@ -148,25 +150,23 @@ def lock(connection: sa.Connection, digests: Iterable[str]) -> None:
 
     The next statement sees all that such a transaction has committed. SQLite has one writer at a time, and needs none.
     """
-    if _is_sqlite(connection):
-        return
-    held = driver_of(connection).held_locks
+    if not _is_sqlite(connection):
+        _take_locks(connection, _LOCK, digests, held=driver_of(connection).held_locks)
+
+
+def lock_shared(connection: sa.Connection, digests: Iterable[str]) -> None:
+    """Like `lock`, except that the transactions which share a lock do not wait for each other. Take these first."""
+    if not _is_sqlite(connection):
+        _take_locks(connection, _LOCK_SHARED, digests, held=driver_of(connection).held_shared_locks)
+
+
+def _take_locks(connection: sa.Connection, statement: Statement, digests: Iterable[str], *, held: set[str]) -> None:
     # All workers lock in the same order, so that two of them never wait for each other.
     wanted = sorted(set(digests) - held)
     if wanted:
         held.update(wanted)
         keys = ",".join(map(str, map(_lock_key, wanted)))
-        _LOCK.send(connection, {"keys": f"{{{keys}}}"})
-
-
-def lock_shared(connection: sa.Connection, digest: str) -> None:
-    """Like `lock`, except that the transactions which share a lock do not wait for each other. Take it first."""
-    if _is_sqlite(connection):
-        return
-    held = driver_of(connection).held_shared_locks
-    if digest not in held:
-        held.add(digest)
-        _LOCK_SHARED.send(connection, {"key": _lock_key(digest)})
+        statement.send(connection, {"keys": f"{{{keys}}}"})
 
 
 def _lock_key(digest: str) -> int:

@@ -256,7 +256,7 @@ class Admission:
     async def _commit(self, claim: Claim) -> Verdict | None:
         self._log.claims_under_way += 1
         try:
-            verdict = await self._execution.commit_claim(claim, claim.batching())
+            verdict = await self._execution.commit_claim(claim, claim.grouping())
         finally:
             self._log.claims_under_way -= 1
         if verdict is not None and records_turn(verdict):

@@ -58,6 +58,7 @@ class RunningAttempt:
         self._created_at = self._clock()
         self._lease = AttemptLease(record, self._ledger.lease, self._clock, asked_at=claimed_at)
         self._record_is_current = True
+        self._last_try_had_reports = False
         self.refusal: ToolError | None = None
         """What the handler answered, if it said that it did nothing."""
         self.lost_its_lease = False
@@ -146,7 +147,8 @@ class RunningAttempt:
         try:
             await self._wait_for_commit(commit, end)
         finally:
-            if log is not None and store_reports is not None and commit.exception() is not None:
+            has_stored_reports = self._last_try_had_reports and commit.exception() is None
+            if log is not None and store_reports is not None and not has_stored_reports:
                 log.forget_reports()
 
     def _deliver(
@@ -156,8 +158,10 @@ class RunningAttempt:
 
         def work(tx: Transaction) -> _Change:
             before, after = self._store_end(end, tx)
+            self._last_try_had_reports = False
             if store_reports is not None and after.state in SUCCESSES and not self.lost_its_lease:
                 store_reports(tx, after)
+                self._last_try_had_reports = True
             return before, after
 
         return self._ledger.deliver(self._lease_key, work, self._report_contradiction)

@@ -13,7 +13,7 @@ from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Related, Search
 from callwarden.ledger._totals import Share
-from callwarden.ledger.sql._group import Batching
+from callwarden.ledger.sql._group import Grouping
 from callwarden.runtime.writes._decision import WriteCall, decide
 from callwarden.runtime.writes._results import WITHDRAWN
 from callwarden.runtime.writes._turn_log import TurnLog
@@ -43,28 +43,22 @@ class Claim:
     lease: float
     timeout: float
 
-    def batching(self) -> Batching:
-        """Claims that have no lock in common cannot affect each other, so they may share a transaction."""
-        return Batching("claims", self._locks(), self._prefetch)
+    def grouping(self) -> Grouping:
+        """Its locks and its first query, for a ledger that runs several claims in one transaction."""
+        locks = self.search.locks + [share.total for share in self._shares()]
+        # `cancel` locks the run, so a claim is either committed before it or sees that the run is cancelled.
+        return Grouping("claims", self._prefetch, locks=locks, shared_locks=[self.search.digests.run])
 
     def _shares(self) -> list[Share]:
         return [share for share in self.call.shares if isinstance(share, Share)]
 
-    def _locks(self) -> list[str]:
-        return self.search.locks + [share.total for share in self._shares()]
-
-    def _lock(self, tx: Transaction) -> None:
-        draft = self.call.draft
-        tx.runs.delay_cancellation(draft.tenant, draft.user, draft.run_id)
-        tx.related.lock(self._locks())
-
     def _prefetch(self, tx: Transaction) -> None:
-        self._lock(tx)
         tx.related.prefetch(self.search, self.log.seen)
 
     def __call__(self, tx: Transaction) -> Verdict:
         shares = self._shares()
-        self._lock(tx)
+        grouping = self.grouping()
+        tx.lock(grouping.locks, shared=grouping.shared_locks)
         while True:
             related = tx.related.read(self.search, self.log.seen)
             related.totals = tx.totals.read(shares, related.now)

@@ -16,7 +16,7 @@ from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError, UnavailableError
 from callwarden.ledger._record import AttemptEnd, OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
-from callwarden.ledger.sql._group import Batching
+from callwarden.ledger.sql._group import Grouping
 from callwarden.runtime._events import logger
 from callwarden.runtime._services import FORBIDDEN, NO_FREE_SLOT, Services
 from callwarden.runtime._turn import ActiveCall
@@ -57,7 +57,7 @@ class Execution:
         self._may_resend = call.refusal is None
 
     async def commit_claim(
-        self, claim: Callable[[Transaction], Verdict], batching: Batching | None = None
+        self, claim: Callable[[Transaction], Verdict], grouping: Grouping | None = None
     ) -> Verdict | None:
         """Run a transaction that may commit an intent. None if no handler slot came free in time.
 
@@ -69,11 +69,12 @@ class Execution:
 
         def claim_and_remember(tx: Transaction) -> Verdict:
             nonlocal decided
+            decided = None  # An earlier try has been rolled back.
             decided = claim(tx)
             return decided
 
         sent_at = self._clock()
-        commit = self._ledger.submit(claim_and_remember, batching=batching)
+        commit = self._ledger.submit(claim_and_remember, grouping=grouping)
         try:
             await wait_even_if_cancelled(commit)
         finally:

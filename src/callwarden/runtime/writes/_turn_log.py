@@ -17,7 +17,7 @@ from callwarden.ledger._future import Future
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._threads import wait_even_if_cancelled
 from callwarden.ledger._turns import Report, Seen, TurnAddress
-from callwarden.ledger.sql._group import Batching
+from callwarden.ledger.sql._group import Grouping
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.runtime._events import logger
 from callwarden.runtime._turn import ActiveCall, Turn
@@ -92,8 +92,8 @@ class TurnLog:
         """Recall the turn's operations, and find out what it had seen. Raises `LedgerError`."""
         if self._has_arrived:
             return
-        batching = Batching("arrivals", prefetch=self._prefetch_arrival)
-        lookup = self._ledger.submit(self._read_arrival, write=False, batching=batching)
+        grouping = Grouping("arrivals", prefetch=self._prefetch_arrival)
+        lookup = self._ledger.submit(self._read_arrival, write=False, grouping=grouping)
         # Even a cancelled call must not be told that it did nothing, if it ran before.
         await wait_even_if_cancelled(lookup)
         lookup.result()
@@ -205,7 +205,7 @@ class TurnLog:
         return store
 
     def forget_reports(self) -> None:
-        """The transaction that was to carry the reports has failed."""
+        """The transaction that was to carry the reports has failed, or has been tried again without them."""
         self._reported = None
 
     def report_in(self, tx: Transaction) -> None:

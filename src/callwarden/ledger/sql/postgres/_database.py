@@ -74,6 +74,9 @@ class Postgres(Database):
             if code in _LOST_RACE:
                 self._roll_back(connection)
                 raise Contended from None
+            if code == _LOCK_TIMEOUT:
+                self._roll_back(connection)
+                raise
             _pool.close(connection)
             if code == _NO_SUCH_FUNCTION and driver.function is not None:
                 self._forget_function()

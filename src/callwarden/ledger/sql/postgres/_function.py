@@ -11,8 +11,9 @@ when it began, as it would outside the function, so a query that follows a lock 
     takes   [[0, false, 81723], [4, false, "a3f0", null]]      each: its number, whether it is fenced, its arguments
     gives   [["op_1", "running"], ["op_2", "unknown"]]         one such row for each query
 
-The function is named after a digest of its text. Workers of two releases therefore each find their own, and none is
-ever replaced. It holds no data: where it is missing and cannot be created, the statements are sent as they are.
+The function is named after a digest of the texts that it is made from. Workers of two releases therefore each find
+their own, and none is ever replaced. It holds no data: where it is missing and cannot be created, the statements are
+sent as they are.
 """
 
 import hashlib
@@ -29,7 +30,8 @@ FENCE_MESSAGE = "callwarden: another worker changed this row first"
 # right as they grow, so such plans are ruled out. That raises the estimates of cost, which would switch on the JIT.
 _DEFINITION = """
 CREATE FUNCTION {name}(all_statements jsonb) RETURNS SETOF json LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
 AS $body$
 DECLARE
     this_statement jsonb;
@@ -46,6 +48,7 @@ BEGIN
 END
 $body$
 """
+_ARGUMENT = "CAST(this_statement ->> {index} AS {type_name})"
 _QUERY = "RETURN NEXT (SELECT json_agg(json_build_array({columns})) FROM ({query}) AS answer)"
 
 # This reads the catalogue itself. `to_regproc` answers from a cache, which may not know of another worker's commit.
@@ -69,7 +72,8 @@ class Function:
         """By its SQL, the number of each statement."""
         self.queries = {sql for sql, columns in columns_by_sql.items() if columns}
         """The SQL of those that give rows."""
-        digest = hashlib.sha256("".join([_DEFINITION, _QUERY, *self.numbers]).encode()).hexdigest()
+        texts = [_DEFINITION, _ARGUMENT, _QUERY, FENCE_MESSAGE, *self.numbers]
+        digest = hashlib.sha256("".join(texts).encode()).hexdigest()
         self._name = f"callwarden_statements_{digest[:16]}"
         self.call = f"SELECT {self._name}($1)".encode()
 
@@ -94,7 +98,7 @@ class Function:
 
         def argument(placeholder: re.Match[str]) -> str:
             position = int(placeholder[1])  # It counts from 1, and the list has two other items before the arguments.
-            return f"CAST(this_statement ->> {position + 1} AS {type_names[position - 1]})"
+            return _ARGUMENT.format(index=position + 1, type_name=type_names[position - 1])
 
         statement = re.sub(r"\$([0-9]+)", argument, sql)
         columns = self._columns_by_sql[sql]
