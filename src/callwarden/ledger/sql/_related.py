@@ -97,8 +97,11 @@ def _latest_writes() -> list[sa.Label[Any]]:
         query = sa.select(column).where(*ranked, *conditions)
         return query.order_by(_column.rank.desc()).limit(_ONE).scalar_subquery()
 
-    of_setter = sa.select(_column.seq).where(_column.owner == _text("owner"), _column.tool == _text("setter"))
-    last_of_setter = of_setter.where(_HAS_SUCCEEDED).order_by(_column.seq.desc()).limit(_ONE)
+    # A range of one tool keeps the tool in the order, which only the index by owner and tool can give. Otherwise, where
+    # most writes are of one user and one tool, PostgreSQL would walk the whole table backwards by its key.
+    is_of_setter = _column.tool.between(_text("setter"), _text("setter"))
+    of_setter = sa.select(_column.seq).where(_column.owner == _text("owner"), is_of_setter, _HAS_SUCCEEDED)
+    last_of_setter = of_setter.order_by(_column.tool.desc(), _column.seq.desc()).limit(_ONE)
     return [
         sa.select(Now()).scalar_subquery().label("now"),
         of_last(_column.rank).label("last_rank"),

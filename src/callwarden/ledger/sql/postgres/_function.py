@@ -26,11 +26,12 @@ from callwarden.ledger.sql._statement import Statement, driver_of
 FENCE_MESSAGE = "callwarden: another worker changed this row first"
 """A fenced statement that changes no row fails with this text, and with one error code, inside the function or not."""
 
-# A kept plan may be made while the tables are nearly empty, when reading them whole looks cheapest. It has to stay
-# right as they grow, so such plans are ruled out. That raises the estimates of cost, which would switch on the JIT.
+# A kept plan may be made while the tables are small, when reading them whole looks cheapest. It should stay right as
+# they grow, so the settings favour looking each row up. That raises the estimates of cost, which would switch on the
+# JIT. Only if the tables were analyzed with a handful of rows can all plans cost the same, until the next analysis.
 _DEFINITION = """
 CREATE FUNCTION {name}(all_statements jsonb) RETURNS SETOF json LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off
+SET plan_cache_mode = force_generic_plan SET jit = off SET cpu_index_tuple_cost = 10
 SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
 AS $body$
 DECLARE
