@@ -25,10 +25,12 @@ def nodes(plan):
 
 
 def broad_scans(url, settings):
-    """The tables and indexes of which a kept plan reads a part that grows with the ledger."""
+    """The tables and indexes of which a kept plan reads a part that grows with the ledger, and any parallel workers."""
     found = set()
-    with psycopg.connect(url, autocommit=True) as db:
+    with psycopg.connect(url, autocommit=True, prepare_threshold=None) as db:
         partial = {name for (name,) in db.execute("select indexname from pg_indexes where indexdef ~ 'WHERE'")}
+        # With these, a small ledger is as likely to get parallel workers as a large one.
+        db.execute("set parallel_setup_cost = 0; set parallel_tuple_cost = 0; set min_parallel_index_scan_size = 0")
         db.execute("; ".join(settings))
         for statement in Statement.planned_once:
             sql, parameters, _ = statement.compiled(dialect())
@@ -40,6 +42,8 @@ def broad_scans(url, settings):
                 index = node.get("Index Name")
                 if node["Node Type"] == "Seq Scan":
                     found.add(node["Relation Name"])
+                elif node["Node Type"] == "Gather":
+                    found.add("parallel workers")
                 elif index in BROAD_INDEXES or (index and "Index Cond" not in node and index not in partial):
                     found.add(index)
     return found
@@ -56,4 +60,6 @@ async def test_no_kept_plan_reads_more_as_the_ledger_grows(bank, postgres):
             with psycopg.connect(postgres, autocommit=True) as db:
                 db.execute("analyze")
             assert broad_scans(postgres, SETTINGS) == set()
-    assert broad_scans(postgres, SETTINGS[:1])  # The check does find the scans that the other settings rule out.
+    # The check does find what the settings rule out.
+    assert "callwarden_calls" in broad_scans(postgres, SETTINGS[:1])
+    assert "parallel workers" in broad_scans(postgres, SETTINGS[:-1])

@@ -1,7 +1,7 @@
 """Transactions that wait for a thread at the same time run as one group, and share its round trips and its commit.
 
 A group is open from its first transaction until a thread takes it. That happens at once or, if the group before it is
-still under way, within 5 ms. So groups only grow under load. No transaction is answered before the commit, so each is
+still under way, within 20 ms. So groups only grow under load. No transaction is answered before the commit, so each is
 as durable as it would be alone. If one of them fails, the group is rolled back and each runs alone.
 
 SQLite has one writer at a time, so any writes can form a group, and they run one after another.
@@ -33,7 +33,7 @@ RunTransaction: TypeAlias = "Callable[[Callable[[Transaction], Any], bool], Any]
 
 MOST_ON_SQLITE = 64  # No more transactions share a commit, so that other processes wait some milliseconds at most.
 MOST_ON_POSTGRES = 16  # With several groups under way, this process and the server work at the same time.
-LONGEST_OPEN = 0.005  # Seconds that a group waits for the one before it, so that a slow one holds up no other.
+LONGEST_OPEN = 0.02  # Seconds that a group waits for the one before it, so that a slow one holds up no other.
 GROUP_LOCK_WAIT = 0.1  # Seconds. It is longer than a healthy transaction holds a lock.
 
 

@@ -27,12 +27,15 @@ FENCE_MESSAGE = "callwarden: another worker changed this row first"
 """A fenced statement that changes no row fails with this text, and with one error code, inside the function or not."""
 
 # A kept plan may be made while the tables are small, when reading them whole looks cheapest. It should stay right as
-# they grow, so the settings favour looking each row up. That raises the estimates of cost, which would switch on the
-# JIT. Only if the tables were analyzed with a handful of rows can all plans cost the same, until the next analysis.
+# they grow, so the settings favour looking each row up. Only if the tables were analyzed with a handful of rows can all
+# plans cost the same, until the next analysis. The settings also raise the estimates of cost, which would switch on the
+# JIT and parallel workers. Either takes far longer to start than these statements take to run.
 _DEFINITION = """
 CREATE FUNCTION {name}(all_statements jsonb) RETURNS SETOF json LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET jit = off SET cpu_index_tuple_cost = 10
-SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
+SET plan_cache_mode = force_generic_plan SET cpu_index_tuple_cost = 10
+SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off
+SET jit = off SET max_parallel_workers_per_gather = 0
 AS $body$
 DECLARE
     this_statement jsonb;
