@@ -18,63 +18,32 @@ import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 import psycopg
 import sqlalchemy as sa
 from psycopg import pq
 from psycopg.adapt import Transformer
-from psycopg.pq.abc import PGconn, PGresult
-from pydantic_core import from_json, to_json
+from psycopg.pq.abc import PGresult
+from pydantic_core import from_json
 
 from callwarden.ledger.sql import _database
 from callwarden.ledger.sql._statement import Contended, Statement
+from callwarden.ledger.sql.postgres._commands import (
+    Command,
+    Description,
+    FunctionCall,
+    Query,
+    as_sqlalchemy_error,
+    command_for,
+)
 from callwarden.ledger.sql.postgres._function import FENCE_MESSAGE, Function
 
 # Seconds to wait for the server. It is longer than the wait for a lock, which the server ends with a clearer error.
 ANSWER_TIMEOUT = 15.0
 
-# SQL has no statement that raises an error. Reading this text as a number does, and it explains itself in the log.
-_FENCE = (
-    "WITH changed AS ({} RETURNING 1) "
-    f"SELECT CAST(CASE count(*) WHEN 1 THEN '1' ELSE '{FENCE_MESSAGE}' END AS integer) FROM changed"
-)
-
 # `select` cannot watch a descriptor above 1023, and Windows has no `poll`.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-
-
-class _Command(NamedTuple):
-    sql: bytes
-    arguments: Sequence[bytes | None] = ()
-
-    def send(self, pgconn: PGconn) -> None:
-        pgconn.send_query_params(self.sql, self.arguments)
-
-
-class _Description(_Command):
-    """Asks for the types of a statement. libpq's blocking call for this would stop all of Python's threads."""
-
-    def send(self, pgconn: PGconn) -> None:
-        pgconn.send_prepare(b"", self.sql)
-        pgconn.send_describe_prepared(b"")
-
-
-class _FunctionCall:
-    """Statements that one call of the function runs. It answers with one row for each query among them."""
-
-    def __init__(self, function: Function) -> None:
-        self._sql = function.call
-        self.statements: list[tuple[int, bool, *tuple[object, ...]]] = []
-        """For each, its number, whether it is fenced, and its arguments."""
-        self.queries: list[_Query] = []
-
-    def send(self, pgconn: PGconn) -> None:
-        pgconn.send_query_params(self._sql, [to_json(self.statements)])
-
-
-_Query: TypeAlias = tuple[str, Sequence[object]]
-"""The SQL of a query, and its arguments as a tuple."""
 
 
 # The second setting frees the locks of a worker that froze in the middle of a transaction.
@@ -84,9 +53,9 @@ _SET_TIMEOUTS = Statement(
     ),
     plan_once=True,
 )
-_BEGIN = _Command(b"BEGIN ISOLATION LEVEL READ COMMITTED")
-_COMMIT = _Command(b"COMMIT")
-_ROLLBACK = _Command(b"ROLLBACK")
+_BEGIN = Command(b"BEGIN ISOLATION LEVEL READ COMMITTED")
+_COMMIT = Command(b"COMMIT")
+_ROLLBACK = Command(b"ROLLBACK")
 
 
 class PipelinedConnection(psycopg.Connection[Any]):
@@ -119,8 +88,8 @@ class PipelinedConnection(psycopg.Connection[Any]):
         """These two have the names that the current transaction has asked to lock, so that it asks only once."""
         self._set_timeouts = _SET_TIMEOUTS.compiled(dialect).sql
         self._is_write = False
-        self._queue: list[_Command | _FunctionCall] = []
-        self._answers: dict[_Query, bytes] = {}
+        self._queue: list[Command | FunctionCall] = []
+        self._answers: dict[Query, bytes] = {}
         """For each query that has been queued for the function and not fetched: its rows as JSON, or b"" until then."""
         self._row_loader = Transformer()
 
@@ -151,7 +120,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
             self._queue.append(_COMMIT)
             # A transaction in which a statement has failed answers COMMIT with ROLLBACK, and with no error.
             if self._send_queue().command_status != b"COMMIT":
-                raise _wrapped(psycopg.InternalError("the transaction had failed before its commit"))
+                raise as_sqlalchemy_error(psycopg.InternalError("the transaction had failed before its commit"))
         elif self._queue:
             self._send_queue()
         self._is_write = False
@@ -171,7 +140,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         """Queue a statement. If a `fenced` one does not change exactly one row, sending it raises `Contended`."""
         if not self._queue:
             self._queue_opening()
-        self._add(sql, arguments, fenced)
+        self._add(sql, arguments, fenced=fenced)
 
     def _queue_opening(self) -> None:
         """Without BEGIN, the statements of one round trip are a transaction of their own, so each needs settings."""
@@ -179,27 +148,24 @@ class PipelinedConnection(psycopg.Connection[Any]):
             return
         if self._is_write:
             self._queue.append(_BEGIN)
-        self._add(self._set_timeouts, (f"{self.lock_timeout}s", f"{_database.LOCK_WAIT}s"), False)
+        self._add(self._set_timeouts, (f"{self.lock_timeout}s", f"{_database.LOCK_WAIT}s"), fenced=False)
 
-    def _add(self, sql: str, arguments: Sequence[object], fenced: bool) -> None:
+    def _add(self, sql: str, arguments: Sequence[object], *, fenced: bool) -> None:
         function = self.function
         if function is None or sql not in function.numbers:
-            sql = _FENCE.format(sql) if fenced else sql
-            self._queue.append(_Command(sql.encode(), [_as_text(argument) for argument in arguments]))
+            self._queue.append(command_for(sql, arguments, fenced=fenced))
             return
         call = self._queue[-1] if self._queue else None
-        if not isinstance(call, _FunctionCall):
-            call = _FunctionCall(function)
+        if not isinstance(call, FunctionCall):
+            call = FunctionCall(function)
             self._queue.append(call)
-        call.statements.append((function.numbers[sql], fenced, *arguments))
-        if sql in function.queries:
-            call.queries.append((sql, arguments))
-            self._answers[sql, arguments] = b""
+        call.add(sql, arguments, fenced=fenced)
 
     def prefetch(self, sql: str, arguments: tuple[object, ...]) -> None:
         """Queue a query whose rows will be fetched later. Without the function, it is only run then."""
         if self.function is not None and sql in self.function.queries and (sql, arguments) not in self._answers:
             self.enqueue(sql, arguments)
+            self._answers[sql, arguments] = b""
 
     def fetch_rows(self, sql: str, arguments: tuple[object, ...]) -> Sequence[Sequence[Any]]:
         self.prefetch(sql, arguments)
@@ -227,7 +193,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         """The ids of the types of a statement's parameters. The statement is not run."""
         if not self._queue:
             self._queue_opening()
-        self._queue.append(_Description(sql.encode()))
+        self._queue.append(Description(sql.encode()))
         result = self._send_queue()
         return [result.param_type(index) for index in range(result.nparams)]
 
@@ -250,12 +216,12 @@ class PipelinedConnection(psycopg.Connection[Any]):
         self._queue = []
         results = self._round_trip(commands)
         for command, result in zip(commands, results, strict=False):
-            if isinstance(command, _FunctionCall):
+            if isinstance(command, FunctionCall):
                 for row, query in enumerate(command.queries):
                     self._answers[query] = result.get_value(row, 0) or b"[]"
         return results[-1]
 
-    def _round_trip(self, commands: Sequence[_Command | _FunctionCall]) -> list[PGresult]:
+    def _round_trip(self, commands: Sequence[Command | FunctionCall]) -> list[PGresult]:
         """Gives one result for each command, and two for a description."""
         pgconn = self.pgconn
         results: list[PGresult] = []
@@ -270,7 +236,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
             pgconn.exit_pipeline_mode()
         except psycopg.Error as error:
             self.close()  # Answers may be outstanding, so the connection cannot be used again.
-            raise _wrapped(error) from None
+            raise as_sqlalchemy_error(error) from None
         finally:
             self.deadline = None
         for result in results:
@@ -304,12 +270,12 @@ class PipelinedConnection(psycopg.Connection[Any]):
     # The socket
 
     def _check_still_open(self) -> None:
-        """A server only speaks unasked to say that it is closing the connection.
+        """Raise if the server has closed this idle connection, which is the only thing that it says unasked.
 
-        A longer transaction learns of that before it sends its commit, and so can be tried again on a new connection.
+        Once a commit is sent, its transaction cannot be tried again. One that reads first needs no such check.
         """
         if self._selector.select(timeout=0):
-            raise _wrapped(psycopg.OperationalError("the server has closed the connection"))
+            raise as_sqlalchemy_error(psycopg.OperationalError("the server has closed the connection"))
 
     def drop_if_overdue(self) -> None:
         """Called from another thread. Shutting the socket down wakes the thread that waits on it, with an error."""
@@ -339,29 +305,9 @@ class _Cursor(psycopg.Cursor[Any]):
             super().executemany(*args, **kwargs)
 
 
-def _as_text(value: object) -> bytes | None:
-    """A value in PostgreSQL's text format. It travels apart from the SQL, so it needs no quoting."""
-    if value is None:
-        return None
-    if isinstance(value, str):
-        if "\0" in value:  # libpq would cut the text there, and say nothing.
-            raise _wrapped(psycopg.DataError("PostgreSQL's text cannot hold a NUL character"))
-        return value.encode()
-    if isinstance(value, float):
-        return repr(value).encode()
-    if isinstance(value, int):
-        return b"%d" % value
-    raise TypeError(f"A Statement takes text, numbers and None, not {type(value).__name__}.")
-
-
 def _raise_if_failed(result: PGresult) -> None:
     if result.status == pq.ExecStatus.FATAL_ERROR:
         error = psycopg.errors.error_from_result(result)
         if isinstance(error, psycopg.errors.InvalidTextRepresentation) and FENCE_MESSAGE in str(error):
             raise Contended
-        raise _wrapped(error)
-
-
-def _wrapped(error: psycopg.Error) -> Exception:
-    """The error as SQLAlchemy raises it, so that callers meet one kind whichever way a statement was sent."""
-    return sa.exc.DBAPIError.instance(None, None, error, psycopg.Error)
+        raise as_sqlalchemy_error(error)
