@@ -143,6 +143,27 @@ async def test_a_cancelled_write_is_unknown_and_the_one_behind_it_never_starts(l
     assert [op.state for op in await runtime.operations(tenant="acme")] == ["unknown"]
 
 
+async def test_a_write_cancelled_while_its_refusal_is_committed_frees_its_key(bank, ledger, monkeypatch):
+    runtime = Runtime([bank.tool(Write(retry=Retry(wait=60, max_wait=60)), "try later")], ledger=ledger)
+    run_transaction, commits, answer = runtime._ledger._run, [], threading.Event()
+
+    def answer_second_commit_late(work, write):
+        value = run_transaction(work, write)
+        commits.extend([value] * write)
+        if write and len(commits) == 2:
+            answer.wait(60)
+        return value
+
+    monkeypatch.setattr(runtime._ledger, "_run", answer_second_commit_late)
+    turn = asyncio.create_task(execute(runtime, refund()))
+    await eventually(lambda: len(commits) == 2)
+    turn.cancel()
+    await asyncio.sleep(0)
+    answer.set()
+    await asyncio.wait([turn])
+    assert [operation.state for operation in await runtime.operations(tenant="acme")] == ["failed"]
+
+
 async def test_a_write_cancelled_between_attempts_frees_its_key(bank, ledger):
     runtime = Runtime([bank.tool(Write(retry=Retry(wait=60, max_wait=60)), "try later")], ledger=ledger)
     turn = asyncio.create_task(execute(runtime, refund()))

@@ -144,11 +144,15 @@ class Execution:
         # An earlier attempt may have changed the lists and models that it was given.
         args = exact_arguments(self._tool, operation) if call.attempts else call.args
         self._claimed = None
-        await attempt.run(args or call.args or {}, keep_for=self._plan_retry(call.attempts + 1), log=self._log)
+        try:
+            await attempt.run(args or call.args or {}, keep_for=self._plan_retry(call.attempts + 1), log=self._log)
+        finally:
+            # A cancellation can come while the refusal is being committed. `release` must then know of that refusal.
+            after = call.operation
+            assert after is not None
+            is_ours = after.state == "running" and len(after.attempts) == len(operation.attempts)
+            self._is_between_attempts = is_ours and after.attempts[-1].outcome == "refused"
 
-        after = call.operation
-        assert after is not None
-        self._is_between_attempts = after.state == "running" and len(after.attempts) == len(operation.attempts)
         call.may_go_unread = attempt.lost_its_lease
         if attempt.refusal is not None and not attempt.refusal.retryable:
             self._may_resend = False
