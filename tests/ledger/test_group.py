@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -12,9 +13,8 @@ from support.relay import Relay
 from callwarden import BusyError, LedgerError, Limit, Runtime, Write
 from callwarden.ledger._digests import resource_digest
 from callwarden.ledger._errors import UnavailableError
-from callwarden.ledger.sql import _group
 from callwarden.ledger.sql._address import parse
-from callwarden.ledger.sql._group import Grouping
+from callwarden.ledger.sql._group import Grouping, OpenGroups
 from callwarden.ledger.sql._ledger import Ledger
 from callwarden.ledger.sql._statement import _lock_key, driver_of
 
@@ -152,16 +152,20 @@ class TestWritesAtTheSameTimeOnPostgres:
 
     @pytest.fixture
     def gathered(self, monkeypatch):
-        """Gives a function that executes refunds so that each of their steps forms as few groups as it can."""
+        """Gives a function that executes refunds at once. Each of their groups is kept open for a moment, and then
+        for as long as it has fewer than `group_size` members."""
 
-        def start_later(self, job, start=Ledger._start):
-            threading.Timer(0.3, start, [self, job]).start()
+        def refunds(runtime, calls, group_size=1):
+            def run_later(self, group, run_members, run=OpenGroups.run):
+                time.sleep(0.1)
+                give_up_at = time.monotonic() + 20
+                while group.kind and len(group.members) < group_size and time.monotonic() < give_up_at:
+                    time.sleep(0.01)
+                run(self, group, run_members)
 
-        def refunds(runtime, calls):
-            monkeypatch.setattr(Ledger, "_start", start_later)
+            monkeypatch.setattr(OpenGroups, "run", run_later)
             return [asyncio.ensure_future(execute(runtime, each, run_id=f"run-{n}")) for n, each in enumerate(calls)]
 
-        monkeypatch.setattr(_group, "GROUP_LOCK_WAIT", 1)
         return refunds
 
     async def test_share_their_four_round_trips_and_two_commits(self, bank, postgres, admin, gathered):
@@ -169,7 +173,7 @@ class TestWritesAtTheSameTimeOnPostgres:
             tools = [bank.tool(Write(key=["order_id"]), resource="{order_id}")]
             async with Runtime(tools, ledger=relay.url) as runtime:
                 relay.round_trips = 0
-                results = await asyncio.gather(*gathered(runtime, [refund(n, f"O-{n}") for n in range(10)]))
+                results = await asyncio.gather(*gathered(runtime, [refund(n, f"O-{n}") for n in range(10)], 10))
                 round_trips = relay.round_trips
         commits = "select xmin::text from callwarden_calls union select xmin::text from callwarden_reports"
         assert ({result.status for result in results}, len(bank.paid)) == ({"succeeded"}, 10)
