@@ -18,12 +18,12 @@ MCP_RUN_PREFIX = "mcp_"
 
 
 def digest(*parts: str | int | None) -> str:
-    """A digest of `json.dumps(parts)`. A write needs a dozen, so that text is put together here, in half the time."""
-    texts = ", ".join([encode_basestring_ascii(part) if isinstance(part, str) else _not_text(part) for part in parts])
-    return hashlib.sha256(f"[{texts}]".encode()).hexdigest()[:32]
+    """A digest of `json.dumps(parts)`. A write needs a dozen, and an encoder is slow to set up for each."""
+    texts = [encode_basestring_ascii(part) if isinstance(part, str) else _json_of_other_value(part) for part in parts]
+    return hashlib.sha256(f"[{', '.join(texts)}]".encode()).hexdigest()[:32]
 
 
-def _not_text(part: object) -> str:
+def _json_of_other_value(part: object) -> str:
     return str(part) if type(part) is int else json.dumps(part)
 
 

@@ -15,7 +15,7 @@ logger = logging.getLogger("callwarden")
 class Future(Generic[T]):
     """The part of `concurrent.futures.Future` that we use. It cannot be cancelled, so reading it takes no lock.
 
-    A write looks at its futures some thirty times. With the standard class, that was a tenth of its CPU.
+    A write looks at its futures some thirty times, and the standard class takes a lock for each look.
     """
 
     __slots__ = ("_callbacks", "_error", "_is_done", "_lock", "_value")

@@ -25,7 +25,7 @@ class Search(NamedTuple):
 
     @property
     def locks(self) -> list[str]:
-        """Two calls that could be related have at least one of these names in common."""
+        """Two related calls have at least one of these names in common, if their tools were declared alike."""
         digests = self.digests
         names = (digests.resource_or_tool, digests.equal_calls, digests.tool_in_conversation, *self.identities[:1])
         return list(filter(None, names))

@@ -33,7 +33,7 @@ from callwarden.ledger.sql._turn_store import may_be_same_reply
 
 _column = operations.c
 _ONE = sa.literal_column("1", sa.Integer)
-_GROUPS = ("resource_or_tool", "equal_calls", "tool_in_conversation")
+_RELATING_COLUMNS = ("resource_or_tool", "equal_calls", "tool_in_conversation")
 _HAS_SUCCEEDED = unindexed(_column.state).in_([constant(state) for state in SUCCESSES])
 
 
@@ -58,7 +58,7 @@ def _branches() -> list[sa.Select[Any, str]]:
     # The digests of an operation that was proposed under other declarations prove nothing, so it is always included.
     predates_deploy = unindexed(_column.declarations) != _text("declarations")
     may_be_related = sa.or_(
-        *(unindexed(_column[group]) == _text(group) for group in _GROUPS),
+        *(unindexed(_column[name]) == _text(name) for name in _RELATING_COLUMNS),
         predates_deploy,
     )
     # The successes of the call's own turn are left out, since a turn of a hundred writes would read them all each time.
@@ -76,7 +76,7 @@ def _branches() -> list[sa.Select[Any, str]]:
         _linked("held_in_format_1", "name_if_held_in_format_1"),
         _branch("with_same_key", InList(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
         # Running or unknown, for any user.
-        *(_branch("candidate", _column[group] == _text(group), IS_IN_FLIGHT) for group in _GROUPS),
+        *(_branch("candidate", _column[name] == _text(name), IS_IN_FLIGHT) for name in _RELATING_COLUMNS),
         _branch("candidate", of_tenant, _column.declarations < _text("declarations"), IS_IN_FLIGHT),
         _branch("candidate", of_tenant, _column.declarations > _text("declarations"), IS_IN_FLIGHT),
         # Proposed in this run or conversation, or reported to it.

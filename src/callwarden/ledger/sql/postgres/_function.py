@@ -8,7 +8,7 @@ So one function holds each `Statement(..., plan_once=True)` under a number. It t
 them in order, and gives the rows of each query as JSON. It decides nothing. Each statement sees what had been committed
 when it began, as it would outside the function, so a query that follows a lock sees what the lock's last holder stored.
 
-    takes   [[0, false, 81723], [4, false, "a3f0", null]]      each: its number, whether it is fenced, its arguments
+    takes   [[0, false, "{817}"], [4, false, "a3f0", null]]    each: its number, whether it is fenced, its arguments
     gives   [["op_1", "running"], ["op_2", "unknown"]]         one such row for each query
 
 The function is named after a digest of the texts that it is made from. Workers of two releases therefore each find
@@ -68,6 +68,8 @@ _TYPE_NAMES = sa.text(
 
 
 class Function:
+    """The function of this release: its name, its statements, and how to create it."""
+
     def __init__(self, dialect: sa.Dialect) -> None:
         # Sorting makes the function the same whichever module was imported first.
         columns_by_sql = {each.compiled(dialect).sql: each.columns for each in Statement.planned_once}
