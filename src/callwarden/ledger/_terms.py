@@ -54,11 +54,17 @@ def operation_terms(tenant: str, resource: str | None, arguments: Mapping[str, A
     values = list(values_in(arguments))
     if resource is not None:
         values.append(resource.rpartition(":")[2])  # A resource such as "order:ORD-1042" ends in the record's id.
-    pieces = {piece for value in set(values) for piece in _searchable_pieces(value)}
-    forms = set(map(_normal_form, pieces))
-    forms.discard("")  # A masked secret is one of the values that have no letter or digit.
-    terms = {_number(tenant, form) for form in forms}
-    return terms if resource is None else terms | {resource_term(tenant, resource)}
+    terms = set() if resource is None else {resource_term(tenant, resource)}
+    for value in values:
+        terms |= _terms_of_value(tenant, value[:_REFERENCES_WITHIN])
+    return terms
+
+
+@lru_cache(maxsize=256)  # Many values come again and again, such as the choices of a parameter and small numbers.
+def _terms_of_value(tenant: str, value: str) -> frozenset[int]:
+    forms = map(_normal_form, set(_searchable_pieces(value)))
+    # A masked secret is one of the values that have no letter or digit, and so have an empty form.
+    return frozenset([_number(tenant, form) for form in forms if form])
 
 
 def values_in(data: object) -> Iterator[str]:
@@ -87,7 +93,7 @@ def _searchable_pieces(value: str) -> Iterator[str]:
         yield value
         if value.isalpha():
             return
-    references = filter(_DIGIT_OR_AT_SIGN.search, value[:_REFERENCES_WITHIN].split())
+    references = filter(_DIGIT_OR_AT_SIGN.search, value.split())
     for reference in islice(references, _MOST_REFERENCES):
         yield reference
         number = _FINAL_NUMBER.search(reference)

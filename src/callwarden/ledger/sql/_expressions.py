@@ -49,6 +49,28 @@ def _postgres_in_list(element: InList, compiler: Any, **options: Any) -> str:
     return f"{column} = ANY (string_to_array({values}, ','))"
 
 
+class IsOneOf(FunctionElement[bool]):
+    """`IsOneOf(column, *constants)` is `column IN (...)`.
+
+    For a list of more than two, SQLite builds a temporary table each time that the statement runs. So it is given a
+    comparison for each value instead.
+    """
+
+    inherit_cache = True
+
+
+@compiles(IsOneOf, "sqlite")
+def _sqlite_is_one_of(element: IsOneOf, compiler: Any, **options: Any) -> str:
+    column, *values = (compiler.process(clause, **options) for clause in element.clauses)
+    return "(" + " OR ".join(f"{column} = {value}" for value in values) + ")"
+
+
+@compiles(IsOneOf)
+def _is_one_of(element: IsOneOf, compiler: Any, **options: Any) -> str:
+    column, *values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({column} IN ({', '.join(values)}))"
+
+
 class TextPosition(FunctionElement[int]):
     """`TextPosition(text, part)` is where the part first stands, from 1, or 0 if nowhere. It has no wildcards."""
 
@@ -104,9 +126,36 @@ def constant(text: str) -> sa.ColumnElement[str]:
     return sa.literal_column(f"'{text}'", sa.Text)
 
 
+class _Unindexed(FunctionElement[str]):
+    type = sa.Text()
+    inherit_cache = True
+
+
+@compiles(_Unindexed)
+def _unindexed(element: _Unindexed, compiler: Any, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    return f"+{column}" if compiler.dialect.name == "sqlite" else f"({column} || '')"
+
+
 def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
     """A text column as a mere filter. This keeps the planner on the index that the rest of the condition names."""
-    return column.concat(constant(""))
+    return _Unindexed(column)
+
+
+class _GreatestSerial(FunctionElement[int]):
+    type = sa.BigInteger()
+    inherit_cache = True
+
+
+@compiles(_GreatestSerial)
+def _greatest_serial(element: _GreatestSerial, compiler: Any, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    return f"max({column})" if compiler.dialect.name == "sqlite" else f"max({column} + 0)"
+
+
+def greatest_serial(column: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    """The `max` of a primary key. For a plain `max`, PostgreSQL may walk the whole table backwards by that key."""
+    return _GreatestSerial(column)
 
 
 def clock(connection: sa.Connection) -> float:

@@ -55,7 +55,8 @@ def _alter_tables(connection: sa.Connection) -> None:
     _add_columns(connection, calls)
     for check in operations.constraints:
         if isinstance(check, sa.CheckConstraint) and check.name in _CHANGED_CHECKS:
-            change = f"DROP CONSTRAINT {check.name}, ADD CONSTRAINT {check.name} CHECK ({check.sqltext})"
+            condition = check.sqltext.compile(dialect=connection.dialect)
+            change = f"DROP CONSTRAINT {check.name}, ADD CONSTRAINT {check.name} CHECK ({condition})"
             connection.exec_driver_sql(f"ALTER TABLE {operations.name} {change}")
 
 

@@ -5,7 +5,9 @@ ordinary write every branch is empty. The query only narrows the search. Which o
 and what follows from that, is decided in `runtime/writes/_decision.py`.
 """
 
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
@@ -36,6 +38,9 @@ _ONE = sa.literal_column("1", sa.Integer)
 _RELATING_COLUMNS = ("resource_or_tool", "equal_calls", "tool_in_conversation")
 _HAS_SUCCEEDED = unindexed(_column.state).in_([constant(state) for state in SUCCESSES])
 
+_IsAmong: TypeAlias = Callable[[sa.ColumnElement[str], sa.BindParameter[str]], sa.ColumnElement[bool]]
+"""Gives the condition that a column is among the values of a parameter."""
+
 
 def _text(name: str) -> sa.BindParameter[str]:
     return param(name, type_=sa.Text)
@@ -54,7 +59,7 @@ def _linked(role: str, name: str) -> sa.Select[Any, str]:
     return link.where(calls.c.name == _text(name), may_be_same_reply(calls.c.reply))
 
 
-def _branches() -> list[sa.Select[Any, str]]:
+def _branches(is_among: _IsAmong) -> list[sa.Select[Any, str]]:
     # The digests of an operation that was proposed under other declarations prove nothing, so it is always included.
     predates_deploy = unindexed(_column.declarations) != _text("declarations")
     may_be_related = sa.or_(
@@ -74,7 +79,7 @@ def _branches() -> list[sa.Select[Any, str]]:
         _linked("recalled", "call_name"),
         _linked("remembered_by_run", "name_in_run"),
         _linked("held_in_format_1", "name_if_held_in_format_1"),
-        _branch("with_same_key", InList(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
+        _branch("with_same_key", is_among(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
         # Running or unknown, for any user.
         *(_branch("candidate", _column[name] == _text(name), IS_IN_FLIGHT) for name in _RELATING_COLUMNS),
         _branch("candidate", of_tenant, _column.declarations < _text("declarations"), IS_IN_FLIGHT),
@@ -89,7 +94,7 @@ def _branches() -> list[sa.Select[Any, str]]:
     ]
 
 
-def _latest_writes() -> list[sa.Label[Any]]:
+def _latest_writes(is_among: _IsAmong) -> list[sa.Label[Any]]:
     """Columns that say how far the writes on the call's resource have got."""
     ranked = (_column.resource_or_tool == _text("resource_or_tool"), _column.rank.is_not(None))
 
@@ -108,16 +113,16 @@ def _latest_writes() -> list[sa.Label[Any]]:
         of_last(_column.rank, _HAS_SUCCEEDED).label("last_success_rank"),
         of_last(_column.seq, _HAS_SUCCEEDED).label("last_success_seq"),
         last_of_setter.scalar_subquery().label("last_success_of_tool"),
-        sa.exists().where(InList(erased_keys.c.identity, _text("identities"))).label("key_was_erased"),
+        sa.exists().where(is_among(erased_keys.c.identity, _text("identities"))).label("key_was_erased"),
         sa.select(runs.c.status).where(runs.c.run == _text("run")).scalar_subquery().label("run_status"),
     ]
 
 
-def _query() -> sa.Select[Any]:
+def _query(is_among: _IsAmong) -> sa.Select[Any]:
     # The last branch gives a row without an operation, so that the other columns come even if nothing is found.
     nothing = sa.select(sa.null(), sa.null())
     # The offset keeps SQLite from copying the outer query into each branch.
-    found = sa.union_all(*_branches(), nothing).offset(sa.literal_column("0")).subquery()
+    found = sa.union_all(*_branches(is_among), nothing).offset(sa.literal_column("0")).subquery()
     whole = operations.alias()
     is_to_this_scope = sa.or_(unindexed(reports.c.scope) == _text("scope"), reports.c.run == _text("run"))
     reported_here = sa.select(sa.func.min(reports.c.seq + _ONE) - _ONE)  # The sum keeps the planner off the key.
@@ -130,11 +135,13 @@ def _query() -> sa.Select[Any]:
         reported_here.scalar_subquery().label("reported_here"),
         answers.scalar_subquery().label("answers_position"),
         sa.exists().where(calls.c.operation == found.c.seq, calls.c.run == _text("run")).label("answers_this_run"),
-        *_latest_writes(),
+        *_latest_writes(is_among),
     ).select_from(found.outerjoin(whole, whole.c.seq == found.c.seq))
 
 
-_RELATED = Statement(_query(), plan_once=True)
+_RELATED = Statement(_query(InList), plan_once=True)
+# Only a key of several fields has more than one identity. A list costs SQLite a temporary table wherever it is used.
+_RELATED_WITH_ONE_IDENTITY = Statement(_query(operator.eq), plan_once=True)
 
 # An MCP client's conversation never ends, so it is searched in two other ways.
 _REQUESTS_OF_MCP_CLIENT = sa.select(*OPERATION_COLUMNS).where(
@@ -156,10 +163,10 @@ class RelatedOperations:
         self._connection = connection
 
     def prefetch(self, search: Search, seen: Seen) -> None:
-        _RELATED.prefetch(self._connection, _values(search, seen))
+        _statement_for(search).prefetch(self._connection, _values(search, seen))
 
     def read(self, search: Search, seen: Seen) -> Related:
-        rows = _RELATED.rows(self._connection, _values(search, seen))
+        rows = _statement_for(search).rows(self._connection, _values(search, seen))
         latest = rows[0]
         related = Related(
             now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
@@ -220,6 +227,10 @@ class RelatedOperations:
                 record = OperationStore(self._connection).save(record, now)
             records[row.id] = record
         return records[row.id]
+
+
+def _statement_for(search: Search) -> Statement:
+    return _RELATED if len(search.identities) > 1 else _RELATED_WITH_ONE_IDENTITY
 
 
 def _values(search: Search, seen: Seen) -> dict[str, object]:

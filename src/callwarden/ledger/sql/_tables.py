@@ -17,10 +17,16 @@ import sqlalchemy as sa
 
 from callwarden.ledger._runs import FINISHED
 from callwarden.ledger._states import IN_FLIGHT, LAPSES, MOVES, SUCCESSES, UNSTARTED, WITHOUT_EFFECT
+from callwarden.ledger.sql._expressions import IsOneOf, constant
 
 
 def state_among(states: Iterable[str]) -> str:
     return f"state IN ({', '.join(map(repr, states))})"
+
+
+def _has_state(states: Iterable[str]) -> sa.ColumnElement[bool]:
+    """Like `state_among`, for a check, which SQLite evaluates at every insert and update."""
+    return IsOneOf(sa.column("state"), *map(constant, states))
 
 
 # A query uses a partial index only if it repeats the index's condition with literals, so both take it from here.
@@ -82,8 +88,8 @@ operations = sa.Table(
     sa.Column("tracked", sa.SmallInteger, nullable=False, server_default="0"),
     sa.Column("was_unknown", sa.SmallInteger, nullable=False, server_default="0"),
     sa.Column("next_check", sa.Double, nullable=False, server_default="0"),
-    sa.CheckConstraint(state_among(MOVES), name="callwarden_known_state"),
-    sa.CheckConstraint(f"({state_among(LAPSES)}) = (until IS NOT NULL)", name="callwarden_lapses"),
+    sa.CheckConstraint(_has_state(MOVES), name="callwarden_known_state"),
+    sa.CheckConstraint(_has_state(LAPSES) == sa.column("until").is_not(None), name="callwarden_lapses"),
     sa.CheckConstraint(f"untold = 0 OR {state_among(SUCCESSES)}", name="callwarden_untold_success"),
     _partial_index("one_per_identity", "identity", where=MAY_HAVE_EFFECT, unique=True),
     _partial_index("one_per_subject", "resource_or_tool", where=IS_IN_FLIGHT, unique=True),

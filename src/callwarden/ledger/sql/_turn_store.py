@@ -11,7 +11,7 @@ from callwarden.ledger._digests import digest
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._turns import Report, Seen, StoredReport, TurnAddress
-from callwarden.ledger.sql._expressions import InList, Now, as_list, constant
+from callwarden.ledger.sql._expressions import InList, Now, as_list, constant, greatest_serial
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode
 from callwarden.ledger.sql._statement import Statement, lock
 from callwarden.ledger.sql._tables import calls, operations, reports, turns
@@ -42,32 +42,33 @@ def may_be_same_reply(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
 
 _ONE = sa.literal_column("1", sa.Integer)
 _IN_SCOPE = reports.c.scope.in_((param("scope", type_=sa.Text), param("run", type_=sa.Text)))
-_SEEN_BY_TURN = (
-    sa.select(turns.c.body)
-    .where(turns.c.name == param("name"), may_be_same_reply(turns.c.reply))
-    .order_by((turns.c.seq + _ONE).desc())  # The sum keeps the planner from walking the whole table by its key.
-    .limit(_ONE)
+_LATEST_OF_TURN = sa.select(greatest_serial(turns.c.seq)).where(
+    turns.c.name == param("name"), may_be_same_reply(turns.c.reply)
 )
+_SEEN_BY_TURN = sa.select(turns.c.body).where(turns.c.seq == _LATEST_OF_TURN.correlate(None).scalar_subquery())
+
+
+def _last_report_to(scope: str) -> sa.ScalarSelect[int]:
+    """`scope` is the name of a parameter."""
+    query = sa.select(greatest_serial(reports.c.seq)).where(reports.c.scope == param(scope, type_=sa.Text))
+    return query.scalar_subquery()
 
 
 def _arrival_query() -> sa.Select[tuple[object, ...]]:
     """One row for each recalled operation, or a single row without one. Every row repeats the facts of the turn."""
     of_user = (operations.c.owner == param("owner", type_=sa.Text), operations.c.first_report.is_not(None))
     last_report = sa.select(sa.func.max(operations.c.first_report)).where(*of_user)
-    last_report_here = sa.select(sa.func.max(reports.c.seq + _ONE) - _ONE).where(_IN_SCOPE)
     turn = sa.select(
         Now().label("now"),
         last_report.scalar_subquery().label("last_report"),
         _SEEN_BY_TURN.scalar_subquery().label("seen"),
-        last_report_here.scalar_subquery().label("last_report_here"),
+        _last_report_to("conversation").label("last_report_to_conversation"),
+        _last_report_to("run").label("last_report_to_run"),
     ).subquery()
-    recalled = (
-        sa.select(*OPERATION_COLUMNS, calls.c.name.label("call_name"), calls.c.turn.label("call_turn"))
-        .join_from(calls, operations)
-        .where(InList(calls.c.name, param("call_names", type_=sa.Text)), may_be_same_reply(calls.c.reply))
-        .subquery()
-    )
-    return sa.select(recalled, turn).select_from(turn.outerjoin(recalled, sa.true()))
+    is_of_turn = sa.and_(InList(calls.c.name, param("call_names", type_=sa.Text)), may_be_same_reply(calls.c.reply))
+    query = sa.select(*OPERATION_COLUMNS, calls.c.name.label("call_name"), calls.c.turn.label("call_turn"), turn)
+    with_calls = turn.outerjoin(calls, is_of_turn)
+    return query.select_from(with_calls.outerjoin(operations, operations.c.seq == calls.c.operation))
 
 
 _ARRIVAL = Statement(_arrival_query(), plan_once=True)
@@ -136,7 +137,7 @@ class TurnStore:
             recorded=_decode_seen(facts.seen),
             recalled={row.call_name: as_of(decode(row), facts.now) for row in found},
             paused_as=next((row.call_turn for row in found if row.state in UNSTARTED), None),
-            last_report_here=facts.last_report_here or 0,
+            last_report_here=max(facts.last_report_to_conversation or 0, facts.last_report_to_run or 0),
         )
 
     def seen_by(self, name: str, reply: str) -> Seen | None:
@@ -183,7 +184,7 @@ class TurnStore:
 
 
 def _arrival_values(turn: TurnAddress, call_names: Sequence[str]) -> dict[str, object]:
-    return {**turn._asdict(), "scope": turn.scope, "call_names": as_list(call_names)}
+    return {**turn._asdict(), "call_names": as_list(call_names)}
 
 
 def _decode_seen(body: str | None) -> Seen | None:

@@ -109,10 +109,10 @@ class Admission:
         forbidden = await self._authorize()
         if forbidden is not None:
             return forbidden
-        claim = await self._prepare_claim()
-        write, times_asked = claim.call, 0
+        write, search = await self._prepare_claim()
+        times_asked = 0
         while True:
-            verdict = await self._commit(claim)
+            verdict = await self._commit(write, search)
             match verdict:
                 case AnswerWith(operation) if operation.state == "approved":
                     # An approver has changed its arguments, so those are what must pass every check, and run.
@@ -135,7 +135,7 @@ class Admission:
                     call.obstacle_may_pass = may_pass
                     return call.fail(error, details=None if limit is None else {"limit": limit})
                 case LimitExceeded(share, total):
-                    return _results.limit_exceeded(call, share, total, claim.search.digests.owner)
+                    return _results.limit_exceeded(call, share, total, search.digests.owner)
                 case Overwritten(other):
                     return _results.overwritten(call, await self._describe(other))
                 case NotAskedToStart():
@@ -160,7 +160,7 @@ class Admission:
                         call.obstacle_may_pass = True
                         return call.fail(_results.RESOURCE_BUSY)
                     with contextlib.suppress(LookupError):  # It was pruned or erased, and is no longer in the way.
-                        await self._wait_behind(other, claim.search)
+                        await self._wait_behind(other, search)
                 case Reconcile(other, may_resend):
                     write.reconciled |= {other.id}
                     with contextlib.suppress(LookupError):
@@ -186,7 +186,8 @@ class Admission:
         call.obstacle_may_pass = authorization == "failed"
         return call.forbid()
 
-    async def _prepare_claim(self) -> Claim:
+    async def _prepare_claim(self) -> tuple[WriteCall, Search]:
+        """The call as `decide` takes it, and what to look for in the ledger."""
         call, turn, tool = self._call, self._call.turn, self._tool
         assert call.args is not None
         draft, all_identities = await self._draft(call.args)
@@ -214,7 +215,7 @@ class Admission:
         )
         if len(turn.calls) > 1:
             await asyncio.sleep(0)  # The turn's other writes catch up, so that their intents can share a commit.
-        return Claim(call=write, search=search, log=self._log, lease=self._ledger.lease, timeout=tool.timeout)
+        return write, search
 
     async def _draft(self, args: dict[str, Any]) -> tuple[OperationRecord, list[str]]:
         """The operation that the call would become, and the digests under which an earlier one may be stored."""
@@ -253,7 +254,8 @@ class Admission:
         )
         return draft, all_identities
 
-    async def _commit(self, claim: Claim) -> Verdict | None:
+    async def _commit(self, write: WriteCall, search: Search) -> Verdict | None:
+        claim = Claim(write, search, self._log, lease=self._ledger.lease, timeout=self._tool.timeout)
         self._log.claims_under_way += 1
         try:
             verdict = await self._execution.commit_claim(claim, claim.grouping())

@@ -6,7 +6,6 @@ and each sees what the one before it stored. The lock ends with the transaction,
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from callwarden.ledger import _record
@@ -33,49 +32,47 @@ if TYPE_CHECKING:
     from callwarden.ledger.sql._database import Transaction
 
 
-@dataclass(kw_only=True)
 class Claim:
-    """Call it with a transaction. The verdict that it gives holds the operation as it was stored."""
+    """One try. Call it with a transaction. The verdict that it gives holds the operation as it was stored."""
 
-    call: WriteCall
-    search: Search
-    log: TurnLog
-    lease: float
-    timeout: float
+    def __init__(self, call: WriteCall, search: Search, log: TurnLog, *, lease: float, timeout: float) -> None:
+        self._call = call
+        self._search = search
+        self._log = log
+        self._lease = lease
+        self._timeout = timeout
+        self._shares = [share for share in call.shares if isinstance(share, Share)]
+        self._locks = search.locks + [share.total for share in self._shares]
+        # `cancel` locks the run, so a claim is either committed before it or sees that the run is cancelled.
+        self._shared_locks = [search.digests.run]
 
     def grouping(self) -> Grouping:
         """Its locks and its first query, for a ledger that runs several claims in one transaction."""
-        locks = self.search.locks + [share.total for share in self._shares()]
-        # `cancel` locks the run, so a claim is either committed before it or sees that the run is cancelled.
-        return Grouping("claims", self._prefetch, locks=locks, shared_locks=[self.search.digests.run])
-
-    def _shares(self) -> list[Share]:
-        return [share for share in self.call.shares if isinstance(share, Share)]
+        return Grouping("claims", self._prefetch, self._locks, self._shared_locks)
 
     def _prefetch(self, tx: Transaction) -> None:
-        tx.related.prefetch(self.search, self.log.seen)
+        tx.related.prefetch(self._search, self._log.seen)
 
     def __call__(self, tx: Transaction) -> Verdict:
-        shares = self._shares()
-        grouping = self.grouping()
-        tx.lock(grouping.locks, shared=grouping.shared_locks)
+        shares = self._shares
+        tx.lock(self._locks, shared=self._shared_locks)
         while True:
-            related = tx.related.read(self.search, self.log.seen)
+            related = tx.related.read(self._search, self._log.seen)
             related.totals = tx.totals.read(shares, related.now)
-            verdict = decide(self.call, self.log.seen, related)
+            verdict = decide(self._call, self._log.seen, related)
             if not isinstance(verdict, Withdraw):
                 break
             output = _envelope.failure(WITHDRAWN[verdict.reason])
             tx.operations.save(_record.withdraw(verdict.operation, related.now, output=output), related.now)
 
         if records_turn(verdict):
-            self.log.record_in(tx)
+            self._log.record_in(tx)
         match verdict:
             case Start(operation):
-                started = _record.start(operation, related.now, lease=self.lease, timeout=self.timeout)
+                started = _record.start(operation, related.now, lease=self._lease, timeout=self._timeout)
                 started = started.replace(rank=related.last_rank + 1, has_shares=bool(shares))
                 for share in shares:
-                    tx.totals.take(share, related.totals[share.total], started.id, self.search.digests, related.now)
+                    tx.totals.take(share, related.totals[share.total], started.id, self._search.digests, related.now)
                 return Start(self._store(tx, related, started, changed=True))
             case LimitExceeded(share, total):
                 tx.totals.keep_window(share, total)
@@ -84,7 +81,7 @@ class Claim:
                 return RequestApproval(self._store(tx, related, request, changed=True), preview)
             case AnswerWith(operation, for_whole_run):
                 if for_whole_run:
-                    self._link(tx, self.search.name_in_run, "", operation, instead_of=related.remembered_by_run)
+                    self._link(tx, self._search.name_in_run, "", operation, instead_of=related.remembered_by_run)
                 return AnswerWith(self._store(tx, related, operation, changed=False), for_whole_run)
         return verdict
 
@@ -92,15 +89,15 @@ class Claim:
         self, tx: Transaction, related: Related, operation: OperationRecord, *, changed: bool
     ) -> OperationRecord:
         """Store the operation as the one that answers this call, now and whenever its turn is executed again."""
-        draft = self.call.draft
+        draft = self._call.draft
         [call_id] = draft.call_ids
         if operation.id == draft.id:
-            operation = tx.operations.add(operation, related.now, self.search.digests)
+            operation = tx.operations.add(operation, related.now, self._search.digests)
         elif call_id not in operation.call_ids:
             operation = tx.operations.save(operation.replace(call_ids=(*operation.call_ids, call_id)), related.now)
         elif changed:
             operation = tx.operations.save(operation, related.now)
-        self._link(tx, self.search.call_name, self.search.reply, operation, instead_of=related.recalled)
+        self._link(tx, self._search.call_name, self._search.reply, operation, instead_of=related.recalled)
         return operation
 
     def _link(
@@ -110,8 +107,8 @@ class Claim:
             return
         if instead_of is not None:
             tx.turns.unlink(name, reply=reply)
-        run, turn = self.search.digests.run, self.log.seen.turn
-        tx.turns.link(name, operation.id, reply=reply, run=run, turn=turn, position=self.call.position)
+        run, turn = self._search.digests.run, self._log.seen.turn
+        tx.turns.link(name, operation.id, reply=reply, run=run, turn=turn, position=self._call.position)
 
 
 def records_turn(verdict: Verdict) -> bool:
