@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import contextlib
+import logging
 
+import httpx2
 import pytest
 from standardwebhooks import Webhook
 from support.agent_tools import REFUND
@@ -79,6 +81,17 @@ async def test_a_bad_receiver_costs_one_bounded_attempt(bank, sqlite, caplog, an
         assert len(await undelivered(runtime)) == (not is_taken)
     assert len(posts) == 1 or (hangs and not posts)
     assert "CANARY" not in caplog.text
+
+
+async def test_the_url_is_not_logged_and_the_applications_own_requests_still_are(bank, sqlite, caplog):
+    caplog.set_level(logging.DEBUG)
+    async with Runtime([bank.tool(approval=True)], ledger=sqlite) as runtime, receiver(OK) as (url, posts):
+        await execute(runtime, refund())
+        await Worker(runtime, webhook=url).run_once()
+        assert len(posts) == 1 and "CANARY" not in caplog.text
+        async with httpx2.AsyncClient() as client:
+            await client.post(url, content=b"its own")
+    assert "CANARY" in caplog.text
 
 
 @pytest.mark.parametrize("value", ["", "whsec_", "pas du base64 é"])

@@ -5,7 +5,9 @@ result, the text of a run or its history. A receiver that needs those reads them
 """
 
 import json
+import logging
 import os
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +16,13 @@ from callwarden.worker._delivery import DeliveryFailed
 from callwarden.worker._notices import Notice
 
 SECRET_VARIABLE = "CALLWARDEN_WEBHOOK_SECRET"
+
+_is_posting = ContextVar("callwarden_is_posting", default=False)
+
+
+def _is_about_another_request(record: logging.LogRecord) -> bool:
+    """httpx logs the URL of each request, and that of a webhook may hold a key."""
+    return not _is_posting.get()
 
 
 def payload(notice: Notice) -> dict[str, Any]:
@@ -54,6 +63,7 @@ class WebhookSender:
             raise DefinitionError("Worker: webhook is not a URL; give one that starts with https:// or http://.")
         self._signer = _signer(os.environ.get(SECRET_VARIABLE, "").strip())
         self._tls = httpx2.create_ssl_context()
+        logging.getLogger("httpx2").addFilter(_is_about_another_request)
 
     async def send(self, notice: Notice) -> None:
         """Raises `DeliveryFailed` unless the status is 2xx. The caller bounds the time."""
@@ -67,6 +77,7 @@ class WebhookSender:
             "webhook-timestamp": str(int(now.timestamp())),
             "webhook-signature": self._signer.sign(notice.id, now, body),
         }
+        token = _is_posting.set(True)
         try:
             # The answer's body is never read, as it may have no end. A redirect would take the notice elsewhere.
             async with (
@@ -77,6 +88,8 @@ class WebhookSender:
                 status = answer.status_code
         except httpx2.HTTPError as error:
             raise DeliveryFailed(f"the request ended in {type(error).__name__}.") from None
+        finally:
+            _is_posting.reset(token)
         if not is_taken:
             raise DeliveryFailed(f"the receiver answered {status}.")
 
