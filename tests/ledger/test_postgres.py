@@ -207,6 +207,28 @@ async def test_a_connection_that_was_closed_while_idle_costs_no_write(bank, rela
         assert (await execute(runtime, refund())).status == "succeeded"
 
 
+async def test_a_dead_connection_that_comes_back_while_the_server_is_full_costs_no_transaction(relay, admin):
+    role = relay.url.rpartition("/")[2]
+    admin.execute(f"create role {role} login; grant all on schema public to {role}; grant all on notes to {role}")
+    ledger = Ledger(parse(f"{relay.url}?user={role}"), lease=30)
+    await ledger.read(lambda tx: None)
+    pool = ledger._database._pool
+    in_use = pool.take()
+    relay.cut()
+    relay.down = False
+    admin.execute(f"alter role {role} connection limit 0")
+    relay.round_trips = 0
+    waiting = ledger.submit(add(1))
+    await eventually(lambda: relay.round_trips)  # It has found the pool empty, and is asking the server.
+    pool.give_back(in_use)
+    await eventually(lambda: not pool._idle)
+    admin.execute(f"alter role {role} connection limit -1")
+    error = waiting.exception()
+    await ledger.close()
+    admin.execute(f"drop owned by {role}; drop role {role}")
+    assert (error, stored(admin)) == (None, [(1, None)])
+
+
 async def test_the_pool_has_the_size_that_was_asked_for_and_shrinks_to_two(postgres, admin, monkeypatch):
     async with Runtime([], ledger=postgres, pool_size=5) as runtime:
         all_five = threading.Barrier(5, timeout=60)

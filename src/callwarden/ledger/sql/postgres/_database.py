@@ -54,13 +54,22 @@ class Postgres(Database):
         """None until it is known to exist, and for a role that may not call it."""
 
     def _run_once(self, work: Callable[[Transaction], T], write: bool) -> T:
-        connection = self._pool.take()
-        if connection is not None:
-            # A connection can die unnoticed while it is idle. The server itself may be well, so a new one is tried.
-            with contextlib.suppress(_ConnectionLost):
-                return self._run_on(connection, work, write, was_idle=True)
-        connection = self._new_connection_or_wait()
-        return self._run_on(connection, work, write, was_idle=False)
+        """If the server is full, wait until it frees a place or one of our own connections comes back."""
+        give_up_at = time.monotonic() + _database.LOCK_WAIT
+        while True:
+            connection = self._pool.take()
+            if connection is not None:
+                # A connection can die unnoticed while it is idle. The server may be well, so a new one is tried.
+                with contextlib.suppress(_ConnectionLost):
+                    return self._run_on(connection, work, write, was_idle=True)
+            try:
+                connection = self._new_connection()
+            except sa.exc.OperationalError as error:
+                if not _SERVER_FULL.search(str(error.orig)) or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.05)
+            else:
+                return self._run_on(connection, work, write, was_idle=False)
 
     def _run_on(self, connection: sa.Connection, work: Callable[[Transaction], T], write: bool, *, was_idle: bool) -> T:
         """Run one transaction, and then give the connection back or close it."""
@@ -111,20 +120,6 @@ class Postgres(Database):
         self._function = None
         self._ready = False
         self._pool.close_idle()
-
-    def _new_connection_or_wait(self) -> sa.Connection:
-        """If the server is full, wait until it frees a place or one of our own connections comes back."""
-        give_up = time.monotonic() + _database.LOCK_WAIT
-        while True:
-            try:
-                return self._new_connection()
-            except sa.exc.OperationalError as error:
-                if not _SERVER_FULL.search(str(error.orig)) or time.monotonic() > give_up:
-                    raise
-            time.sleep(0.05)
-            connection = self._pool.take()
-            if connection is not None:
-                return connection
 
     def _new_connection(self) -> sa.Connection:
         connection = self._engine.connect()
