@@ -2,8 +2,9 @@
 
 A result in a history does not name its operation. So each report is stored with a digest of its result, and a turn has
 seen the reports whose digests its history gives. A success is recognized by its call's id and arguments, a `CONFLICT`
-by its call's id and its message, and any other failure by all three. None depends on how the application has spaced or
-ordered the JSON. Results can still look alike, since models reuse call ids.
+by its call's id and its `mark` or, without one, its message, and any other failure by id, arguments and message. None
+depends on how the application has spaced or ordered the JSON. Results can still look alike, since models reuse call
+ids.
 """
 
 import json
@@ -56,7 +57,7 @@ _SUCCESS_PREFIX = '{"ok":true'
 class _Envelope(NamedTuple):
     ok: bool
     code: str = ""
-    message: str = ""
+    mark_or_message: str = ""
 
 
 def _read_envelope(output: str) -> _Envelope | None:
@@ -67,7 +68,8 @@ def _read_envelope(output: str) -> _Envelope | None:
         envelope = json.loads(output)
         if envelope["ok"] is True:
             return _Envelope(ok=True)
-        return _Envelope(False, str(envelope["error"]["code"]), str(envelope["error"]["message"]))
+        error = envelope["error"]
+        return _Envelope(False, str(error["code"]), str(error.get("mark") or error["message"]))
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
 
@@ -86,7 +88,7 @@ def result_digests(results: Iterable[PastResult]) -> list[str]:
         else:
             # A conflict must be recognized even if its call has been trimmed away, or its model could never go on.
             arguments = "" if envelope.code == "CONFLICT" else normal_arguments(result.arguments)
-            looks = ("failed", result.call_id, envelope.code, envelope.message, arguments)
+            looks = ("failed", result.call_id, envelope.code, envelope.mark_or_message, arguments)
         count = counts.get(looks, 0)
         digests.append(digest(*looks, count))
         counts[looks] = count + 1

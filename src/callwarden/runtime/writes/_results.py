@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from callwarden.ledger._digests import digest
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import SUCCESSES
 from callwarden.ledger._totals import Share, Total
@@ -47,7 +48,8 @@ WITHHELD = _envelope.replayed(_WITHOUT_DATA["succeeded"])
 
 MOST_DESCRIBED = 50  # Operations that one refusal describes. Any others are only counted.
 _LONGEST_QUOTE = 2000  # Characters of another operation's arguments, and of its result.
-_OWN_WORDS = 320  # Characters that a refusal needs for its envelope, the tool's name and its first sentence.
+_MARK_LENGTH = 12
+_OWN_WORDS = 342  # Characters that a refusal needs for its envelope, the tool's name and its first sentence.
 
 
 def from_own_operation(call: ActiveCall, operation: OperationRecord, *, visible: bool = True) -> Result:
@@ -144,7 +146,10 @@ def already_done(call: ActiveCall, others: Sequence[Other], *, equal_was_overwri
         sentences.append(f"So have {len(others) - len(described)} earlier calls.")
     message = " ".join(sentence for sentence in sentences if sentence)
     shown = [other.operation for other in others]
-    return call.fail(refusal("CONFLICT", message), shows=shown, details=_earlier(first, may_repeat=True))
+    # An application may redact the message, which quotes data. A later history is then recognized by the mark.
+    mark = digest("shown", *(operation.id for operation in shown))[:_MARK_LENGTH]
+    details = _earlier(first, may_repeat=True) | {"mark": mark}
+    return call.fail(refusal("CONFLICT", message), shows=shown, details=details)
 
 
 def key_taken(call: ActiveCall, holder: Other) -> Result:
