@@ -67,8 +67,8 @@ class Related:
     """The latest success among those same writes."""
     last_success_of_tool: int = 0
     """For a setter with no resource: the `seq` of this user's latest success of that tool, in any run."""
-    last_success_of_user: OperationRecord | None = None
-    """For an MCP client: this user's latest success on the resource, setters and released operations aside."""
+    successes_of_user: list[OperationRecord] = field(default_factory=list)
+    """For an MCP client: this user's latest successes on the resource, the last first. No setter or released one."""
     key_was_erased: bool = False
     """The call's key belongs to a success whose user has been erased, and only its digest was kept."""
     run_is_cancelled: bool = False

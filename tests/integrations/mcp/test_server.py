@@ -213,6 +213,16 @@ async def test_a_fallback_tool_is_stopped_but_other_records_users_and_setters_ar
         assert [code(await send(who, "bare", order_id="O-3")) for who in (client, other)] == ["done"] * 2
 
 
+async def test_a_refusal_also_shows_the_writes_before_the_last_whose_replies_may_have_been_lost(inside):
+    async with inside() as client:
+        first = (await send(client, "refund", order_id="O-1", cents=111))["operation_id"]
+        last = (await send(client, "refund", order_id="O-1", cents=222, after_operation=first))["operation_id"]
+        stopped = await send(client, "voucher", order_id="O-1")
+        assert '"cents": 111' in stopped["error"]["message"] and f'after_operation="{last}"' in stopped["next"]
+        stopped = await send(client, "voucher", order_id="O-1", after_operation=first)
+        assert '"cents": 111' not in stopped["error"]["message"] and '"cents": 222' in stopped["error"]["message"]
+
+
 async def test_a_key_needs_the_operator_and_outlasts_the_window(inside):
     async with inside(window=0.01) as client:
         first = (await send(client, "keyed", order_id="O-1"))["operation_id"]

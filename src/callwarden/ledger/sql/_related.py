@@ -149,12 +149,12 @@ _REQUESTS_OF_MCP_CLIENT = sa.select(*OPERATION_COLUMNS).where(
     _column.state.in_((*UNSTARTED, "denied")),
     unindexed(_column.equal_calls) == _text("equal_calls"),
 )
-_LAST_SUCCESS_OF_MCP_CLIENT = (
+_LAST_SUCCESSES_OF_MCP_CLIENT = (
     sa.select(*OPERATION_COLUMNS)
     .where(_column.resource_or_tool == _text("resource_or_tool"), _column.rank.is_not(None))
     .where(unindexed(_column.owner) == _text("owner"), _HAS_SUCCEEDED, _column.identity.is_not(None))
     .order_by(_column.rank.desc())
-    .limit(1)
+    .limit(10)
 )
 
 
@@ -209,13 +209,12 @@ class RelatedOperations:
     def _add_for_mcp(self, related: Related, digests: OperationDigests, records: dict[str, OperationRecord]) -> None:
         known = {candidate.operation.id for candidate in related.candidates}
         requests = self._connection.execute(_REQUESTS_OF_MCP_CLIENT, digests._asdict()).all()
-        last_success = self._connection.execute(_LAST_SUCCESS_OF_MCP_CLIENT, digests._asdict()).all()
-        for row in (*requests, *last_success):
+        successes = self._connection.execute(_LAST_SUCCESSES_OF_MCP_CLIENT, digests._asdict()).all()
+        for row in (*requests, *successes[:1]):
             if row.id not in known:
                 related.candidates.append(Candidate(self._current(row, related.now, records)))
         related.candidates.sort(key=lambda candidate: candidate.operation.seq or 0)
-        if last_success:
-            related.last_success_of_user = self._current(last_success[0], related.now, records)
+        related.successes_of_user = [self._current(row, related.now, records) for row in successes]
 
     def _current(self, row: Any, now: float, records: dict[str, OperationRecord]) -> OperationRecord:
         """The row's operation as it reads now. `records` keeps those that were decoded already."""

@@ -324,6 +324,8 @@ def _answer_from_unseen(
         stopping = [other for other in stopping if not other.has_decision("approved")]
     if not stopping:
         return None
+    if call.mcp_client is not None:
+        stopping += _also_shown_to_mcp_client(call.mcp_client, ledger, stopping)
     equal_was_overwritten = any(_is_equal(call, other) for other in stopping)
     return AlreadyDone(tuple(stopping), equal_was_overwritten=equal_was_overwritten)
 
@@ -464,14 +466,26 @@ def _is_unseen_by_mcp_client(
 ) -> bool:
     if _was_unreported_at_arrival(seen, other):
         return True  # The client may know its id from a result that said "unknown".
-    last = ledger.last_success_of_user
-    if last is None or other.id != last.id or other.id == client.acknowledged:
+    is_last = any(other.id == last.id for last in ledger.successes_of_user[:1])
+    if not is_last or other.id == client.acknowledged:
         return False
     is_recent = ledger.now - other.settled_at <= client.window
     is_told_apart_by_key = call.draft.keyed and other.tool == call.draft.tool
     # The client was asked to send an approved call again unchanged, so that needs no proof unless it was held.
     is_approved_call = own is not None and not other.succeeded_after_doubt
     return is_recent and not (call.is_setter or is_told_apart_by_key or is_approved_call)
+
+
+def _also_shown_to_mcp_client(
+    client: McpClient, ledger: Related, stopping: list[OperationRecord]
+) -> list[OperationRecord]:
+    """Quoting the last success passes those before it, whose replies may have been lost too. So a refusal shows them.
+
+    It leaves out the one that the client has quoted, which it has seen.
+    """
+    left_out = {client.acknowledged, *(other.id for other in stopping)}
+    recent = [other for other in ledger.successes_of_user if ledger.now - other.settled_at <= client.window]
+    return [other for other in recent if other.id not in left_out]
 
 
 def _repeated_by_mcp_client(
