@@ -242,6 +242,24 @@ class RuntimeView:
 
         return await self.read_ledger(query)
 
+    async def requests_of_conversation(self, caller: Caller, conversation_id: str) -> list[Operation]:
+        """Those of its operations that have asked for approval, in whatever state they are now, oldest first."""
+        records = await self.read_ledger(
+            lambda tx: tx.operations.of_conversation(caller.tenant, caller.user, conversation_id)
+        )
+        return [public_operation(record) for record in records if record.preview is not None]
+
+    async def last_sent_for_call(self, operation: Operation, call_id: str) -> str:
+        """Of the operations that one call of this operation's turn has had, the newest one's arguments as they came.
+
+        A call has several if a framework has let a reviewer replace its arguments.
+        """
+        caller = operation.caller
+        records = await self.read_ledger(lambda tx: tx.operations.of_run(caller.tenant, caller.user, operation.run_id))
+        [own] = [record for record in records if record.id == operation.id]
+        later = [each for each in records if each.turn == own.turn and each.call_ids[0] == call_id]
+        return (own, *later)[-1].sent
+
     async def runs(
         self,
         tenant: str,

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from callwarden._internals import RuntimeView, sent_arguments
+from callwarden._internals import RuntimeView, ToolView, sent_arguments
 from callwarden.integrations._origin import Origin
 from callwarden.ledger._digests import digest
 from callwarden.ledger._operation import Operation
@@ -20,6 +20,7 @@ from callwarden.runtime._runtime import Runtime, check_ids
 from callwarden.runtime._turn import Turn, refused_by_ending
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._context import Caller
+from callwarden.tools._tool import Tool
 
 
 def read_field(source: object, name: str, default: Any = None) -> Any:
@@ -104,6 +105,12 @@ class RunScope:
         """The operations that this run made, and the unstarted ones of other runs that its calls have joined."""
         return await RuntimeView(self.runtime).operations_of_calls(self.caller, self.run_id or "")
 
+    async def requests_of_conversation(self) -> list[Operation]:
+        """The operations of the whole conversation that have asked for approval, oldest first."""
+        if self.conversation_id is None:
+            return []
+        return await RuntimeView(self.runtime).requests_of_conversation(self.caller, self.conversation_id)
+
     async def approve(self, operation: Operation, *, by: str | None, hint: str) -> None:
         """Record a framework's approval. A decision that the ledger already has stands, and the model reads it.
 
@@ -165,6 +172,39 @@ class FrameworkCall:
         if result.operation_id is None:
             return None
         return await self.scope.operation(result.operation_id)
+
+    async def operation_to_reject(self) -> Operation | None:
+        """The operation that a rejection of this call means, even if its run was resumed under another id.
+
+        That is its own or else the conversation's latest request with this call's id, tool and arguments.
+        """
+        own = await self.own_operation()
+        if own is not None:
+            return own
+        for request in reversed(await self.scope.requests_of_conversation()):
+            if self.call.id in request.call_ids and self._has_proposed(request):
+                return request
+        return None
+
+    def _has_proposed(self, operation: Operation) -> bool:
+        validated = self._validated()
+        if validated is None:
+            return False
+        tool, arguments = validated
+        return tool.name == operation.tool and ToolView(tool).to_json(arguments) == operation.proposed
+
+    def fingerprint(self) -> str | None:
+        """A digest that is equal for arguments that mean the same. None if they are not valid."""
+        validated = self._validated()
+        return None if validated is None else ToolView(validated[0]).fingerprint(validated[1])
+
+    def _validated(self) -> tuple[Tool, dict[str, Any]] | None:
+        """Its tool and its validated arguments. None if the runtime would refuse either."""
+        tool = RuntimeView(self.scope.runtime).registry.get(self.call.name)
+        try:
+            return None if tool is None else (tool, ToolView(tool).validate(self.call.arguments))
+        except Exception:  # An application's own validator may raise anything.
+            return None
 
     async def awaited_operation(self, result: Result) -> Operation | None:
         """The operation that this result waits for, or None if the result is final."""

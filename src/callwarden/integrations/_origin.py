@@ -7,7 +7,7 @@ framework's messages into `PastReply` and `PastResult` values, and `origin_of` r
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ class PastReply(NamedTuple):
     calls: Sequence[Call]
     id: str | None
     ending: Ending
+    unread: Container[str] = ()
+    """The ids of earlier calls whose results are in the messages, but were left out of the request for this reply."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +66,7 @@ def origin_of(call_id: str, messages: Iterable[PastReply | PastResult]) -> Origi
             # A reply may have no id, so its calls are part of what tells it from the others.
             calls = [(call.id, uses[call.id], call.name, normal_arguments(call.arguments)) for call in message.calls]
             origin = Origin(
-                history=History(tuple(results)),
+                history=History(tuple(result for result in results if result.call_id not in message.unread)),
                 turn=json.dumps([message.id, calls]),
                 position=call_ids.index(call_id),
                 uses_of_call_id=uses[call_id],

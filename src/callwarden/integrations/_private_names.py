@@ -17,8 +17,20 @@ if TYPE_CHECKING:
 
 
 def agents_sdk_decisions(ctx: RunContextWrapper[Any]) -> Sized:
-    """The approvals and rejections of a run. All contexts of that run share this object, and no other run does."""
+    """The approvals and rejections of a run."""
     return ctx._approvals
+
+
+def agents_sdk_run() -> object | None:
+    """An object that the SDK makes anew for each run or resume, also of an agent used as a tool. None outside them."""
+    from agents.run_internal import guardrails
+
+    return guardrails._input_guardrail_tool_gate.get()
+
+
+def agents_sdk_run_is_nested() -> bool:
+    """Whether the current run is that of an agent which another one uses as a tool."""
+    return getattr(agents_sdk_run(), "parent", None) is not None
 
 
 def pydantic_ai_approver(ctx: RunContext[Any]) -> str | None:

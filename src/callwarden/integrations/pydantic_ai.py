@@ -4,12 +4,16 @@ The toolset passes each call to the runtime, with the results that the run's mes
 call that needs approval raises `ApprovalRequired`, which pauses the run. On resume, an approved call comes back to
 `call_tool`, which records the approval in the ledger. A rejected call never comes back, so `get_tools` looks for
 rejections in the messages.
+
+A reviewer can approve a call with other arguments, which the messages never show. The request that was shown is then
+denied, and the edited call is decided as a new one. So one call never has two operations that can both run.
 """
 
 # ruff: noqa: E402 (the extra is checked before it is imported)
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from callwarden.integrations._extras import require
@@ -17,14 +21,16 @@ from callwarden.integrations._extras import require
 require("pydantic-ai", "pydantic_ai")
 
 from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturnPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from callwarden._internals import ToolView
+from callwarden._internals import RuntimeView, ToolView
 from callwarden.integrations._adapter import FrameworkCall, RunScope, describe_request
 from callwarden.integrations._origin import PastReply, origin_of
 from callwarden.integrations._private_names import pydantic_ai_approver
+from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._runtime import Runtime
+from callwarden.runtime.writes._identity import normal_arguments
 from callwarden.schema._errors import Invalid, TooLarge
 from callwarden.schema._json import parse
 from callwarden.tools._calls import Call
@@ -35,6 +41,9 @@ from callwarden.wire._history import PastResult
 __all__ = ["toolset"]
 
 _HOW_TO_NAME_APPROVER = "give DeferredToolResults an answered_by="
+_HOW_TO_APPROVE_EDIT = "Nothing was decided: this call was edited, so approve it with those override_args again."
+_REPLACED = "The reviewer has replaced its arguments."
+_NAMELESS_EDITOR = "the application"
 
 # Pydantic AI needs arguments to be a dict. Text that is no JSON object goes under this key, for the runtime to refuse.
 _RAW_TEXT = "callwarden:unread"
@@ -108,9 +117,8 @@ class _Toolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         call = _framework_call(self._scope(ctx), ctx.messages, ctx.tool_call_id or "", name, tool_args)
-        approved = await call.own_operation() if ctx.tool_call_approved else None
-        if approved is not None:
-            await call.scope.approve(approved, by=pydantic_ai_approver(ctx), hint=_HOW_TO_NAME_APPROVER)
+        if ctx.tool_call_approved:
+            call = await _record_approval(call, ctx)
 
         result = await call.execute()
         request = await call.awaited_operation(result)
@@ -129,15 +137,74 @@ class _Toolset(AbstractToolset[Any]):
             rejection = rejections.get(call.tool_call_id)
             if rejection is None:
                 continue
-            arguments = _AcceptAnyArguments().validate_json(call.args_as_json_str())
+            arguments = _arguments_of(call)
             # A wrapping toolset may have renamed the tool. Each name is then tried, and only the true one matches.
             names = [call.tool_name] if call.tool_name in self._tools else self._names_that_may_pause
             for name in names:
-                request = await _framework_call(scope, messages, call.tool_call_id, name, arguments).own_operation()
+                proposed = _framework_call(scope, messages, call.tool_call_id, name, arguments)
+                request = await (await _as_last_edited(proposed)).operation_to_reject()
                 # Equal calls share an operation. To approve one and reject its duplicate is to want the write once.
                 if request is not None and not_rejected.isdisjoint(request.call_ids):
                     reason = str(rejection.content)
                     await scope.deny(request, by=rejection.answered_by, reason=reason, hint=_HOW_TO_NAME_APPROVER)
+
+
+async def _record_approval(approved: FrameworkCall, ctx: RunContext[Any]) -> FrameworkCall:
+    """Record the approval of a call with these arguments, and give the call that is to be executed."""
+    scope = approved.scope
+    approver = pydantic_ai_approver(ctx)
+    proposed = _as_in_messages(approved, ctx.messages)
+    latest = await _as_last_edited(proposed)
+    request = await latest.own_operation()
+    if request is None:
+        latest = approved  # A wrapping toolset may change every call's arguments.
+        request = await approved.own_operation()
+    if request is None:
+        return approved
+
+    if _have_same_arguments(approved, latest):
+        await scope.approve(request, by=approver, hint=_HOW_TO_NAME_APPROVER)
+        return latest
+    if _have_same_arguments(approved, proposed):
+        # The call was edited, and this approval does not say whether it means the edit or the model's arguments.
+        if request.state == "awaiting_approval":
+            raise ApprovalRequired(describe_request(request) | {"error": _HOW_TO_APPROVE_EDIT})
+        return latest
+    if request.state in UNSTARTED:
+        await scope.deny(request, by=approver or _NAMELESS_EDITOR, reason=_REPLACED, hint=_HOW_TO_NAME_APPROVER)
+        return approved
+    # A write that has started stands, and so does a person's refusal.
+    was_replaced = any(decision.reason == _REPLACED for decision in request.decisions)
+    return approved if was_replaced or request.state == "expired" else latest
+
+
+def _as_in_messages(call: FrameworkCall, messages: Sequence[ModelMessage]) -> FrameworkCall:
+    """The call with the arguments that the model gave it."""
+    reply, _ = _latest_reply(messages)
+    for part in reply.tool_calls if reply else ():
+        if part.tool_call_id == call.call.id:
+            return _framework_call(call.scope, messages, part.tool_call_id, call.call.name, _arguments_of(part))
+    return call
+
+
+async def _as_last_edited(proposed: FrameworkCall) -> FrameworkCall:
+    """The call with the arguments of its latest operation. They are the model's unless a reviewer has replaced them."""
+    request = await proposed.own_operation()
+    if request is None or not any(decision.reason == _REPLACED for decision in request.decisions):
+        return proposed
+    arguments = await RuntimeView(proposed.scope.runtime).last_sent_for_call(request, proposed.call.id)
+    return replace(proposed, call=replace(proposed.call, arguments=arguments))
+
+
+def _have_same_arguments(first: FrameworkCall, second: FrameworkCall) -> bool:
+    """A form may send back what it showed in another spelling, such as with the defaults filled in."""
+    is_same_text = normal_arguments(first.call.arguments) == normal_arguments(second.call.arguments)
+    fingerprint = first.fingerprint()
+    return is_same_text or (fingerprint is not None and fingerprint == second.fingerprint())
+
+
+def _arguments_of(part: ToolCallPart) -> dict[str, Any]:
+    return _AcceptAnyArguments().validate_json(part.args_as_json_str())
 
 
 def _latest_reply(messages: Sequence[ModelMessage]) -> tuple[ModelResponse | None, dict[str, ToolReturnPart]]:

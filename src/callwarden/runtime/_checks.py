@@ -8,7 +8,7 @@ import contextlib
 from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._order import CallToOrder
 from callwarden.runtime._services import INTERNAL, Services
-from callwarden.runtime._turn import ActiveCall
+from callwarden.runtime._turn import ENDING_UNSTATED, ActiveCall
 from callwarden.runtime.writes._identity import parsed_arguments
 from callwarden.runtime.writes._results import OUTDATED
 from callwarden.runtime.writes._stored_call import exact_arguments
@@ -23,8 +23,10 @@ def check(services: Services, call: ActiveCall) -> ToolError | None:
     turn = call.turn
     tool = call.tool
     own = call.operation
-    if call.position in turn.refused:
-        return turn.refused[call.position]
+    refused = turn.refused.get(call.position)
+    # A call gets an operation only from a whole reply. A stored copy of that reply may no longer say how it ended.
+    if refused is not None and not (refused is ENDING_UNSTATED and own is not None):
+        return refused
     if tool is None:
         return _NO_SUCH_TOOL
     if turn.allowed is not None and tool.name not in turn.allowed:

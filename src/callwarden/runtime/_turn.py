@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MAX_CALLS = 128  # Chat Completions refuses to take back a message with more calls.
 
 CUT = refusal("INVALID_ARGUMENTS", "Not run: the reply was cut short, so its arguments cannot be trusted.")
-_ENDING_UNSTATED = refusal("INVALID_ARGUMENTS", "Not run: the server did not say whether the reply was complete.")
+ENDING_UNSTATED = refusal("INVALID_ARGUMENTS", "Not run: the server did not say whether the reply was complete.")
 
 
 def refused_by_ending(ending: Ending, calls: Sequence[Call], registry: Registry) -> dict[int, ToolError]:
@@ -37,7 +37,7 @@ def refused_by_ending(ending: Ending, calls: Sequence[Call], registry: Registry)
     # Some servers never name an ending. A read from such a reply can do no harm, but a write could.
     tools = [registry.get(call.name) for call in calls]
     writes = [position for position, tool in enumerate(tools) if tool and isinstance(tool.effect, Write)]
-    return dict.fromkeys(writes, _ENDING_UNSTATED)
+    return dict.fromkeys(writes, ENDING_UNSTATED)
 
 
 @dataclass(kw_only=True)

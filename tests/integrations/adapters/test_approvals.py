@@ -143,6 +143,29 @@ async def test_an_approval_resumed_under_another_run_id_pays_nothing_more(driver
     assert len(bank.paid) == 1 and len(await runtime.operations(tenant="acme", state="succeeded")) == 1
 
 
+@pytest.mark.parametrize("approved", [False, True], ids=["pending", "approved"])
+async def test_a_rejection_under_another_run_id_of_the_conversation_stands(driver, runtime, asked, bank, approved):
+    asked = replace(asked, conversation_id="c")
+    with scripted([LARGE]) as model:
+        agent = driver(runtime, model.base_url)
+        stop = await agent.run(asked)
+        if approved:
+            await runtime.approve(stop.pending[0]["operation_id"], tenant="acme", by="console")
+        assert (await agent.resume(stop, replace(asked, run_id="message-2"), NO)).text == "End."
+        await agent.resume(stop, asked, YES)
+    assert bank.paid == [] and [each[-1] for each in await decisions(runtime)] == [("denied", "auditor")]
+
+
+async def test_a_rejection_spares_the_request_of_an_earlier_message_with_the_same_call_id(driver, runtime, asked):
+    large, other = (Call(id="call_0", name=name, arguments=arguments) for name, arguments in (LARGE, OTHER))
+    first, later = (replace(asked, run_id=run_id, conversation_id="c") for run_id in ("m1", "m2"))
+    with scripted([large], [other]) as model:
+        agent = driver(runtime, model.base_url)
+        await agent.run(first)
+        await agent.resume(await agent.run(later), later, NO)
+    assert await decisions(runtime) == [[], [("denied", "auditor")]]
+
+
 @pytest.fixture(params=["a hold", "authorize raises"])
 async def obstacle(request, sqlite, asked, bank):
     """A runtime, and a way to put something in the way of an approved refund on order A and to take it away."""

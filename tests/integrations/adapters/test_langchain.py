@@ -6,7 +6,13 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain.agents.middleware import (
+    ClearToolUsesEdit,
+    ContextEditingMiddleware,
+    PIIMiddleware,
+    ToolRetryMiddleware,
+    wrap_tool_call,
+)
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk
@@ -30,6 +36,9 @@ from support.frameworks import (
 
 from callwarden import Accepted, Runtime, Write, tool
 from callwarden.integrations.langchain import middleware, tools
+from callwarden.testing import Step
+
+POSTAGE = ("refund", {"order_id": "A", "cents": 5})
 
 
 async def test_a_langchain_retry_after_the_write_is_answered_from_the_ledger(sqlite, asked, bank):
@@ -57,6 +66,34 @@ def proposing(*calls):
     return AIMessage(
         "", tool_calls=[{"id": f"c{n}", "name": name, "args": sent} for n, (name, sent) in enumerate(calls)]
     )
+
+
+class BehindOthers(CreateAgent):
+    def build(self, runtime, model, first):
+        return create_agent(model, middleware=[first, middleware(runtime)])
+
+
+async def test_a_conflict_that_was_redacted_still_frees_the_next_call(sqlite, asked, bank):
+    def pay(ctx, args):
+        bank.pay(args["order_id"], args["cents"])
+        return {"receipt_to": "ana@example.com"}
+
+    redact = PIIMiddleware("email", strategy="redact", apply_to_tool_results=True)
+    async with Runtime([refund._replace(handler=pay)], ledger=sqlite) as runtime:
+        with scripted([SMALL], Step.error(500), [POSTAGE], [POSTAGE]) as model:
+            agent = BehindOthers(runtime, model.base_url, first=redact)
+            with pytest.raises(Exception, match="500"):
+                await agent.run(asked)
+            await agent.run(asked)
+    assert "REDACTED" in heard(model)[0]["error"]["message"]
+    assert (codes(model), bank.paid) == (["CONFLICT", None], [["A", 900], ["A", 5]])
+
+
+async def test_a_result_that_was_cleared_from_the_request_costs_one_refusal(runtime, asked, bank):
+    clear = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=1)])
+    with scripted([SMALL], [("whoami", {})], [POSTAGE], [POSTAGE]) as model:
+        await BehindOthers(runtime, model.base_url, first=clear).run(asked)
+    assert "CONFLICT" in model.requests[3]["messages"][-1]["content"] and bank.paid == [["A", 900], ["A", 5]]
 
 
 async def test_a_tool_node_does_not_run_a_write_that_a_reviewer_has_answered(runtime, asked, bank):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import agents
 import pytest
+from agents.extensions.handoff_filters import remove_all_tools
 from support.endings import CUT, chat_body, responses_body
 from support.frameworks import (
     LARGE,
@@ -12,6 +13,7 @@ from support.frameworks import (
     SMALL,
     OpenAIAgents,
     OpenAIAgentsInTurn,
+    Stop,
     codes,
     decisions,
     heard,
@@ -21,6 +23,8 @@ from support.frameworks import (
 
 from callwarden import Runtime
 from callwarden.testing import Step
+
+REWORDED = ("refund", {"order_id": "A", "cents": 901})
 
 
 async def test_guardrails_come_before_a_write_that_might_have_paused(runtime, asked, bank):
@@ -59,8 +63,7 @@ async def test_always_approve_covers_no_later_operation(runtime, asked, bank):
 
 async def test_a_nested_agent_that_is_started_over_has_not_seen_its_first_try(runtime, asked, bank):
     delegate = [("billing", {"input": "Refund A."})]
-    reworded = [("refund", {"order_id": "A", "cents": 901})]
-    with scripted(delegate, [SMALL], Step.error(500), delegate, reworded) as model:
+    with scripted(delegate, [SMALL], Step.error(500), delegate, [REWORDED]) as model:
         sdk = OpenAIAgents(runtime, model.base_url)
         sdk.agent = sdk.agent.clone(tools=[sdk.agent.as_tool("billing", "Handles refunds.")])
         await sdk.run(asked)
@@ -83,6 +86,59 @@ async def test_a_conversation_that_the_server_keeps_has_seen_its_earlier_runs(ru
         for run_id in ("m1", "m2"):
             await sdk.run(replace(asked, run_id=run_id, conversation_id="c"))  # Each input is the new message alone.
     assert bank.paid == [["A", 900], ["A", 5]]
+
+
+async def test_a_first_message_that_failed_after_its_write_is_not_paid_again_by_the_second(runtime, asked, bank):
+    first, second = (replace(asked, run_id=run_id, conversation_id="c") for run_id in ("m1", "m2"))
+    with scripted([SMALL], Step.error(500), [REWORDED]) as model:
+        sdk = OpenAIAgents(runtime, model.base_url)
+        with pytest.raises(Exception, match="500"):
+            await sdk.run(first)
+        await sdk.run(second, after=Stop(saved=[{"role": "user", "content": "Refund A."}]))
+    assert (codes(model), bank.paid) == (["CONFLICT"], [["A", 900]])
+
+
+async def test_a_nested_agent_has_not_seen_the_earlier_runs_of_the_conversation(runtime, asked, bank):
+    delegate = [("billing", {"input": "Refund A."})]
+    with scripted(delegate, [SMALL], Step.error(500), "Sorry.", delegate, [REWORDED]) as model:
+        sdk = OpenAIAgents(runtime, model.base_url)
+        sdk.agent = sdk.agent.clone(tools=[sdk.agent.as_tool("billing", "Handles refunds.")])
+        for run_id in ("m1", "m2"):
+            await sdk.run(replace(asked, run_id=run_id, conversation_id="c"))
+    assert "CONFLICT" in str(model.requests[6]) and bank.paid == [["A", 900]]
+
+
+async def test_a_retry_with_the_same_context_wrapper_has_not_seen_its_first_try(runtime, asked, bank):
+    wrapper = agents.RunContextWrapper(asked)
+    with scripted([SMALL], Step.error(500), [REWORDED]) as model:
+        sdk = OpenAIAgents(runtime, model.base_url)
+        with pytest.raises(Exception, match="500"):
+            await sdk.run(wrapper)
+        await sdk.run(wrapper)
+    assert (codes(model), bank.paid) == (["CONFLICT"], [["A", 900]])
+
+
+async def test_a_result_that_a_guardrail_replaced_has_not_been_seen(runtime, asked, bank):
+    @agents.tool_output_guardrail
+    def block_successes(data):
+        verdict = agents.ToolGuardrailFunctionOutput
+        return verdict.reject_content("Blocked.") if '"ok":true' in data.output else verdict.allow()
+
+    with scripted([SMALL], [REWORDED]) as model:
+        sdk = OpenAIAgents(runtime, model.base_url)
+        sdk.agent.tools[1].tool_output_guardrails = [block_successes]
+        await sdk.run(asked)
+    assert heard(model)[1]["error"]["code"] == "CONFLICT" and bank.paid == [["A", 900]]
+
+
+@pytest.mark.parametrize("may_pause", [False, True])
+async def test_the_agent_behind_a_handoff_filter_is_refused_once(sqlite, asked, bank, may_pause):
+    async with Runtime([refund if may_pause else refund._replace(approval=False, preview=None)], ledger=sqlite) as shop:
+        with scripted([SMALL], [("transfer_to_b", {})], [REWORDED], [REWORDED]) as model:
+            sdk = OpenAIAgents(shop, model.base_url)
+            sdk.agent.handoffs = [agents.handoff(sdk.agent.clone(name="b"), input_filter=remove_all_tools)]
+            await sdk.run(asked)
+    assert (codes(model), bank.paid) == (["CONFLICT", None], [["A", 900], ["A", 901]])
 
 
 @pytest.mark.parametrize("reason", ["max_output_tokens", "steered"])

@@ -1,22 +1,26 @@
 """Pydantic AI's own features beside its adapter: wrappers, edited arguments, trimmed histories and endings."""
 
 import pytest
-from pydantic_ai import Agent, ToolApproved
+from pydantic_ai import Agent, ModelMessagesTypeAdapter, ToolApproved
 from pydantic_ai.capabilities import HandleDeferredToolCalls, ProcessHistory
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as SchemaFillingModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 from support.endings import chat_body, chat_stream, responses_body
 from support.frameworks import (
     LARGE,
+    NO,
     OTHER,
     SMALL,
+    YES,
     Decision,
     PydanticAI,
     codes,
     decisions,
+    refund,
     scripted,
 )
 
@@ -35,12 +39,69 @@ async def test_it_records_inline_decisions_on_a_prefixed_toolset(runtime, asked,
     assert bank.paid == [["B", 7000]] and await decisions(runtime) == [[("denied", "lead")], [("approved", "lead")]]
 
 
-async def test_it_asks_again_for_edited_arguments(runtime, asked, bank):
+def edit(cents):
+    return Decision(ToolApproved(override_args={"order_id": "A", "cents": cents}))
+
+
+async def resume_with(runtime, asked, *answers):
+    """Pause on a refund of 5000, and resume that pause once with each answer. Gives the last stop."""
     with scripted([LARGE]) as model:
         agent = PydanticAI(runtime, model.base_url)
-        edited = Decision(ToolApproved(override_args={"order_id": "A", "cents": 9000}))
-        stop = await agent.resume(await agent.run(asked), asked, edited)
+        paused = await agent.run(asked)
+        stops = [await agent.resume(paused, asked, answer) for answer in answers]
+    return stops[-1]
+
+
+async def test_it_asks_again_for_edited_arguments(runtime, asked, bank):
+    stop = await resume_with(runtime, asked, edit(9000))
     assert stop.pending[0]["preview"] == "Refund 9000 on A" and bank.paid == []
+
+
+async def test_an_approval_that_leaves_out_the_edit_pays_neither_amount(runtime, asked, bank):
+    [shown] = (await resume_with(runtime, asked, edit(3000), YES)).pending
+    assert shown["preview"] == "Refund 3000 on A" and "override_args" in shown["error"] and bank.paid == []
+
+
+@pytest.mark.parametrize(
+    "effect", [Write(), Write(key=["order_id"]), Write(dedupe=False)], ids=["plain", "keyed", "setter"]
+)
+@pytest.mark.parametrize(
+    ("answers", "paid"),
+    [
+        ([edit(3000), edit(3000), YES, edit(3000)], [3000]),
+        ([edit(3000), edit(4000), edit(4000), edit(3000)], [4000]),
+        ([edit(900), YES, edit(800)], [900]),
+        ([edit("no amount"), edit(900)], [900]),
+        ([edit(5000.0)], [5000]),
+        ([YES, edit(900)], [5000]),
+        ([NO, edit(900)], []),
+        ([edit(3000), NO, edit(3000), edit(900)], []),
+    ],
+)
+async def test_a_call_and_its_edits_pay_once_at_most(sqlite, asked, bank, effect, answers, paid):
+    async with Runtime([refund._replace(effect=effect)], ledger=sqlite) as runtime:
+        assert (await resume_with(runtime, asked, *answers)).text == "End."
+        assert await runtime.operations(tenant="acme", state="awaiting_approval") == []
+    assert [cents for _, cents in bank.paid] == paid
+
+
+async def test_an_edit_that_is_approved_in_the_ledger_runs_on_a_plain_resume(runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = PydanticAI(runtime, model.base_url)
+        stop = await agent.resume(await agent.run(asked), asked, edit(3000))
+        await runtime.approve(stop.pending[0]["operation_id"], tenant="acme", by="console")
+        await agent.resume(stop, asked)
+    assert bank.paid == [["A", 3000]]
+
+
+async def test_an_approved_write_runs_although_its_stored_reply_has_lost_its_ending(runtime, asked, bank):
+    with scripted([LARGE]) as model:
+        agent = PydanticAI(runtime, model.base_url)
+        stop = await agent.run(asked)
+        in_browser = VercelAIAdapter.dump_messages(ModelMessagesTypeAdapter.validate_json(stop.saved))
+        stop.saved = ModelMessagesTypeAdapter.dump_json(VercelAIAdapter.load_messages(in_browser))
+        await agent.resume(stop, asked, YES)
+    assert bank.paid == [["A", 5000]]
 
 
 async def test_a_reused_call_id_is_a_new_call_in_a_trimmed_history(sqlite, asked):

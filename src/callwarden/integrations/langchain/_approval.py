@@ -11,6 +11,7 @@ values that the node has been resumed with so far, one for each call, before it 
 import asyncio
 import contextlib
 import weakref
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from langgraph.errors import GraphInterrupt
@@ -58,13 +59,16 @@ class NodeWrites:
 
 async def _execute_with_approval(call: FrameworkCall) -> Result:
     """The call's final result. Raises `GraphInterrupt` for as long as its operation has to wait."""
-    request = await call.own_operation()
+    request = await call.operation_to_reject()
     is_approved = request is not None and request.state == "approved"
     if request is not None and is_approved:
         # Any of the node's resume values may be a later rejection, so all of them are read before the write starts.
         with contextlib.suppress(GraphInterrupt):
             while True:
                 await _record_decision(call.scope, request)
+        if (await call.scope.operation(request.id)).state == "denied":
+            # Under another run id the call would ask for approval anew, so it is answered as in the run that paused.
+            call = replace(call, scope=replace(call.scope, run_id=request.run_id))
 
     while True:
         result = await call.execute()

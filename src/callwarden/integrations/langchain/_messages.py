@@ -13,6 +13,8 @@ from callwarden.wire._history import PastResult
 
 CUT_ARGUMENTS = "callwarden_cut_arguments"
 """Our middleware sets this key in the metadata of a streamed reply if a call's JSON never came to its end."""
+UNREAD_RESULTS = "callwarden_unread_results"
+"""It sets this one to the ids of the calls whose results another middleware cleared or dropped from the request."""
 
 # Where LangChain's integrations put the provider's word for the ending. The last three are for Bedrock, Ollama and
 # the Responses API.
@@ -20,6 +22,8 @@ _ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "st
 
 # LangChain names a streamed reply after its run's UUID. A reply that came in one piece gets an index after that.
 _STREAMED_ID = re.compile(rf"{LC_ID_PREFIX}-[0-9a-f-]{{36}}")
+
+_ENVELOPE = re.compile(r'\s*\{.*?"ok"\s*:', re.DOTALL)
 
 
 def messages_with(call_id: str, state: object) -> Sequence[object]:
@@ -52,9 +56,15 @@ def replies_and_results(messages: Sequence[object]) -> Iterator[PastReply | Past
             calls = [
                 Call(id=each["id"] or "", name=each["name"], arguments=each["args"]) for each in message.tool_calls
             ]
-            yield PastReply(calls, message.id, _ending(message))
+            yield PastReply(calls, message.id, _ending(message), message.response_metadata.get(UNREAD_RESULTS, ()))
         elif isinstance(message, ToolMessage):
             yield PastResult(message.tool_call_id, message.text)
+
+
+def calls_with_envelope(messages: Sequence[object]) -> set[str]:
+    """The ids of the calls for which these messages hold one of our results."""
+    results = (message for message in messages if isinstance(message, ToolMessage))
+    return {result.tool_call_id for result in results if _ENVELOPE.match(result.text)}
 
 
 def _makes_call(message: object, call_id: str) -> bool:
@@ -71,7 +81,7 @@ def _ending(reply: AIMessage) -> Ending:
     if metadata.get(CUT_ARGUMENTS):
         return "cut"
     is_streamed = isinstance(reply, AIMessageChunk) or _STREAMED_ID.fullmatch(reply.id or "")
-    if not metadata and not is_streamed:
+    if metadata.keys() <= {UNREAD_RESULTS} and not is_streamed:
         return "stop"  # No server sent it. It comes from the application, or from a fake model in its tests.
 
     # vLLM uses `stop_reason` for the number of the token that it stopped at.

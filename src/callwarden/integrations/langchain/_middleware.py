@@ -1,4 +1,4 @@
-"""The middleware for `create_agent`. It brings the tools, and makes up for two things that LangChain does.
+"""The middleware for `create_agent`. It brings the tools, and makes up for three things that LangChain does.
 
 LangChain drops `strict` from a tool's definition and cuts recursive schemas short. So the middleware gives the model
 the runtime's own definitions instead.
@@ -6,6 +6,9 @@ the runtime's own definitions instead.
 LangChain also closes the unfinished JSON of a streamed call, and then discards the text that really came. Some servers
 report a normal ending for a call that they cut (https://github.com/vllm-project/vllm/issues/53269), so that text is
 the only sign of the cut. The middleware listens to the stream, and marks such a reply so that its calls are refused.
+
+Another middleware may clear or drop results from one request, while the state keeps them. A tool sees only the state,
+so the reply is marked with the results that its model was not given.
 """
 
 import contextlib
@@ -21,7 +24,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolCallChunk
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
-from callwarden.integrations.langchain._messages import CUT_ARGUMENTS
+from callwarden.integrations.langchain._messages import CUT_ARGUMENTS, UNREAD_RESULTS, calls_with_envelope
 
 
 class Middleware(AgentMiddleware[Any, Any]):
@@ -40,6 +43,7 @@ class Middleware(AgentMiddleware[Any, Any]):
         with _listening() as listener:
             response = handler(self._with_own_definitions(request))
         listener.mark_if_cut(response)
+        _mark_unread_results(request, response)
         return response
 
     async def awrap_model_call(
@@ -48,10 +52,20 @@ class Middleware(AgentMiddleware[Any, Any]):
         with _listening() as listener:
             response = await handler(self._with_own_definitions(request))
         listener.mark_if_cut(response)
+        _mark_unread_results(request, response)
         return response
 
     def _with_own_definitions(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         return request.override(tools=[self._definitions.get(id(tool), tool) for tool in request.tools])
+
+
+def _mark_unread_results(request: ModelRequest[Any], response: ModelResponse[Any]) -> None:
+    replies = [message for message in response.result if isinstance(message, AIMessage) and message.tool_calls]
+    if not replies:
+        return
+    unread = calls_with_envelope(request.state.get("messages", ())) - calls_with_envelope(request.messages)
+    for reply in replies if unread else ():
+        reply.response_metadata[UNREAD_RESULTS] = sorted(unread)
 
 
 class _StreamListener(BaseCallbackHandler):

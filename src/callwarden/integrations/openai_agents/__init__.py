@@ -18,6 +18,7 @@ from callwarden.integrations._extras import require
 require("openai-agents", "agents")
 
 from agents import AgentBase, FunctionTool, RunContextWrapper, ToolApprovalItem, UserError
+from agents.tool import FunctionToolCustomDataContext
 from agents.tool_context import ToolContext
 
 from callwarden._internals import RuntimeView, ToolView, envelope
@@ -25,6 +26,7 @@ from callwarden.integrations._adapter import FrameworkCall, RunScope, read_field
 from callwarden.integrations._private_names import agents_sdk_decisions
 from callwarden.integrations.openai_agents._transcript import transcript_of
 from callwarden.ledger._operation import Operation
+from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._runtime import Runtime
 from callwarden.tools._calls import Call, Result
 from callwarden.tools._tool import Tool
@@ -53,7 +55,8 @@ def tools(runtime: Runtime) -> list[FunctionTool]:
             on_invoke_tool=callbacks.invoke,
             strict_json_schema=False,
             needs_approval=callbacks.needs_approval if callbacks.may_pause else False,
-            is_enabled=callbacks.record_rejections if callbacks.may_pause else True,
+            is_enabled=callbacks.before_request if callbacks.may_pause else True,
+            custom_data_extractor=_note_what_the_model_reads,
         )
         # This is set afterwards, because the constructor would rewrite a schema that it is told is strict.
         function.strict_json_schema = definition["strict"]
@@ -88,6 +91,12 @@ def _ending(ctx: ToolContext[Any]) -> Ending:
     """
     status = ctx.tool_call.status if ctx.tool_call else None
     return "stop" if status is None else read_ending(status)
+
+
+def _note_what_the_model_reads(ended: FunctionToolCustomDataContext) -> None:
+    """The SDK calls this after its guardrails, which may have put their own words in the place of our result."""
+    ctx = ended.tool_context
+    transcript_of(ctx).note_result(PastResult(ctx.tool_call_id, str(ended.output), ctx.tool_arguments))
 
 
 def _asking_to_call_again(result: Result) -> str:
@@ -125,6 +134,8 @@ class _Callbacks:
         return request is not None and request.state == "awaiting_approval"
 
     async def invoke(self, ctx: ToolContext[Any], arguments: str) -> str:
+        if ctx.agent is not None:
+            transcript_of(ctx).note_agent(ctx.agent.name)
         call = self._framework_call(ctx, ctx.tool_call_id, arguments, _ending(ctx))
         is_approved = self.may_pause and ctx.is_tool_approved(self._wire_name, ctx.tool_call_id)
         request = await call.own_operation() if is_approved else None
@@ -138,20 +149,26 @@ class _Callbacks:
                 f"Operation {result.operation_id} was never shown for approval, and did not run. Resume with the "
                 "caller and run_id that paused, and without always_approve: a decision covers one operation."
             )
-        transcript_of(ctx).add(PastResult(ctx.tool_call_id, result.output, arguments))
+        transcript_of(ctx).note_result(PastResult(ctx.tool_call_id, result.output, arguments))
         return _asking_to_call_again(result) if result.status == "awaiting_approval" else result.output
 
-    async def record_rejections(self, ctx: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
-        """Deny the operations whose calls were rejected. The tool is always enabled.
-
-        The SDK asks whether a tool is enabled before each request to the model, and so before the model reads of a
-        rejection.
-        """
+    async def before_request(self, ctx: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        """The SDK asks whether a tool is enabled before each request to the model. It always is."""
+        transcript_of(ctx).note_agent(agent.name)  # `needs_approval` is not told the agent.
         has_context = read_field(ctx.context, "run_id") is not None  # `RunState.from_string` asks before it has one.
-        if not (has_context and agents_sdk_decisions(ctx)):
-            return True
+        if has_context and agents_sdk_decisions(ctx):
+            await self._record_rejections(ctx)
+        return True
+
+    async def _record_rejections(self, ctx: RunContextWrapper[Any]) -> None:
+        """Deny the operations whose calls were rejected, before the model reads of that."""
         scope = _scope(self._runtime, ctx.context)
         operations = [each for each in await scope.operations() if each.tool == self._tool_name]
+        if not any(each.preview for each in operations):
+            # This run has asked for no approval, so it may be another one that was resumed under a new id.
+            earlier = [each for each in await scope.requests_of_conversation() if each.tool == self._tool_name]
+            paused_run_id = earlier[-1].run_id if earlier else None
+            operations += [each for each in earlier if each.run_id == paused_run_id and each.state in UNSTARTED]
         own_call_ids = {call_id for each in operations if each.run_id == scope.run_id for call_id in each.call_ids}
         for each in operations:
             if not each.preview:  # It never needed approval.
@@ -165,7 +182,6 @@ class _Callbacks:
                 reason = ctx.get_rejection_message(self._wire_name, rejected)
                 approver = read_field(ctx.context, "approver")
                 await scope.deny(each, by=approver, reason=reason, hint=_HOW_TO_NAME_APPROVER)
-        return True
 
     def _rejected_call(self, ctx: RunContextWrapper[Any], call_ids: list[str]) -> str | None:
         """Of the equal calls that share one operation, the id of a rejected one.

@@ -5,12 +5,13 @@ So a transcript notes each result that our tools return in the run. When the fir
 results noted so far become the history of all the calls of that reply. A `CONFLICT` that one of them gets is thus not
 in the history of the next, even if the SDK runs them one after the other.
 
-A run that is resumed from a saved state starts a new transcript. A result from before the pause may then count as
-unseen, which costs one refusal and never a second payment.
+A resumed run starts with no results noted, and so does the next agent after a handoff, whose filter may have dropped
+them. An earlier result may then count as unseen, which costs one refusal and never a second payment.
 """
 
 import secrets
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,53 +19,54 @@ from agents import RunContextWrapper
 
 from callwarden.integrations._adapter import read_field
 from callwarden.integrations._origin import Origin
-from callwarden.integrations._private_names import agents_sdk_decisions
+from callwarden.integrations._private_names import agents_sdk_run, agents_sdk_run_is_nested
 from callwarden.runtime.writes._history import History
 from callwarden.wire._history import PastResult, read_history
 
-_transcripts: dict[tuple[int, int], "Transcript"] = {}
+_transcripts: dict[int, "Transcript"] = {}
 
 
 def transcript_of(ctx: RunContextWrapper[Any]) -> "Transcript":
-    """The transcript of the run that this context belongs to.
+    """The transcript of the current run.
 
-    Each call gets a context of its own, so the run is recognized by two objects that its contexts share. The `Usage`
-    says when the run is over. It is not enough alone: an agent that is used as a tool shares it with its parent, and
-    neither's model sees the other's results.
+    The context cannot name the run, since an application may give one context to several. But a realtime session has
+    no runs, and there all contexts share one `Usage`.
     """
-    decisions = agents_sdk_decisions(ctx)
-    key = (id(ctx.usage), id(decisions))  # Neither object can be hashed.
+    run = agents_sdk_run() or ctx.usage
+    key = id(run)  # Neither object can be hashed.
     if key not in _transcripts:
-        _transcripts[key] = Transcript(ctx)
-        # The finalizer keeps `decisions` alive, so that Python cannot give its id to the decisions of another run.
-        weakref.finalize(ctx.usage, _forget, key, decisions)
+        _transcripts[key] = Transcript()
+        weakref.finalize(run, _transcripts.pop, key, None)
     return _transcripts[key]
-
-
-def _forget(key: tuple[int, int], decisions: object) -> None:
-    _transcripts.pop(key, None)
 
 
 class Transcript:
     """The results that the model of one run has been given."""
 
-    def __init__(self, ctx: RunContextWrapper[Any]) -> None:
-        self._results = read_history(ctx.turn_input)
-        # An input with nothing from the model may continue a conversation that the server keeps out of our sight.
-        self._covers_earlier_runs = any(_is_from_model(item) for item in ctx.turn_input)
+    def __init__(self) -> None:
+        self._results: dict[str, PastResult] = {}  # By call id, which the SDK keeps unique within a run.
+        self._agent_name: str | None = None
         self._origin: Origin | None = None
         self._positions: dict[str, int] = {}  # The calls of the latest reply, in the order in which they arrived.
         self._first_input: object = None
         self._requests = 0
 
-    def add(self, result: PastResult) -> None:
-        self._results.append(result)
+    def note_result(self, result: PastResult) -> None:
+        """A second result for one call takes the place of the first."""
+        self._results[result.call_id] = result
+
+    def note_agent(self, name: str) -> None:
+        """Say which agent is being asked, before `origin` is asked about its calls."""
+        if name != self._agent_name:
+            self._agent_name = name
+            self._results = {}
 
     def origin(self, ctx: RunContextWrapper[Any], call_id: str) -> Origin:
         """The origin of a call of the model's latest reply."""
         if self._origin is None or self._has_new_reply(ctx):
-            history = History(tuple(self._results), covers_earlier_runs=self._covers_earlier_runs)
-            self._origin = Origin(history=history, turn=secrets.token_hex(16))
+            results = (*read_history(ctx.turn_input), *self._results.values())
+            is_whole = agents_sdk_run_is_nested() or _holds_earlier_messages(ctx.turn_input)
+            self._origin = Origin(history=History(results, covers_earlier_runs=is_whole), turn=secrets.token_hex(16))
             self._positions = {}
             self._first_input = ctx.turn_input[0] if ctx.turn_input else None
             self._requests = ctx.usage.requests
@@ -79,5 +81,8 @@ class Transcript:
         return ctx.usage.requests != self._requests
 
 
-def _is_from_model(item: object) -> bool:
-    return bool(read_field(item, "role") == "assistant" or read_field(item, "type") == "function_call")
+def _holds_earlier_messages(items: Sequence[object]) -> bool:
+    """An input with nothing but the user's new message may continue a conversation that the server keeps."""
+    roles = [read_field(item, "role") for item in items]
+    has_call = any(read_field(item, "type") == "function_call" for item in items)
+    return has_call or "assistant" in roles or roles.count("user") > 1

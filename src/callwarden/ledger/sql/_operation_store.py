@@ -10,6 +10,7 @@ from sqlalchemy import bindparam as param
 from callwarden.ledger._changes import ends_later_than_its_call, newly_decided_at, state_to_announce
 from callwarden.ledger._digests import (
     OperationDigests,
+    conversation_digest,
     digests_of,
     owner_digest,
     resource_digest,
@@ -165,6 +166,12 @@ class OperationStore:
     def of_run(self, tenant: str, user: str | None, run_id: str) -> list[OperationRecord]:
         """The operations that this run proposed."""
         query = _WITH_TIME.where(_column.run == run_digest(tenant, user, run_id)).order_by(_column.seq)
+        return [as_of(decode(row), row.now) for row in self._connection.execute(query)]
+
+    def of_conversation(self, tenant: str, user: str | None, conversation_id: str) -> list[OperationRecord]:
+        """The operations that its runs proposed."""
+        conversation = conversation_digest(tenant, user, conversation_id)
+        query = _WITH_TIME.where(_column.conversation == conversation).order_by(_column.seq)
         return [as_of(decode(row), row.now) for row in self._connection.execute(query)]
 
     def joined_by_run(self, tenant: str, user: str | None, run_id: str) -> list[OperationRecord]:
