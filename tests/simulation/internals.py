@@ -17,7 +17,7 @@ from callwarden.ledger._totals import Total
 from callwarden.ledger.sql._address import parse
 from callwarden.ledger.sql._database import open_database
 from callwarden.ledger.sql._group import Group
-from callwarden.ledger.sql._ledger import Ledger
+from callwarden.ledger.sql._ledger import Ledger, _all_ledgers
 from callwarden.runtime._services import Services
 from callwarden.runtime.writes import _claim, _results, _verdicts
 from callwarden.runtime.writes._admission import Admission
@@ -86,6 +86,7 @@ class SimulatedLedger(Ledger):
         super().__init__(_ADDRESS, lease=lease)
         self._connection = connection
         self._database = _database()
+        _all_ledgers.discard(self)  # They share one database, whose lock a later test's fork would take twice.
         self._shares_commits = shares_commits
 
     def _enqueue(self, transaction):
