@@ -151,6 +151,22 @@ async def test_every_write_that_is_left_out_reaches_the_model_as_it_stands_now(a
     assert [output["ok"] for output in outputs(after.history)[:4]] == [True, False, True, True]
 
 
+async def test_a_write_that_is_left_out_keeps_what_its_approver_changed(sqlite):
+    @tool(Write(), approval=True, editable=["cents"])
+    def create_refund(order_id: str, cents: int) -> str:
+        """Refund an order."""
+        return PAGE  # A note has no room for the end of this result.
+
+    runtime = Runtime([create_refund, read_page], ledger=sqlite)
+    with Server("chat", runtime, max_history_tokens=1500) as server:
+        run = await server.say("Refund O-1.", refund("O-1"), "Noted.")
+        await runtime.approve(run.pending[0].id, tenant="acme", by="lead", arguments={"cents": 217})
+        await server.agent.resume(run.id, caller=ANA)
+        await server.read_pages(4)
+    note = line_about("O-1", server.accepted[-1])
+    assert '"cents": 900}, changed by its approver to {"cents": 217}: succeeded' in note
+
+
 async def test_a_write_counts_as_seen_only_while_the_model_is_told_of_it(api, sqlite):
     @tool(Write(), resource="order:{order_id}")
     def credit(order_id: str, note: str) -> None:

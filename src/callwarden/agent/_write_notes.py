@@ -4,6 +4,7 @@ A model that has forgotten a refund may make it again, or deny it. And the runti
 the model has seen the earlier one, which must stay true. So a turn can be left out, but its writes are still listed.
 """
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -44,6 +45,9 @@ class WriteNote(NamedTuple):
         if not quote_result:
             output = result.code or ""
         arguments = _shorten(" ".join(str(result._sent).splitlines()))
+        edited = result._envelope.get("edited") if '"edited":' in result.output else None
+        if edited:
+            arguments += f", changed by its approver to {_shorten(json.dumps(edited, ensure_ascii=False))}"
         return cls(result.tool, arguments, result.status, output, shows)
 
 
