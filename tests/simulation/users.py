@@ -59,6 +59,9 @@ class User:
             return wish.confirmed and not self._was_moved_by_an_older_run(wish)
         return sum(effect.receipt in self.receipts for effect in self._world.bank.standing(wish)) >= wish.times
 
+    def notices_that_an_older_run_moved_them(self):
+        return any(isinstance(wish, Address) and self._was_moved_by_an_older_run(wish) for wish in self.wishes.values())
+
     def _was_moved_by_an_older_run(self, wish):
         """A later message that changed nothing leaves no write to stop an older run. They notice, and ask again."""
         effects = self._world.bank.effects_for(wish)

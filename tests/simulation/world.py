@@ -226,6 +226,19 @@ class World:
 
     async def _finish(self, needs_staff):
         deliveries_before = len(self.results)
+        await self._let_users_go_on(needs_staff)
+        if self.habit("prune at the end", 0.03):
+            await self.staff.prune()
+        for user in self.users:
+            if self.coin():
+                await user.redeliver_one()
+        if any(user.notices_that_an_older_run_moved_them() for user in self.users):
+            await self._let_users_go_on(needs_staff=True)
+        await asyncio.sleep(QUIET)
+        if len(self.results) > deliveries_before:
+            await self.staff.list_operations()
+
+    async def _let_users_go_on(self, needs_staff):
         for _ in range(CALM_ROUNDS):
             if needs_staff:
                 await self.staff.visit()
@@ -234,14 +247,6 @@ class World:
             needs_staff = any(run.status == "paused" for user in self.users for run in user.runs.values())
             # Users give a limit's window time to move on, and a slow bank time to finish.
             await asyncio.sleep(0.2 if needs_staff else LIMIT_WINDOW)
-        if self.habit("prune at the end", 0.03):
-            await self.staff.prune()
-        for user in self.users:
-            if self.coin():
-                await user.redeliver_one()
-        await asyncio.sleep(QUIET)
-        if len(self.results) > deliveries_before:
-            await self.staff.list_operations()
 
     async def _wait_for_tasks(self):
         for user in self.users:
