@@ -15,11 +15,13 @@ def read_related(database, world, ledger, proposal):
     search = Search(
         digests=digests_of(draft),
         identities=[] if draft.identity is None else [draft.identity],
+        arguments=draft.arguments,
         declarations=draft.declarations,
         reply="",
         call_name=turn_name(proposal),
         name_in_run=name_in_run(proposal),
         name_if_held_in_format_1="none",
+        name_if_waiting=None,
         is_setter_without_resource=False,
         is_from_mcp=False,
     )

@@ -123,17 +123,32 @@ def read_related(world, ledger, proposal):
     """What `ledger/sql/_related.py` reads. That query narrows the search, while this gives every operation."""
     identity = draft_of(world, proposal).identity
     may_have_effect = [each for each in ledger.operations if each.state not in WITHOUT_EFFECT]
+    with_same_key = [each for each in may_have_effect if identity is not None and each.identity == identity]
     successes = [each for each in ledger.operations if each.state == "succeeded"]
     last_success = max(successes, key=lambda each: each.rank, default=None)
     return Related(
         now=NOW,
         recalled=ledger.linked(turn_name(proposal)),
         remembered_by_run=ledger.linked(name_in_run(proposal)),
-        with_same_key=[each for each in may_have_effect if identity is not None and each.identity == identity],
+        with_same_key=with_same_key,
+        requests_of_later_messages=frozenset(
+            each.id for each in with_same_key if _is_of_later_message(world, ledger, each, proposal)
+        ),
         candidates=[_candidate(ledger, proposal, each) for each in ledger.operations],
         last_rank=max((each.rank or 0 for each in ledger.operations), default=0),
         last_success=last_success and LastSuccess(last_success.seq, last_success.rank),
     )
+
+
+def _is_of_later_message(world, ledger, operation, proposal):
+    """As in `ledger/sql/_message_order.py`, for runs that are not stored."""
+
+    def first_times(run_id):
+        return [each.created for each in ledger.operations if each.run_id == run_id]
+
+    own_run = draft_of(world, proposal).run_id
+    own_start = min([ledger.seen_by(proposal).arrived_at, *first_times(own_run)])
+    return operation.run_id != own_run and min(first_times(operation.run_id)) > own_start
 
 
 def _candidate(ledger, proposal, operation):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.bank import BEN, EVE, call, execute, refund
 
-from callwarden import Caller, Limit, Runtime, Write
+from callwarden import Caller, Limit, Runtime, Tool, Write
 
 ON_ORDER = {"resource": "order:{order_id}"}
 CANARY = Caller(tenant="acme", user="CANARY")
@@ -60,6 +60,22 @@ async def test_erasing_a_person_can_keep_their_keys_and_totals(bank, ledger, who
     assert await runtime.operations(tenant="acme") == [] and "CANARY" not in repr(await stored(runtime, "totals"))
     assert not any(b"CANARY" in file.read_bytes() for file in Path(ledger).parent.glob("ledger.db*"))
     assert [(await execute(runtime, each)).code for each in (refund(1), refund(600, "O-2"))] == codes
+
+
+async def test_a_kept_key_stops_its_own_values_also_after_a_rename_but_not_their_mirror_image(ledger):
+    def transfers(source, target):
+        parameters = {"type": "object", "properties": {source: {"type": "string"}, target: {"type": "string"}}}
+        definition = {"name": "transfer", "description": "Move money.", "parameters": parameters}
+        transfer = Tool.from_schema(definition, lambda ctx, args: "moved", Write(key=[source, target]))
+        return Runtime([transfer], ledger=ledger)
+
+    runtime = transfers("debit", "credit")
+    await execute(runtime, call("transfer", debit="A", credit="B"), caller=CANARY)
+    await runtime.erase(tenant="acme", user="CANARY", keep_keys_and_totals=True)
+    renamed = await execute(transfers("source", "target"), call("transfer", source="A", target="B"))
+    same = await execute(runtime, call("transfer", debit="A", credit="B"))
+    mirror = await execute(runtime, call("transfer", debit="B", credit="A"))
+    assert [each.code for each in (renamed, same, mirror)] == ["CONFLICT", "CONFLICT", None]
 
 
 async def test_erasing_one_user_leaves_the_shares_of_the_others(bank, ledger):

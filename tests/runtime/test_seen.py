@@ -108,6 +108,18 @@ async def test_a_history_of_the_wrong_shape_raises_before_anything_runs(bank, hi
     assert bank.paid == []
 
 
+@pytest.mark.parametrize("decide", ["approve", "deny"])
+async def test_a_paused_turn_whose_history_has_gained_its_results_is_still_that_turn(bank, ledger, decide):
+    runtime = Runtime([bank.tool(**ON_ORDER), bank.tool(name="credit", approval=True, **ON_ORDER)], ledger=ledger)
+    await turn(runtime, ASKED, refund(100))
+    calls = (refund(101), call("credit", order_id="O-2", cents=5))
+    codes, added = await turn(runtime, ASKED, *calls)
+    [request] = await runtime.operations(tenant="acme", state="awaiting_approval")
+    await getattr(runtime, decide)(request.id, **LEAD)
+    codes_after, _ = await turn(runtime, ASKED + added, *calls)
+    assert codes[0] == codes_after[0] == "CONFLICT" and ("O-1", 101) not in bank.paid
+
+
 async def test_a_busy_fallback_stays_refused_after_another_turn_has_told_the_user(bank, ledger):
     release = threading.Event()
     tools = [bank.tool(None, release, **ON_ORDER), bank.tool(name="credit", timeout=0.2, **ON_ORDER)]

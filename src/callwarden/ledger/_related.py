@@ -1,8 +1,8 @@
 """What the ledger knows about the operations that may bear on one call. `runtime/writes/` decides from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from callwarden.ledger._digests import OperationDigests
 from callwarden.ledger._record import OperationRecord
@@ -10,16 +10,19 @@ from callwarden.ledger._totals import Total
 
 
 class Search(NamedTuple):
-    """What to look for. The three names are those of rows in the table of calls."""
+    """What to look for. The four names are those of rows in the table of calls."""
 
     digests: OperationDigests
     identities: Sequence[str]
     """The call's identity first, and then the other forms under which its key may be stored."""
+    arguments: Mapping[str, Any]
     declarations: str
     reply: str
     call_name: str
     name_in_run: str
     name_if_held_in_format_1: str
+    name_if_waiting: str | None
+    """None unless the call has a key and a conversation."""
     is_setter_without_resource: bool
     is_from_mcp: bool
 
@@ -59,6 +62,10 @@ class Related:
     """Another run's operation that has answered an equal call in this run."""
     with_same_key: list[OperationRecord] = field(default_factory=list)
     """Those with the call's identity, or with the values of its key in another order, that may have an effect."""
+    requests_of_later_messages: frozenset[str] = frozenset()
+    """The ids of those among them that have not started, and that a run which began after the call's has proposed."""
+    later_waiting_call: str | None = None
+    """The fingerprint of a later call with this key in this conversation, which has waited behind an approval."""
     candidates: list[Candidate] = field(default_factory=list)
     """Oldest first. Successes that the turn has certainly seen may be left out, since they cannot stop the call."""
     last_rank: int = 0

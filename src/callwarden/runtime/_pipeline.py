@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from callwarden.ledger import _record
 from callwarden.ledger._errors import LedgerError
+from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import UNSTARTED
 from callwarden.runtime._checks import call_to_order, check, find_resource
 from callwarden.runtime._events import HOOK_WAIT, Event, call_span, loggable_arguments, logger
@@ -188,14 +189,19 @@ class Pipeline:
             return await read(services, call) if own is None else call.fail(_results.OUTDATED)
 
         statuses = {_status_as_dependency(earlier, tool._after) for earlier in needed}
+        assert log is not None
         if statuses <= {"succeeded"}:
-            assert log is not None
             return await Admission(services, call, log).answer()
         if not await services.permits(tool, call.context(), call.args):
             return call.forbid()
         if statuses <= {"succeeded", "awaiting_approval"}:
-            return call.fail(_results.BEHIND_PENDING, "awaiting_approval")
+            return await Admission(services, call, log).answer_behind(self._request_of_turn())
         return call.fail(_results.BEHIND_FAILED)
+
+    def _request_of_turn(self) -> OperationRecord:
+        """A request that one of the turn's calls waits for. If any call awaits approval, one of them has a request."""
+        waiting = (call for call in self._calls if call.result and call.result.status == "awaiting_approval")
+        return next(call.operation for call in waiting if call.operation is not None)
 
     async def _settle_request(self, call: ActiveCall, result: Result) -> Result:
         """A call must not be told that it failed while its operation can still run.

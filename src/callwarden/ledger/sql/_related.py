@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
-from callwarden.ledger._digests import OperationDigests
+from callwarden.ledger._digests import OperationDigests, erased_with_parameters, run_digest
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
 from callwarden.ledger._states import SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
 from callwarden.ledger.sql._expressions import InList, Now, as_list, constant, unindexed
+from callwarden.ledger.sql._message_order import Proposal, is_later
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
@@ -31,7 +32,7 @@ from callwarden.ledger.sql._tables import (
     reports,
     runs,
 )
-from callwarden.ledger.sql._turn_store import may_be_same_reply
+from callwarden.ledger.sql._turn_store import TurnStore, may_be_same_reply
 
 _column = operations.c
 _ONE = sa.literal_column("1", sa.Integer)
@@ -79,6 +80,7 @@ def _branches(is_among: _IsAmong) -> list[sa.Select[Any, str]]:
         _linked("recalled", "call_name"),
         _linked("remembered_by_run", "name_in_run"),
         _linked("held_in_format_1", "name_if_held_in_format_1"),
+        sa.select(calls.c.operation, constant("waited_for")).where(calls.c.name == _text("name_if_waiting")),
         _branch("with_same_key", is_among(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
         # Running or unknown, for any user.
         *(_branch("candidate", _column[name] == _text(name), IS_IN_FLIGHT) for name in _RELATING_COLUMNS),
@@ -143,6 +145,11 @@ _RELATED = Statement(_query(InList), plan_once=True)
 # Only a key of several fields has more than one identity. A list costs SQLite a temporary table wherever it is used.
 _RELATED_WITH_ONE_IDENTITY = Statement(_query(operator.eq), plan_once=True)
 
+_WAITING_CALL = Statement(
+    sa.select(calls.c.reply.label("fingerprint"), calls.c.run, calls.c.turn).where(calls.c.name == _text("name"))
+)
+_ERASED = Statement(sa.select(erased_keys.c.identity).where(InList(erased_keys.c.identity, _text("names"))))
+
 # An MCP client's conversation never ends, so it is searched in two other ways.
 _REQUESTS_OF_MCP_CLIENT = sa.select(*OPERATION_COLUMNS).where(
     _column.tenant == _text("tenant"),
@@ -171,7 +178,7 @@ class RelatedOperations:
         related = Related(
             now=latest.now, last_rank=latest.last_rank or 0, last_success_of_tool=latest.last_success_of_tool or 0
         )
-        related.key_was_erased = bool(latest.key_was_erased)
+        related.key_was_erased = bool(latest.key_was_erased) and self._is_own_key_erased(search)
         related.run_is_cancelled = latest.run_status == "cancelled"
         if latest.last_success_seq is not None:
             related.last_success = LastSuccess(latest.last_success_seq, latest.last_success_rank)
@@ -179,6 +186,10 @@ class RelatedOperations:
         found = [row for row in rows if row.id is not None]
         if found:
             self._sort_into(related, found, seen, search.declarations, records)
+            call = Proposal(search.digests.run, seen.arrived_at)
+            related.requests_of_later_messages = self._requests_of_later_messages(related, call)
+            if any(row.role == "waited_for" for row in found):
+                related.later_waiting_call = self._later_waiting_call(search, call)
         if search.is_from_mcp:
             self._add_for_mcp(related, search.digests, records)
         return related
@@ -188,6 +199,8 @@ class RelatedOperations:
     ) -> None:
         candidates: dict[str, Candidate] = {}
         for row in sorted(rows, key=lambda row: row.seq):  # If a name has several rows, the latest counts.
+            if row.role == "waited_for":
+                continue
             # An edited one may be the call's own, and one from before a deploy may be a later write on its record.
             if row.role == "candidate" and row.declarations == declarations and _is_certainly_seen(row, seen):
                 continue
@@ -205,6 +218,29 @@ class RelatedOperations:
             elif record.state not in WITHOUT_EFFECT:
                 related.with_same_key.append(record)
         related.candidates = list(candidates.values())
+
+    def _requests_of_later_messages(self, related: Related, call: Proposal) -> frozenset[str]:
+        later = set()
+        for other in related.with_same_key:
+            proposal = Proposal(run_digest(other.tenant, other.user, other.run_id), other.created)
+            if other.state in UNSTARTED and is_later(self._connection, proposal, than=call):
+                later.add(other.id)
+        return frozenset(later)
+
+    def _later_waiting_call(self, search: Search, call: Proposal) -> str | None:
+        row = _WAITING_CALL.first(self._connection, {"name": search.name_if_waiting})
+        seen = None if row is None else TurnStore(self._connection).seen_by_turn(row.turn)
+        if seen is None or not is_later(self._connection, Proposal(row.run, seen.arrived_at), than=call):
+            return None
+        return str(row.fingerprint)
+
+    def _is_own_key_erased(self, search: Search) -> bool:
+        """An erased key with the call's values in another order is its own only if parameters have been renamed."""
+        own, *reordered = search.identities
+        if_not_renamed = {identity: erased_with_parameters(identity, search.arguments) for identity in reordered}
+        names = as_list([*search.identities, *if_not_renamed.values()])
+        erased = {row.identity for row in _ERASED.rows(self._connection, {"names": names})}
+        return own in erased or any(each in erased and if_not_renamed[each] not in erased for each in reordered)
 
     def _add_for_mcp(self, related: Related, digests: OperationDigests, records: dict[str, OperationRecord]) -> None:
         known = {candidate.operation.id for candidate in related.candidates}
@@ -242,6 +278,7 @@ def _values(search: Search, seen: Seen) -> dict[str, object]:
         "call_name": search.call_name,
         "name_in_run": search.name_in_run,
         "name_if_held_in_format_1": search.name_if_held_in_format_1,
+        "name_if_waiting": search.name_if_waiting,
         "scope": digests.conversation or digests.run,
         "setter": digests.tool if search.is_setter_without_resource else None,
         "turn": seen.turn,

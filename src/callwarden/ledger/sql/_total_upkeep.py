@@ -11,16 +11,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from callwarden.ledger._digests import owner_digest, tenant_digest
+from callwarden.ledger._digests import erased_with_parameters, owner_digest, tenant_digest
+from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import IN_FLIGHT, SUCCESSES
 from callwarden.ledger._totals import ZERO, LimitUsage, Share
 from callwarden.ledger.sql._expressions import clock
-from callwarden.ledger.sql._rows import compact_json
+from callwarden.ledger.sql._rows import OPERATION_COLUMNS, compact_json, decode
 from callwarden.ledger.sql._tables import erased_keys, operations, shares, totals
 from callwarden.ledger.sql._total_store import TotalStore, decode_total
 
 _total = totals.c
 _share = shares.c
+_BATCH = 2000  # Operations that are in memory at once.
 
 
 def limit_usage(connection: sa.Connection, tenant: str) -> Iterator[LimitUsage]:
@@ -95,14 +97,28 @@ def erase_from_totals(connection: sa.Connection, tenant: str, user: str | None, 
 def _keep_keys(connection: sa.Connection, tenant: str, user: str | None) -> None:
     operation = operations.c
     is_kept_already = sa.exists().where(erased_keys.c.identity == operation.identity)
-    keys = sa.select(operation.identity, operation.tenant).where(
+    keys = sa.select(*OPERATION_COLUMNS).where(
         operation.tenant == tenant_digest(tenant) if user is None else operation.owner == owner_digest(tenant, user),
         operation.keyed == 1,
         operation.identity.is_not(None),
         operation.state.in_((*SUCCESSES, *IN_FLIGHT)),
         ~is_kept_already,
     )
-    connection.execute(erased_keys.insert().from_select(["identity", "tenant"], keys))
+    next_batch = keys.where(operation.seq > sa.bindparam("after")).order_by(operation.seq).limit(_BATCH)
+    rows = connection.execute(next_batch, {"after": 0}).all()
+    while rows:
+        names = [name for row in rows for name in _kept_names(decode(row))]
+        connection.execute(
+            erased_keys.insert(), [{"identity": each, "tenant": tenant_digest(tenant)} for each in names]
+        )
+        rows = connection.execute(next_batch, {"after": rows[-1].seq}).all()
+
+
+def _kept_names(record: OperationRecord) -> list[str]:
+    assert record.identity is not None
+    if record.turn is None:  # Format 1 stored a key's values in declared order, which the parameters do not show.
+        return [record.identity]
+    return [record.identity, erased_with_parameters(record.identity, record.arguments)]
 
 
 def _of_tenant(tenant: str | None) -> list[sa.ColumnElement[bool]]:

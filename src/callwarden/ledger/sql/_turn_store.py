@@ -28,7 +28,7 @@ class Arrival(NamedTuple):
     recalled: dict[str, OperationRecord]
     """The operations that answer its calls, by the name of the call."""
     paused_as: str | None
-    """If one of those has not started, the id that the turn had when its call got that operation."""
+    """If one of those has never started, the id that the turn had when its call got that operation."""
     last_report_here: int
     """The number of the newest report to its conversation or run, or 0 if there is none."""
 
@@ -136,7 +136,7 @@ class TurnStore:
             last_report=facts.last_report or 0,
             recorded=_decode_seen(facts.seen),
             recalled={row.call_name: as_of(decode(row), facts.now) for row in found},
-            paused_as=next((row.call_turn for row in found if row.state in UNSTARTED), None),
+            paused_as=next((row.call_turn for row in found if row.state in (*UNSTARTED, "denied", "expired")), None),
             last_report_here=max(facts.last_report_to_conversation or 0, facts.last_report_to_run or 0),
         )
 
@@ -144,12 +144,19 @@ class TurnStore:
         row = _SEEN.first(self._connection, {"name": name, "reply": reply})
         return None if row is None else _decode_seen(row.body)
 
+    def seen_by_turn(self, turn_id: str) -> Seen | None:
+        """Like `seen_by`, for a `TurnAddress.id`."""
+        name, _, reply = turn_id.partition(":")
+        return self.seen_by(name, reply)
+
     def record(self, turn: TurnAddress, seen: Seen) -> None:
         """Store what a turn had seen, unless an earlier delivery of it already has."""
         body = compact_json({**vars(seen), "operations": sorted(seen.operations)})
         _RECORD.send(self._connection, {**turn._asdict(), "updated": seen.arrived_at, "body": body})
 
-    def link(self, name: str, operation_id: str, *, reply: str, run: str, turn: str | None, position: int) -> None:
+    def link(
+        self, name: str, operation_id: str, *, reply: str, run: str, turn: str | None, position: int | None
+    ) -> None:
         """Note that this operation answers the call of that name."""
         values = {"name": name, "reply": reply, "run": run, "turn": turn, "position": position}
         _LINK.send(self._connection, {**values, "operation_id": operation_id})

@@ -42,6 +42,10 @@ second wish, and it runs. A retry therefore never pays, and a wanted write is re
 A turn need not have seen every success that there ever was. It must have seen those of its own run or conversation,
 and those of its user that were once in doubt and that nobody had been told of.
 
+A user can also take a wish back: "sorry, 9 euros, not 90". A later call with the same key and other arguments therefore
+replaces one that has not started, be it a request or a call that waits behind one. The order of the user's messages
+says which is later, since an old run may be resumed after a newer one.
+
 What a turn had seen
 --------------------
 A turn's knowledge is fixed when the model writes it, so it is stored when the turn first arrives. A turn that waits,

@@ -10,7 +10,7 @@ import json
 import secrets
 from typing import Any, assert_never
 
-from callwarden.ledger._digests import digests_of, equal_calls_in_run, held_call_of_format_1
+from callwarden.ledger._digests import digests_of, equal_calls_in_run, held_call_of_format_1, waiting_call
 from callwarden.ledger._errors import BusyError, LedgerError, UnavailableError
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Search
@@ -40,10 +40,12 @@ from callwarden.runtime.writes._verdicts import (
     NotAskedToStart,
     Overwritten,
     Reconcile,
+    Replaced,
     RequestApproval,
     Reread,
     RuleBroken,
     Start,
+    StaysBehind,
     Verdict,
     Wait,
     Withdraw,
@@ -51,7 +53,7 @@ from callwarden.runtime.writes._verdicts import (
 from callwarden.tools._calls import Result
 from callwarden.tools._effects import Write
 from callwarden.tools._envelope import MAX_OUTPUT
-from callwarden.tools._errors import refusal
+from callwarden.tools._errors import ToolError, refusal
 
 _MOST_REREAD = 10_000  # Operations from before a deploy whose readings are kept.
 
@@ -86,6 +88,30 @@ class Admission:
             finally:
                 if self._place_in_queue is not None:
                     self._place_in_queue.release()
+
+    async def answer_behind(self, request: OperationRecord) -> Result:
+        """For an authorized call that cannot start before this request of its turn has run.
+
+        With a key and a conversation it is claimed all the same, since it may correct another call or be corrected.
+        """
+        call = self._call
+        verdict = None
+        if call.operation is None and self._effect.key is not None and call.turn.conversation_id is not None:
+            # Whatever goes wrong here, the call has not failed. It is decided again when its turn is resumed.
+            with contextlib.suppress(ToolError, LedgerError):
+                verdict = await self._claim_behind(request)
+        if isinstance(verdict, Replaced):
+            return call.fail(_results.WITHDRAWN["corrected"])
+        return call.fail(_results.BEHIND_PENDING, "awaiting_approval")
+
+    async def _claim_behind(self, request: OperationRecord) -> Verdict | None:
+        write, search = await self._prepare_claim()
+        write.behind = request.id
+        while True:
+            verdict = await self._commit(write, search)
+            if not isinstance(verdict, Reread):
+                return verdict
+            await self._reread(write, verdict.operations)
 
     def _without_ledger(self, error: LedgerError) -> Result:
         """What can truthfully be said when the ledger has failed in the middle of a call."""
@@ -131,6 +157,8 @@ class Admission:
                     return _results.key_taken(call, await self._describe(other))
                 case KeyErased():
                     return call.fail(_results.KEY_OF_ANOTHER_USER)
+                case Replaced():
+                    return call.fail(_results.WITHDRAWN["corrected"])
                 case RuleBroken(error, may_pass, limit):
                     call.obstacle_may_pass = may_pass
                     return call.fail(error, details=None if limit is None else {"limit": limit})
@@ -167,6 +195,8 @@ class Admission:
                         await self._settle(other, may_resend=may_resend)
                 case Withdraw():
                     raise AssertionError("The claim carries out a withdrawal itself.")
+                case StaysBehind():
+                    raise AssertionError("This call waits for no other.")
                 case _:
                     assert_never(verdict)
 
@@ -193,14 +223,19 @@ class Admission:
         draft, all_identities = await self._draft(call.args)
         digests = digests_of(draft)
         mcp_client = turn.knowledge if isinstance(turn.knowledge, McpClient) else None
+        name_if_waiting = None
+        if draft.keyed and draft.identity is not None and digests.conversation is not None:
+            name_if_waiting = waiting_call(digests.conversation, draft.identity)
         search = Search(
             digests=digests,
             identities=all_identities,
+            arguments=draft.arguments,
             declarations=draft.declarations,
             reply=turn.reply,
             call_name=self._log.call_names[call.position],
             name_in_run=equal_calls_in_run(digests),
             name_if_held_in_format_1=held_call_of_format_1(digests, turn.key),
+            name_if_waiting=name_if_waiting,
             is_setter_without_resource=draft.identity is None and draft.resource is None,
             is_from_mcp=mcp_client is not None,
         )

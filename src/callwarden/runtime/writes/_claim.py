@@ -23,6 +23,7 @@ from callwarden.runtime.writes._verdicts import (
     RequestApproval,
     Reread,
     Start,
+    StaysBehind,
     Verdict,
     Withdraw,
 )
@@ -74,6 +75,8 @@ class Claim:
                 for share in shares:
                     tx.totals.take(share, related.totals[share.total], started.id, self._search.digests, related.now)
                 return Start(self._store(tx, related, started, changed=True))
+            case StaysBehind(is_latest=True):
+                self._remember_as_waiting(tx)
             case LimitExceeded(share, total):
                 tx.totals.keep_window(share, total)
             case RequestApproval(operation, preview):
@@ -84,6 +87,14 @@ class Claim:
                     self._link(tx, self._search.name_in_run, "", operation, instead_of=related.remembered_by_run)
                 return AnswerWith(self._store(tx, related, operation, changed=False), for_whole_run)
         return verdict
+
+    def _remember_as_waiting(self, tx: Transaction) -> None:
+        name = self._search.name_if_waiting
+        request_id = self._call.behind
+        assert name is not None and request_id is not None
+        run, turn = self._search.digests.run, self._log.seen.turn
+        tx.turns.unlink(name, reply="")  # No reply stands for any.
+        tx.turns.link(name, request_id, reply=self._call.draft.fingerprint, run=run, turn=turn, position=None)
 
     def _store(
         self, tx: Transaction, related: Related, operation: OperationRecord, *, changed: bool

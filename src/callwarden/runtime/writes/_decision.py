@@ -34,10 +34,12 @@ from callwarden.runtime.writes._verdicts import (
     NotAskedToStart,
     Overwritten,
     Reconcile,
+    Replaced,
     RequestApproval,
     Reread,
     RuleBroken,
     Start,
+    StaysBehind,
     Verdict,
     Wait,
     Withdraw,
@@ -77,6 +79,8 @@ class WriteCall:
     """Its place in the order in which the turn's calls are executed."""
     may_start: bool = True
     """False if a framework only wants to know whether it needs approval."""
+    behind: str | None = None
+    """If an earlier call of its turn has to succeed first and awaits approval, the id of that request."""
     mcp_client: McpClient | None = None
     answers: ToolAnswers | None = None
     """None until the tool has been asked."""
@@ -100,6 +104,8 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
         return Reread(to_reread)
     related = [candidate for candidate in ledger.candidates if _is_related(call, candidate.operation)]
 
+    if call.behind is not None:
+        return _decide_for_waiting(call, seen, ledger, related)
     if ledger.recalled is not None:
         return _decide_for_own(call, seen, ledger, related, ledger.recalled, is_recalled=True)
     if call.mcp_client is not None:
@@ -110,16 +116,16 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
     if denied is not None:
         return AnswerWith(denied)
 
-    same = _with_same_identity(call, ledger, related)
+    same = _with_same_identity(call, seen, ledger, related)
     if same is None and ledger.key_was_erased:
         return KeyErased()
     if same is None:
-        return _decide_for_new(call, seen, ledger, related)
+        return Replaced() if _was_replaced(call, ledger) else _decide_for_new(call, seen, ledger, related)
     if same.state in UNSTARTED and same.version != call.draft.version:
         return Withdraw(same, "outdated")
     if _is_equal(call, same):
         return _decide_for_own(call, seen, ledger, related, same, is_recalled=False)
-    if _corrects(call, seen, same, related):
+    if _corrects(call, seen, ledger, same, related):
         verdict = _decide_for_new(call, seen, ledger, related)
         # The earlier request stays in place unless the correction really takes its place.
         return Withdraw(same, "corrected") if isinstance(verdict, Start | RequestApproval) else verdict
@@ -181,6 +187,16 @@ def _decide_for_new(call: WriteCall, seen: Seen, ledger: Related, related: list[
     if request is not None:
         return _decide_for_own(call, seen, ledger, related, request, is_recalled=False)
     return _decide_by_the_tools_rules(call, ledger, None)
+
+
+def _decide_for_waiting(call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]) -> Verdict:
+    """The call gets no operation until the one before it has run. But it can correct a call, or be corrected."""
+    if _was_replaced(call, ledger):
+        return Replaced()
+    same = _with_same_identity(call, seen, ledger, related)
+    if same is not None and not _is_equal(call, same) and _corrects(call, seen, ledger, same, related):
+        return Withdraw(same, "corrected")
+    return StaysBehind(is_latest=ledger.later_waiting_call is None)
 
 
 def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: OperationRecord | None) -> Verdict:
@@ -312,16 +328,13 @@ def _answer_from_unseen(
     for candidate in unseen:
         other = candidate.operation
         is_overwritten = _has_later_success(call, ledger, other) or _is_followed_by(call, other, unseen)
-        if _is_equal(call, other) and not is_overwritten:
+        if _is_equal(call, other) and not is_overwritten and not _is_wanted_as_well(call, ledger, own, other):
             # A result that was never delivered stands for this run's own, so a repeat in this run is replayed too.
             was_never_delivered = other.succeeded_after_doubt or candidate.reported_here is None
             if was_never_delivered and not call.is_setter:
                 return _answer_run_with(call, other)
             return AnswerWith(other)
-    stopping = [candidate.operation for candidate in unseen]
-    if own is not None:
-        # A person has the last word on each of two requests, so neither stops the other.
-        stopping = [other for other in stopping if not other.has_decision("approved")]
+    stopping = [each.operation for each in unseen if not _is_left_to_approver(call, own, each.operation)]
     if not stopping:
         return None
     if call.mcp_client is not None:
@@ -330,10 +343,35 @@ def _answer_from_unseen(
     return AlreadyDone(tuple(stopping), equal_was_overwritten=equal_was_overwritten)
 
 
+def _is_left_to_approver(call: WriteCall, own: OperationRecord | None, success: OperationRecord) -> bool:
+    """A person has the last word on each of two requests, so neither stops the other.
+
+    But a setter says that the later call wins, in whatever order the two are approved.
+    """
+    if own is None or not success.has_decision("approved"):
+        return False
+    return not (call.is_setter and success.tool == own.tool and (success.seq or 0) > (own.seq or 0))
+
+
+def _is_wanted_as_well(call: WriteCall, ledger: Related, own: OperationRecord | None, equal: OperationRecord) -> bool:
+    """Whether the call's request has to run itself, although an equal write has been approved and has succeeded."""
+    if own is None or not _is_left_to_approver(call, own, equal):
+        return False
+    proposals = {each.proposed_fingerprint or each.fingerprint for each in (own, equal)}
+    if own.state == "approved" and len(proposals) > 1:
+        return True  # They were two wishes, and only an approver's changes have made them alike.
+    # In A, B, A, only a second A that has run can stop a B that is approved last.
+    requests = [each.operation for each in ledger.candidates if each.operation.state in UNSTARTED]
+    between = [each for each in requests if (equal.seq or 0) < (each.seq or 0) < (own.seq or 0)]
+    return call.is_setter and any(_is_related(call, each) for each in between)
+
+
 # The call's own operation.
 
 
-def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidate]) -> OperationRecord | None:
+def _with_same_identity(
+    call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]
+) -> OperationRecord | None:
     """The operation that has the call's key or, without a key, that an equal call of this run or turn has got."""
     draft = call.draft
     if call.is_setter:
@@ -349,6 +387,8 @@ def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidat
             return other
     if draft.keyed:
         return None
+    # The calls of a turn were written before any edit to one of them, so another that equals the edit is no repeat.
+    related = [each for each in related if each.operation.proposed is None or each.operation.turn != seen.turn]
     for candidate in related:
         # An edited operation has the identity of its proposal, and stands for the arguments that ran as well.
         other = candidate.operation
@@ -393,13 +433,20 @@ def _request_to_join(call: WriteCall, ledger: Related, related: list[Candidate])
     return None
 
 
-def _corrects(call: WriteCall, seen: Seen, holder: OperationRecord, related: list[Candidate]) -> bool:
+def _corrects(call: WriteCall, seen: Seen, ledger: Related, holder: OperationRecord, related: list[Candidate]) -> bool:
     """Whether the call replaces a request under its key, as when a user says "sorry, 9 euros, not 90"."""
     is_wanted_by_this_turn = holder.turn == seen.turn or any(
         candidate.operation.id == holder.id and candidate.answers_position is not None for candidate in related
     )
-    is_earlier = holder.created <= seen.arrived_at and not is_wanted_by_this_turn
-    return holder.state in UNSTARTED and is_earlier and _is_of_this_run_or_conversation(call, holder)
+    # A run that is resumed goes on with an old message, and its model is not shown the messages that came after it.
+    is_earlier = holder.created <= seen.arrived_at and holder.id not in ledger.requests_of_later_messages
+    may_be_corrected = holder.state in UNSTARTED and is_earlier and not is_wanted_by_this_turn
+    return may_be_corrected and _is_of_this_run_or_conversation(call, holder)
+
+
+def _was_replaced(call: WriteCall, ledger: Related) -> bool:
+    """Whether the user has corrected the call since, by one that could not take the key as it had to wait."""
+    return ledger.later_waiting_call not in (None, call.draft.fingerprint)
 
 
 def _is_outdated(call: WriteCall, request: OperationRecord) -> bool:

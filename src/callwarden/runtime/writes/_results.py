@@ -29,7 +29,9 @@ OUTDATED = refusal("UNSUPPORTED_VERSION", "Not run: the tool has changed. Call i
 
 WITHDRAWN = {
     "outdated": OUTDATED,
-    "corrected": refusal("CONFLICT", "Not run: a later call, with other arguments, has replaced this request."),
+    "corrected": refusal(
+        "CONFLICT", "Not run: a later call, with other arguments, has replaced it. Do not call it again."
+    ),
     "already done": refusal("CONFLICT", "Not run: while it waited, another write was made that may have replaced it."),
 }
 """For each reason of a `Withdraw` verdict, what the withdrawn operation tells the calls that it answers."""

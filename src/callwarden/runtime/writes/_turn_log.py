@@ -116,10 +116,7 @@ class TurnLog:
 
     def _seen_when_paused(self, tx: Transaction, arrival: Arrival) -> Seen | None:
         """A paused turn whose history has gained the refusal of one of its calls looks new. Its request is not."""
-        if arrival.paused_as is None:
-            return None
-        name, _, reply = arrival.paused_as.partition(":")
-        return tx.turns.seen_by(name, reply)
+        return None if arrival.paused_as is None else tx.turns.seen_by_turn(arrival.paused_as)
 
     def _seen_now(self, tx: Transaction, arrival: Arrival) -> Seen:
         """What a turn has seen if this is its first arrival."""

@@ -89,6 +89,19 @@ class LimitExceeded:
 
 
 @dataclass(frozen=True)
+class Replaced:
+    """A later call of the conversation has this key and other arguments, and has waited behind an approval."""
+
+
+@dataclass(frozen=True)
+class StaysBehind:
+    """The call goes on waiting for an earlier call of its turn, which awaits approval."""
+
+    is_latest: bool
+    """No later call with its key has waited, so this one is to be remembered as what the user wants."""
+
+
+@dataclass(frozen=True)
 class NotAskedToStart:
     """Nobody wants the call to start: its run has been cancelled, or a framework only asked if it needs approval."""
 
@@ -139,6 +152,8 @@ class Reread:
 
 
 Refusal: TypeAlias = (
-    AlreadyDone | Held | KeyTaken | KeyErased | Overwritten | RuleBroken | LimitExceeded | NotAskedToStart
+    AlreadyDone | Held | KeyTaken | KeyErased | Replaced | Overwritten | RuleBroken | LimitExceeded | NotAskedToStart
 )
-Verdict: TypeAlias = Start | RequestApproval | AnswerWith | Refusal | Wait | Reconcile | Withdraw | AskTool | Reread
+Verdict: TypeAlias = (
+    Start | RequestApproval | AnswerWith | StaysBehind | Refusal | Wait | Reconcile | Withdraw | AskTool | Reread
+)

@@ -1,0 +1,120 @@
+"""The user's latest word wins: over an older message that goes on later, and in any order of approval."""
+
+import asyncio
+
+import pytest
+from support.bank import ANA, LEAD, call, execute, refund, state_of
+
+from callwarden import ModelError, Runtime, Write
+from callwarden.testing import ScriptedModel, Step
+
+KEYED = Write(key=["order_id"])
+ON_ORDER = {"resource": "order:{order_id}"}
+
+
+async def message(runtime, number, *calls):
+    """One turn of the user's message with that number, which is executed again if its calls are the same objects."""
+    await asyncio.sleep(0.002)  # SQLite's clock counts milliseconds.
+    return await execute(runtime, *calls, run_id=f"message-{number}", conversation_id="c", history=[])
+
+
+def cancel():
+    return call("cancel", order_id="O-1", cents=0)
+
+
+@pytest.fixture
+def shop(bank, ledger):
+    """A refund waits for the cancellation before it in its turn, and needs approval itself from 5000."""
+    large = {"approval": lambda ctx, args: args["cents"] >= 5000}
+    tools = [bank.tool(KEYED, name="cancel", approval=True, **ON_ORDER), bank.tool(KEYED, **ON_ORDER, **large)]
+    return Runtime(tools, ledger=ledger)
+
+
+async def test_a_resumed_run_does_not_correct_the_request_of_a_later_message(bank, shop):
+    right, retracted = ([("create_refund", {"order_id": "O-1", "cents": cents})] for cents in (9000, 900))
+    with ScriptedModel(Step.error(400), right, retracted, always="Noted.") as model:
+        agent = model.agent(shop)
+        with pytest.raises(ModelError):
+            await agent.run("Refund 9.", caller=ANA, run_id="m1", conversation_id="c")
+        later = await agent.run("Sorry, 90.", caller=ANA, conversation_id="c")
+        assert (await agent.resume("m1", caller=ANA)).results[0].code == "CONFLICT"
+        await shop.approve(later.pending[0].id, **LEAD)
+        await agent.resume(later.id, caller=ANA)
+    assert bank.paid == [("O-1", 9000)]
+
+
+async def test_a_corrected_run_that_calls_again_does_not_undo_the_correction(shop):
+    await message(shop, 1, refund(9000))
+    right = await message(shop, 2, refund(6000))
+    assert (await message(shop, 1, refund(9000))).code == "CONFLICT"
+    assert await state_of(shop, right) == "awaiting_approval"
+
+
+@pytest.mark.parametrize("amounts", [(900, 90), (900, 90, 900), (900, 900)], ids=str)
+@pytest.mark.parametrize("in_order", [list, reversed], ids=["oldest first", "newest first"])
+async def test_a_call_that_waits_behind_an_approval_is_corrected_by_another(bank, shop, amounts, in_order):
+    turns = [(number, cancel(), refund(cents)) for number, cents in enumerate(amounts)]
+    for turn in [*turns, turns[0]]:  # The application asks once more how the first stands.
+        request, _ = await message(shop, *turn)
+    await shop.approve(request.operation_id, **LEAD)
+    for turn in in_order(turns):
+        await message(shop, *turn)
+    assert bank.paid == [("O-1", 0), ("O-1", amounts[-1])]
+
+
+async def test_a_correction_that_waits_behind_an_approval_withdraws_the_request_at_once(shop):
+    wrong = await message(shop, 1, refund(9000))
+    _, right = await message(shop, 2, cancel(), refund(900))
+    assert (right.status, await state_of(shop, wrong)) == ("awaiting_approval", "expired")
+
+
+async def test_a_call_that_has_waited_stops_no_later_message_and_no_other_conversation(bank, shop):
+    await message(shop, 1, cancel(), refund(900))
+    await message(shop, 2, call("cancel", order_id="O-2", cents=0), refund(900, "O-2"))
+    await message(shop, 3, refund(500))
+    await execute(shop, refund(400, "O-2"), run_id="elsewhere", conversation_id="other")
+    assert bank.paid == [("O-1", 500), ("O-2", 400)]
+
+
+async def test_a_waiting_call_whose_key_cannot_be_worked_out_yet_goes_on_waiting(bank, ledger):
+    tools = [bank.tool(name="cancel", approval=True, **ON_ORDER), bank.tool(Write(key=lambda *_: 1 / 0), **ON_ORDER)]
+    _, waiting = await message(Runtime(tools, ledger=ledger), 1, cancel(), refund())
+    assert waiting.status == "awaiting_approval"
+
+
+@pytest.mark.parametrize(
+    ("values", "order"), [((1, 2), (1, 0)), ((1, 2, 1), (0, 2, 1)), ((1, 2, 1), (2, 1, 0)), ((1, 2, 1), (1, 0, 2))]
+)
+async def test_a_setter_ends_at_the_last_value_in_any_order_of_approval(bank, ledger, values, order):
+    runtime = Runtime([bank.tool(Write(dedupe=False), approval=True, **ON_ORDER)], ledger=ledger)
+    turns = [(number, refund(value)) for number, value in enumerate(values)]
+    requests = [await message(runtime, *turn) for turn in turns]
+    for number in order:
+        await runtime.approve(requests[number].operation_id, **LEAD)
+        await message(runtime, *turns[number])
+    assert bank.paid[-1] == ("O-1", values[-1])
+
+
+@pytest.fixture
+def editable(bank, ledger):
+    options = {"approval": lambda ctx, args: args["cents"] >= 5000, "editable": ["cents"]}
+    return Runtime([bank.tool(**ON_ORDER, **options)], ledger=ledger)
+
+
+async def test_two_requests_that_are_edited_to_one_amount_are_both_paid(bank, editable):
+    turns = [(1, refund(9000)), (2, refund(6000))]
+    for request in [await message(editable, *turn) for turn in turns]:
+        await editable.approve(request.operation_id, **LEAD, arguments={"cents": 2000})
+    for turn in turns * 2:
+        await message(editable, *turn)
+    assert bank.paid == [("O-1", 2000)] * 2
+
+
+@pytest.mark.parametrize(("second", "payments"), [(2000, 2), (9000, 1)], ids=["another wish", "a twin"])
+async def test_an_edit_does_not_make_a_repeat_of_another_call_in_its_turn(bank, editable, second, payments):
+    turn = (1, refund(9000), refund(second))
+    request, _ = await message(editable, *turn)
+    await editable.approve(request.operation_id, **LEAD, arguments={"cents": 2000})
+    for _ in range(2):
+        await message(editable, *turn)
+    assert bank.paid == [("O-1", 2000)] * payments
