@@ -12,7 +12,7 @@ from typing import NamedTuple
 from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Candidate, LastSuccess, Related
-from callwarden.ledger._states import WITHOUT_EFFECT
+from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
 from callwarden.runtime.writes._decision import ToolAnswers, WriteCall
 from callwarden.runtime.writes._verdicts import AnswerWith, RequestApproval, Start, Withdraw
@@ -29,6 +29,16 @@ class Link(NamedTuple):
     turn: str
 
 
+class KeyedCall(NamedTuple):
+    """A row of `ledger/sql/_keyed_calls.py`."""
+
+    name: str
+    fingerprint: str
+    run_id: str
+    turn: str
+    operation: str
+
+
 class Report(NamedTuple):
     operation: str
     conversation: int
@@ -40,6 +50,7 @@ class Ledger:
 
     operations: tuple[OperationRecord, ...]
     links: frozenset[Link]
+    keyed_calls: frozenset[KeyedCall]
     arrivals: frozenset[Seen]
     reports: tuple[Report, ...]
     """Numbered from 1. Only the first report of a success to each conversation is kept, as no other is ever read."""
@@ -67,7 +78,7 @@ def empty_ledger():
     """Also forgets the ledgers of the search before, to free their memory."""
     for cached in (_the_ledger, draft_of, arrive, claim, change, report):
         cached.cache_clear()
-    return _the_ledger(operations=(), links=frozenset(), arrivals=frozenset(), reports=())
+    return _the_ledger(operations=(), links=frozenset(), keyed_calls=frozenset(), arrivals=frozenset(), reports=())
 
 
 # What a proposal is called in the ledger.
@@ -85,6 +96,11 @@ def turn_name(proposal):
 
 def name_in_run(proposal):
     return f"{proposal.call} in run {proposal.run}"
+
+
+def name_under_key(world, proposal):
+    draft = draft_of(world, proposal)
+    return f"{draft.identity} in {draft.conversation_id}" if draft.keyed else None
 
 
 @cache
@@ -126,29 +142,42 @@ def read_related(world, ledger, proposal):
     with_same_key = [each for each in may_have_effect if identity is not None and each.identity == identity]
     successes = [each for each in ledger.operations if each.state == "succeeded"]
     last_success = max(successes, key=lambda each: each.rank, default=None)
+    under_key = [each for each in ledger.keyed_calls if each.name == name_under_key(world, proposal)]
     return Related(
         now=NOW,
         recalled=ledger.linked(turn_name(proposal)),
         remembered_by_run=ledger.linked(name_in_run(proposal)),
         with_same_key=with_same_key,
-        requests_of_later_messages=frozenset(
-            each.id for each in with_same_key if _is_of_later_message(world, ledger, each, proposal)
-        ),
+        has_calls_under_key=bool(under_key),
+        later_calls_under_key=_latest_after(world, ledger, proposal, under_key),
         candidates=[_candidate(ledger, proposal, each) for each in ledger.operations],
+        order_of_runs=_order_of_runs(ledger, []) if identity is None else {},
         last_rank=max((each.rank or 0 for each in ledger.operations), default=0),
         last_success=last_success and LastSuccess(last_success.seq, last_success.rank),
     )
 
 
-def _is_of_later_message(world, ledger, operation, proposal):
+def _latest_after(world, ledger, proposal, under_key):
+    """As in `ledger/sql/_keyed_calls.py`."""
+    if not under_key:
+        return frozenset()
+    arrived_at = {seen.turn: seen.arrived_at for seen in ledger.arrivals}
+    run_of_turn = {each.turn: each.run_id for each in under_key}
+    run_of_turn[turn_name(proposal)] = draft_of(world, proposal).run_id
+    order = _order_of_runs(ledger, [(run_id, arrived_at[turn]) for turn, run_id in run_of_turn.items()])
+    places = {turn: (order[run_id], arrived_at[turn]) for turn, run_id in run_of_turn.items()}
+    last_place = max(places.values())
+    if places[turn_name(proposal)] == last_place:
+        return frozenset()
+    return frozenset(each.fingerprint for each in under_key if places[each.turn] == last_place)
+
+
+def _order_of_runs(ledger, proposals):
     """As in `ledger/sql/_message_order.py`, for runs that are not stored."""
-
-    def first_times(run_id):
-        return [each.created for each in ledger.operations if each.run_id == run_id]
-
-    own_run = draft_of(world, proposal).run_id
-    own_start = min([ledger.seen_by(proposal).arrived_at, *first_times(own_run)])
-    return operation.run_id != own_run and min(first_times(operation.run_id)) > own_start
+    order = {}
+    for run_id, time in [*proposals, *((each.run_id, each.created) for each in ledger.operations)]:
+        order[run_id] = min(time, order.get(run_id, time))
+    return order
 
 
 def _candidate(ledger, proposal, operation):
@@ -198,6 +227,11 @@ def claim(world, ledger, proposal, reconciled):
             ledger = _link(ledger, turn_name(proposal), operation, proposal)
             if for_whole_run:
                 ledger = _link(ledger, name_in_run(proposal), operation, proposal)
+    answer = ledger.linked(turn_name(proposal))
+    name = name_under_key(world, proposal)
+    if name and answer and related.recalled is None and (answer.state in UNSTARTED or related.has_calls_under_key):
+        keyed_call = KeyedCall(name, call.draft.fingerprint, call.draft.run_id, turn_name(proposal), answer.id)
+        ledger = ledger.replace(keyed_calls=ledger.keyed_calls | {keyed_call})
     return ledger, verdict
 
 

@@ -12,10 +12,10 @@ KEYED = Write(key=["order_id"])
 ON_ORDER = {"resource": "order:{order_id}"}
 
 
-async def message(runtime, number, *calls):
+async def message(runtime, number, *calls, history=()):
     """One turn of the user's message with that number, which is executed again if its calls are the same objects."""
     await asyncio.sleep(0.002)  # SQLite's clock counts milliseconds.
-    return await execute(runtime, *calls, run_id=f"message-{number}", conversation_id="c", history=[])
+    return await execute(runtime, *calls, run_id=f"message-{number}", conversation_id="c", history=history)
 
 
 def cancel():
@@ -43,6 +43,50 @@ async def test_a_resumed_run_does_not_correct_the_request_of_a_later_message(ban
     assert bank.paid == [("O-1", 9000)]
 
 
+async def test_a_resumed_run_does_not_correct_a_request_that_a_later_message_has_joined(bank, shop):
+    right, retracted = ([("create_refund", {"order_id": "O-1", "cents": cents})] for cents in (9000, 900))
+    with ScriptedModel(right, Step.error(401), right, retracted, always="Noted.") as model:
+        agent = model.agent(shop)
+        await agent.run("Refund 90.", caller=ANA, conversation_id="c")
+        with pytest.raises(ModelError):
+            await agent.run("Sorry, 9.", caller=ANA, run_id="m2", conversation_id="c")
+        last = await agent.run("No, 90 was right.", caller=ANA, conversation_id="c")
+        assert (await agent.resume("m2", caller=ANA)).results[0].code == "CONFLICT"
+        await shop.approve(last.pending[0].id, **LEAD)
+        await agent.resume(last.id, caller=ANA)
+    assert bank.paid == [("O-1", 9000)]
+
+
+async def test_a_message_without_an_operation_of_its_own_keeps_its_place(bank, shop):
+    request = await message(shop, 1, cancel())
+    await message(shop, 2, cancel(), refund(900))
+    last = (3, cancel(), refund(90))
+    await message(shop, *last)
+    asked_again = (2, cancel(), refund(900))
+    await message(shop, *asked_again)
+    await shop.approve(request.operation_id, **LEAD)
+    await message(shop, *asked_again)
+    await message(shop, *last)
+    assert bank.paid == [("O-1", 0), ("O-1", 90)]
+
+
+@pytest.mark.parametrize("cents", [90, 6000], ids=["declined", "denied"])
+async def test_a_waiting_call_stays_corrected_although_the_correction_has_failed(bank, ledger, cents):
+    tools = [
+        bank.tool(KEYED, name="cancel", approval=True, **ON_ORDER),
+        bank.tool(KEYED, "declined", approval=lambda ctx, args: args["cents"] >= 5000, **ON_ORDER),
+    ]
+    runtime = Runtime(tools, ledger=ledger)
+    first = (1, cancel(), refund(900))
+    request, _ = await message(runtime, *first)
+    correction = await message(runtime, 2, refund(cents))
+    if correction.status == "awaiting_approval":
+        await runtime.deny(correction.operation_id, **LEAD)
+    await runtime.approve(request.operation_id, **LEAD)
+    _, corrected = await message(runtime, *first)
+    assert (corrected.code, bank.paid) == ("CONFLICT", [("O-1", 0)])
+
+
 async def test_a_corrected_run_that_calls_again_does_not_undo_the_correction(shop):
     await message(shop, 1, refund(9000))
     right = await message(shop, 2, refund(6000))
@@ -52,13 +96,14 @@ async def test_a_corrected_run_that_calls_again_does_not_undo_the_correction(sho
 
 @pytest.mark.parametrize("amounts", [(900, 90), (900, 90, 900), (900, 900)], ids=str)
 @pytest.mark.parametrize("in_order", [list, reversed], ids=["oldest first", "newest first"])
-async def test_a_call_that_waits_behind_an_approval_is_corrected_by_another(bank, shop, amounts, in_order):
+@pytest.mark.parametrize("history", [(), None], ids=["history", "no history"])
+async def test_a_call_that_waits_behind_an_approval_is_corrected_by_another(bank, shop, amounts, in_order, history):
     turns = [(number, cancel(), refund(cents)) for number, cents in enumerate(amounts)]
     for turn in [*turns, turns[0]]:  # The application asks once more how the first stands.
-        request, _ = await message(shop, *turn)
+        request, _ = await message(shop, *turn, history=history)
     await shop.approve(request.operation_id, **LEAD)
     for turn in in_order(turns):
-        await message(shop, *turn)
+        await message(shop, *turn, history=history)
     assert bank.paid == [("O-1", 0), ("O-1", amounts[-1])]
 
 
@@ -95,6 +140,21 @@ async def test_a_setter_ends_at_the_last_value_in_any_order_of_approval(bank, le
     assert bank.paid[-1] == ("O-1", values[-1])
 
 
+@pytest.mark.parametrize("in_order", [list, reversed], ids=["oldest first", "newest first"])
+async def test_a_setter_that_waited_behind_an_approval_does_not_win_over_a_later_message(bank, ledger, in_order):
+    setter = bank.tool(Write(dedupe=False), approval=True, **ON_ORDER)
+    runtime = Runtime([bank.tool(KEYED, name="cancel", approval=True, **ON_ORDER), setter], ledger=ledger)
+    first, second = (1, cancel(), refund(1)), (2, refund(2))
+    cancellation, _ = await message(runtime, *first)
+    second_request = await message(runtime, *second)
+    await runtime.approve(cancellation.operation_id, **LEAD)
+    _, first_request = await message(runtime, *first)
+    for turn, request in in_order([(first, first_request), (second, second_request)]):
+        await runtime.approve(request.operation_id, **LEAD)
+        await message(runtime, *turn)
+    assert bank.paid[-1] == ("O-1", 2)
+
+
 @pytest.fixture
 def editable(bank, ledger):
     options = {"approval": lambda ctx, args: args["cents"] >= 5000, "editable": ["cents"]}
@@ -110,8 +170,20 @@ async def test_two_requests_that_are_edited_to_one_amount_are_both_paid(bank, ed
     assert bank.paid == [("O-1", 2000)] * 2
 
 
+async def test_a_request_that_equals_the_edit_of_another_still_waits_for_its_approver(editable):
+    first, second = (1, refund(9000)), (2, refund(6000))
+    request = await message(editable, *first)
+    await message(editable, *second)
+    await editable.approve(request.operation_id, **LEAD, arguments={"cents": 6000})
+    await message(editable, *first)
+    assert (await message(editable, *second)).status == "awaiting_approval"
+
+
+@pytest.mark.parametrize("is_joined", [False, True], ids=["its own request", "a joined request"])
 @pytest.mark.parametrize(("second", "payments"), [(2000, 2), (9000, 1)], ids=["another wish", "a twin"])
-async def test_an_edit_does_not_make_a_repeat_of_another_call_in_its_turn(bank, editable, second, payments):
+async def test_an_edit_does_not_make_a_repeat_of_another_call_in_its_turn(bank, editable, second, payments, is_joined):
+    if is_joined:
+        await message(editable, 0, refund(9000))
     turn = (1, refund(9000), refund(second))
     request, _ = await message(editable, *turn)
     await editable.approve(request.operation_id, **LEAD, arguments={"cents": 2000})

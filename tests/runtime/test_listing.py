@@ -64,17 +64,19 @@ async def test_erasing_a_person_can_keep_their_keys_and_totals(bank, ledger, who
 
 async def test_a_kept_key_stops_its_own_values_also_after_a_rename_but_not_their_mirror_image(ledger):
     def transfers(source, target):
-        parameters = {"type": "object", "properties": {source: {"type": "string"}, target: {"type": "string"}}}
+        memo = {"type": ["object", "null"], "properties": {"text": {"type": "string"}}}
+        properties = {source: {"type": "string"}, target: {"type": "string"}, "memo": memo}
+        parameters = {"type": "object", "properties": properties}
         definition = {"name": "transfer", "description": "Move money.", "parameters": parameters}
         transfer = Tool.from_schema(definition, lambda ctx, args: "moved", Write(key=[source, target]))
         return Runtime([transfer], ledger=ledger)
 
     runtime = transfers("debit", "credit")
-    await execute(runtime, call("transfer", debit="A", credit="B"), caller=CANARY)
+    await execute(runtime, call("transfer", debit="A", credit="B", memo={"text": "rent"}), caller=CANARY)
     await runtime.erase(tenant="acme", user="CANARY", keep_keys_and_totals=True)
-    renamed = await execute(transfers("source", "target"), call("transfer", source="A", target="B"))
-    same = await execute(runtime, call("transfer", debit="A", credit="B"))
-    mirror = await execute(runtime, call("transfer", debit="B", credit="A"))
+    renamed = await execute(transfers("source", "target"), call("transfer", source="A", target="B", memo=None))
+    same = await execute(runtime, call("transfer", debit="A", credit="B", memo=None))
+    mirror = await execute(runtime, call("transfer", debit="B", credit="A", memo=None))
     assert [each.code for each in (renamed, same, mirror)] == ["CONFLICT", "CONFLICT", None]
 
 

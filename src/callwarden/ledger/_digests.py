@@ -6,10 +6,9 @@ every database. Run and conversation ids are private to their user, so their dig
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from callwarden.ledger._record import OperationRecord
 
@@ -119,21 +118,14 @@ def equal_calls_in_run(digests: OperationDigests) -> str:
     return digest("asked", digests.run, digests.equal_calls)
 
 
-def waiting_call(conversation: str, identity: str) -> str:
-    """The name under which a conversation remembers its latest call with this key that waits behind an approval."""
-    return digest("waiting", conversation, identity)
+def calls_under_key(conversation: str, identity: str) -> str:
+    """The name under which a conversation remembers its calls with this key, so that the latest of them wins."""
+    return digest("under key", conversation, identity)
 
 
-def erased_with_parameters(identity: str, arguments: Mapping[str, Any]) -> str:
-    """It is kept beside an erased key, to show later whether the tool's parameters have been renamed since."""
-    return digest("erased", identity, *sorted(_names_in(arguments)))
-
-
-def _names_in(fields: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in fields.items():
-        yield name
-        if isinstance(value, dict):
-            yield from _names_in(value)
+def erased_with_parameter(identity: str, parameter: str) -> str:
+    """It is kept beside an erased key, to show later whether the key's fields have been renamed since."""
+    return digest("erased", identity, parameter)
 
 
 def held_call_of_format_1(digests: OperationDigests, turn_key: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from callwarden.ledger._digests import OperationDigests
 from callwarden.ledger._record import OperationRecord
@@ -15,14 +15,14 @@ class Search(NamedTuple):
     digests: OperationDigests
     identities: Sequence[str]
     """The call's identity first, and then the other forms under which its key may be stored."""
-    arguments: Mapping[str, Any]
+    key_fields: Sequence[str]
     declarations: str
     reply: str
     call_name: str
     name_in_run: str
     name_if_held_in_format_1: str
-    name_if_waiting: str | None
-    """None unless the call has a key and a conversation."""
+    name_under_key: str | None
+    """None unless the call has a key and a conversation, and is not an MCP client's."""
     is_setter_without_resource: bool
     is_from_mcp: bool
 
@@ -62,12 +62,14 @@ class Related:
     """Another run's operation that has answered an equal call in this run."""
     with_same_key: list[OperationRecord] = field(default_factory=list)
     """Those with the call's identity, or with the values of its key in another order, that may have an effect."""
-    requests_of_later_messages: frozenset[str] = frozenset()
-    """The ids of those among them that have not started, and that a run which began after the call's has proposed."""
-    later_waiting_call: str | None = None
-    """The fingerprint of a later call with this key in this conversation, which has waited behind an approval."""
+    has_calls_under_key: bool = False
+    """Whether the conversation remembers any call with this key. It does once one has had to wait for an approval."""
+    later_calls_under_key: frozenset[str] = frozenset()
+    """If it remembers a turn that is later than the call's: the fingerprints of those calls in the latest one."""
     candidates: list[Candidate] = field(default_factory=list)
     """Oldest first. Successes that the turn has certainly seen may be left out, since they cannot stop the call."""
+    order_of_runs: Mapping[str, float] = field(default_factory=dict)
+    """For a setter that meets a request: by id, a number for each candidate's run that is greater for a later one."""
     last_rank: int = 0
     """The highest rank on the call's resource or, for a tool with neither key nor resource, of the tool in this run."""
     last_success: LastSuccess | None = None

@@ -15,6 +15,7 @@ from callwarden.ledger._errors import BusyError, LedgerError
 from callwarden.ledger.sql import _format
 from callwarden.ledger.sql._address import Address
 from callwarden.ledger.sql._expressions import clock
+from callwarden.ledger.sql._keyed_calls import KeyedCalls
 from callwarden.ledger.sql._notice_store import NoticeStore
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._related import RelatedOperations
@@ -46,6 +47,7 @@ class Transaction:
         self.operations = OperationStore(connection)
         self.related = RelatedOperations(connection)
         self.turns = TurnStore(connection)
+        self.keyed_calls = KeyedCalls(connection)
         self.totals = TotalStore(connection)
         self.runs = RunStore(connection)
         self.run_listing = RunListing(connection)

@@ -1,9 +1,10 @@
-"""Which of two user messages came first, so that a correction replaces an earlier wish and never a later one.
+"""The order of a user's messages, so that a correction replaces an earlier wish and never a later one.
 
-A message is a run. The agent stores its runs in order. Of any other run, the ledger only knows when it first showed
-up: with an operation, or with a turn. These queries are made only when two calls compete for one key.
+A message is a run. The agent stores its runs in order. Of any other run, the ledger only knows when it first showed up:
+with an operation, or with one of the calls that are being compared. These queries are made only around approvals.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -29,18 +30,14 @@ class Proposal(NamedTuple):
     time: float
 
 
-def is_later(connection: sa.Connection, proposal: Proposal, *, than: Proposal) -> bool:
-    """Whether it belongs to a later message or, within one message, was made later."""
-    if proposal.run == than.run:
-        return proposal.time > than.time
-    seq, time = _start_of_run(connection, proposal)
-    other_seq, other_time = _start_of_run(connection, than)
-    if seq is None or other_seq is None:
-        return time > other_time
-    return seq > other_seq
-
-
-def _start_of_run(connection: sa.Connection, proposal: Proposal) -> tuple[int | None, float]:
-    """Its number, if the run is stored, and the earliest time at which it is known to have been under way."""
-    row = _START_OF_RUN.first(connection, {"run": proposal.run})
-    return row.seq, proposal.time if row.time is None else min(row.time, proposal.time)
+def order_of_runs(connection: sa.Connection, proposals: Iterable[Proposal]) -> dict[str, float]:
+    """For the run of each proposal, a number that is greater for a run that began later."""
+    first_times: dict[str, float] = {}
+    for run, time in proposals:
+        first_times[run] = min(time, first_times.get(run, time))
+    if len(first_times) < 2:
+        return first_times
+    starts = {run: _START_OF_RUN.first(connection, {"run": run}) for run in first_times}
+    if all(start.seq is not None for start in starts.values()):
+        return {run: start.seq for run, start in starts.items()}
+    return {run: min(time, starts[run].time or time) for run, time in first_times.items()}

@@ -5,6 +5,7 @@ ordinary write every branch is empty. The query only narrows the search. Which o
 and what follows from that, is decided in `runtime/writes/_decision.py`.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,13 +13,14 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy import bindparam as param
 
-from callwarden.ledger._digests import OperationDigests, erased_with_parameters, run_digest
+from callwarden.ledger._digests import OperationDigests, erased_with_parameter, run_digest
 from callwarden.ledger._record import OperationRecord, as_of
 from callwarden.ledger._related import Candidate, LastSuccess, Related, Search
 from callwarden.ledger._states import SUCCESSES, UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
 from callwarden.ledger.sql._expressions import InList, Now, as_list, constant, unindexed
-from callwarden.ledger.sql._message_order import Proposal, is_later
+from callwarden.ledger.sql._keyed_calls import KeyedCalls
+from callwarden.ledger.sql._message_order import Proposal, order_of_runs
 from callwarden.ledger.sql._operation_store import OperationStore
 from callwarden.ledger.sql._rows import OPERATION_COLUMNS, decode
 from callwarden.ledger.sql._statement import Statement
@@ -32,7 +34,7 @@ from callwarden.ledger.sql._tables import (
     reports,
     runs,
 )
-from callwarden.ledger.sql._turn_store import TurnStore, may_be_same_reply
+from callwarden.ledger.sql._turn_store import may_be_same_reply
 
 _column = operations.c
 _ONE = sa.literal_column("1", sa.Integer)
@@ -80,7 +82,7 @@ def _branches(is_among: _IsAmong) -> list[sa.Select[Any, str]]:
         _linked("recalled", "call_name"),
         _linked("remembered_by_run", "name_in_run"),
         _linked("held_in_format_1", "name_if_held_in_format_1"),
-        sa.select(calls.c.operation, constant("waited_for")).where(calls.c.name == _text("name_if_waiting")),
+        sa.select(calls.c.operation, constant("under_key")).where(calls.c.name == _text("name_under_key")),
         _branch("with_same_key", is_among(_column.identity, _text("identities")), MAY_HAVE_EFFECT),
         # Running or unknown, for any user.
         *(_branch("candidate", _column[name] == _text(name), IS_IN_FLIGHT) for name in _RELATING_COLUMNS),
@@ -145,9 +147,6 @@ _RELATED = Statement(_query(InList), plan_once=True)
 # Only a key of several fields has more than one identity. A list costs SQLite a temporary table wherever it is used.
 _RELATED_WITH_ONE_IDENTITY = Statement(_query(operator.eq), plan_once=True)
 
-_WAITING_CALL = Statement(
-    sa.select(calls.c.reply.label("fingerprint"), calls.c.run, calls.c.turn).where(calls.c.name == _text("name"))
-)
 _ERASED = Statement(sa.select(erased_keys.c.identity).where(InList(erased_keys.c.identity, _text("names"))))
 
 # An MCP client's conversation never ends, so it is searched in two other ways.
@@ -186,12 +185,15 @@ class RelatedOperations:
         found = [row for row in rows if row.id is not None]
         if found:
             self._sort_into(related, found, seen, search.declarations, records)
+        if search.name_under_key is not None and any(row.role == "under_key" for row in found):
             call = Proposal(search.digests.run, seen.arrived_at)
-            related.requests_of_later_messages = self._requests_of_later_messages(related, call)
-            if any(row.role == "waited_for" for row in found):
-                related.later_waiting_call = self._later_waiting_call(search, call)
+            related.has_calls_under_key = True
+            related.later_calls_under_key = KeyedCalls(self._connection).latest_after(search.name_under_key, call)
         if search.is_from_mcp:
             self._add_for_mcp(related, search.digests, records)
+        is_setter = not search.identities
+        if is_setter and any(candidate.operation.state in UNSTARTED for candidate in related.candidates):
+            related.order_of_runs = self._order_of_runs([candidate.operation for candidate in related.candidates])
         return related
 
     def _sort_into(
@@ -199,7 +201,7 @@ class RelatedOperations:
     ) -> None:
         candidates: dict[str, Candidate] = {}
         for row in sorted(rows, key=lambda row: row.seq):  # If a name has several rows, the latest counts.
-            if row.role == "waited_for":
+            if row.role == "under_key":
                 continue
             # An edited one may be the call's own, and one from before a deploy may be a later write on its record.
             if row.role == "candidate" and row.declarations == declarations and _is_certainly_seen(row, seen):
@@ -219,28 +221,22 @@ class RelatedOperations:
                 related.with_same_key.append(record)
         related.candidates = list(candidates.values())
 
-    def _requests_of_later_messages(self, related: Related, call: Proposal) -> frozenset[str]:
-        later = set()
-        for other in related.with_same_key:
-            proposal = Proposal(run_digest(other.tenant, other.user, other.run_id), other.created)
-            if other.state in UNSTARTED and is_later(self._connection, proposal, than=call):
-                later.add(other.id)
-        return frozenset(later)
-
-    def _later_waiting_call(self, search: Search, call: Proposal) -> str | None:
-        row = _WAITING_CALL.first(self._connection, {"name": search.name_if_waiting})
-        seen = None if row is None else TurnStore(self._connection).seen_by_turn(row.turn)
-        if seen is None or not is_later(self._connection, Proposal(row.run, seen.arrived_at), than=call):
-            return None
-        return str(row.fingerprint)
+    def _order_of_runs(self, records: list[OperationRecord]) -> dict[str, float]:
+        proposals = {
+            each.run_id: Proposal(run_digest(each.tenant, each.user, each.run_id), each.created) for each in records
+        }
+        order = order_of_runs(self._connection, proposals.values())
+        return {run_id: order[proposal.run] for run_id, proposal in proposals.items()}
 
     def _is_own_key_erased(self, search: Search) -> bool:
-        """An erased key with the call's values in another order is its own only if parameters have been renamed."""
+        """An erased key with the call's values in another order is its own only if its fields have been renamed."""
         own, *reordered = search.identities
-        if_not_renamed = {identity: erased_with_parameters(identity, search.arguments) for identity in reordered}
-        names = as_list([*search.identities, *if_not_renamed.values()])
+        if_not_renamed = {
+            identity: {erased_with_parameter(identity, field) for field in search.key_fields} for identity in reordered
+        }
+        names = as_list([*search.identities, *itertools.chain(*if_not_renamed.values())])
         erased = {row.identity for row in _ERASED.rows(self._connection, {"names": names})}
-        return own in erased or any(each in erased and if_not_renamed[each] not in erased for each in reordered)
+        return own in erased or any(each in erased and not if_not_renamed[each] <= erased for each in reordered)
 
     def _add_for_mcp(self, related: Related, digests: OperationDigests, records: dict[str, OperationRecord]) -> None:
         known = {candidate.operation.id for candidate in related.candidates}
@@ -278,7 +274,7 @@ def _values(search: Search, seen: Seen) -> dict[str, object]:
         "call_name": search.call_name,
         "name_in_run": search.name_in_run,
         "name_if_held_in_format_1": search.name_if_held_in_format_1,
-        "name_if_waiting": search.name_if_waiting,
+        "name_under_key": search.name_under_key,
         "scope": digests.conversation or digests.run,
         "setter": digests.tool if search.is_setter_without_resource else None,
         "turn": seen.turn,

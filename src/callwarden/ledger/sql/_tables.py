@@ -109,8 +109,8 @@ operations = sa.Table(
     sa.Index("callwarden_by_state", "state", "seq"),
 )
 
-# Which operation answers which call. Rows that come from format 1 have no run, turn or position. A row that
-# is named by `waiting_call` is different: it has the call's fingerprint as `reply`, and the request that it waits for.
+# Which operation answers which call. Rows that come from format 1 have no run, turn or position. `_keyed_calls.py`
+# keeps its rows here too.
 calls = sa.Table(
     "callwarden_calls",
     metadata,
@@ -186,8 +186,8 @@ shares = sa.Table(
     sa.Index("callwarden_shares_by_total", "total", "taken"),
 )
 
-# The keys of successes whose user has been erased. Each still refuses a second write. Beside most there is a row
-# from `erased_with_parameters`.
+# The keys of successes whose user has been erased. Each still refuses a second write. Beside most there are rows
+# from `erased_with_parameter`.
 erased_keys = sa.Table(
     "callwarden_erased_keys",
     metadata,

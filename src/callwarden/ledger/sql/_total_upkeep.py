@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from callwarden.ledger._digests import erased_with_parameters, owner_digest, tenant_digest
+from callwarden.ledger._digests import erased_with_parameter, owner_digest, tenant_digest
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._states import IN_FLIGHT, SUCCESSES
 from callwarden.ledger._totals import ZERO, LimitUsage, Share
@@ -118,7 +118,7 @@ def _kept_names(record: OperationRecord) -> list[str]:
     assert record.identity is not None
     if record.turn is None:  # Format 1 stored a key's values in declared order, which the parameters do not show.
         return [record.identity]
-    return [record.identity, erased_with_parameters(record.identity, record.arguments)]
+    return [record.identity, *(erased_with_parameter(record.identity, name) for name in record.arguments)]
 
 
 def _of_tenant(tenant: str | None) -> list[sa.ColumnElement[bool]]:

@@ -37,14 +37,16 @@ neither key nor resource, all calls of that tool in its run or conversation. If 
   gets a `CONFLICT` that shows what was done.
 
 The `CONFLICT` is itself a way of seeing. The next turn has read it, so if the model still makes the call, it is a
-second wish, and it runs. A retry therefore never pays, and a wanted write is refused once at worst.
+second wish, and it runs, unless its key is taken. A related retry therefore never pays, and this rule refuses a wanted
+write once at worst.
 
 A turn need not have seen every success that there ever was. It must have seen those of its own run or conversation,
 and those of its user that were once in doubt and that nobody had been told of.
 
 A user can also take a wish back: "sorry, 9 euros, not 90". A later call with the same key and other arguments therefore
 replaces one that has not started, be it a request or a call that waits behind one. The order of the user's messages
-says which is later, since an old run may be resumed after a newer one.
+says which is later, since an old run may be resumed after a newer one. The replaced call stays refused even if its
+correction fails, since the user no longer wants it.
 
 What a turn had seen
 --------------------

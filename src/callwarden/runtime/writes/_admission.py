@@ -10,7 +10,7 @@ import json
 import secrets
 from typing import Any, assert_never
 
-from callwarden.ledger._digests import digests_of, equal_calls_in_run, held_call_of_format_1, waiting_call
+from callwarden.ledger._digests import calls_under_key, digests_of, equal_calls_in_run, held_call_of_format_1
 from callwarden.ledger._errors import BusyError, LedgerError, UnavailableError
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Search
@@ -24,7 +24,7 @@ from callwarden.runtime.writes._claim import Claim, records_turn
 from callwarden.runtime.writes._decision import WriteCall
 from callwarden.runtime.writes._execution import Execution
 from callwarden.runtime.writes._history import McpClient
-from callwarden.runtime.writes._identity import identities
+from callwarden.runtime.writes._identity import identities, key_fields
 from callwarden.runtime.writes._reconcile import reconcile
 from callwarden.runtime.writes._rules import answers_without_asking, ask_tool, shares_of
 from callwarden.runtime.writes._stored_call import arguments_for_callback, as_declared_today, exact_arguments
@@ -223,19 +223,19 @@ class Admission:
         draft, all_identities = await self._draft(call.args)
         digests = digests_of(draft)
         mcp_client = turn.knowledge if isinstance(turn.knowledge, McpClient) else None
-        name_if_waiting = None
-        if draft.keyed and draft.identity is not None and digests.conversation is not None:
-            name_if_waiting = waiting_call(digests.conversation, draft.identity)
+        name_under_key = None
+        if draft.keyed and draft.identity is not None and digests.conversation is not None and mcp_client is None:
+            name_under_key = calls_under_key(digests.conversation, draft.identity)
         search = Search(
             digests=digests,
             identities=all_identities,
-            arguments=draft.arguments,
+            key_fields=key_fields(tool),
             declarations=draft.declarations,
             reply=turn.reply,
             call_name=self._log.call_names[call.position],
             name_in_run=equal_calls_in_run(digests),
             name_if_held_in_format_1=held_call_of_format_1(digests, turn.key),
-            name_if_waiting=name_if_waiting,
+            name_under_key=name_under_key,
             is_setter_without_resource=draft.identity is None and draft.resource is None,
             is_from_mcp=mcp_client is not None,
         )

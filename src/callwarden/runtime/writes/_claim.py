@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
 from callwarden.ledger._related import Related, Search
+from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._totals import Share
 from callwarden.ledger.sql._group import Grouping
 from callwarden.runtime.writes._decision import WriteCall, decide
@@ -75,8 +76,8 @@ class Claim:
                 for share in shares:
                     tx.totals.take(share, related.totals[share.total], started.id, self._search.digests, related.now)
                 return Start(self._store(tx, related, started, changed=True))
-            case StaysBehind(is_latest=True):
-                self._remember_as_waiting(tx)
+            case StaysBehind(request_id):
+                self._remember_under_key(tx, request_id)
             case LimitExceeded(share, total):
                 tx.totals.keep_window(share, total)
             case RequestApproval(operation, preview):
@@ -88,13 +89,11 @@ class Claim:
                 return AnswerWith(self._store(tx, related, operation, changed=False), for_whole_run)
         return verdict
 
-    def _remember_as_waiting(self, tx: Transaction) -> None:
-        name = self._search.name_if_waiting
-        request_id = self._call.behind
-        assert name is not None and request_id is not None
-        run, turn = self._search.digests.run, self._log.seen.turn
-        tx.turns.unlink(name, reply="")  # No reply stands for any.
-        tx.turns.link(name, request_id, reply=self._call.draft.fingerprint, run=run, turn=turn, position=None)
+    def _remember_under_key(self, tx: Transaction, operation_id: str) -> None:
+        name = self._search.name_under_key
+        if name is not None:
+            fingerprint, run, turn_id = self._call.draft.fingerprint, self._search.digests.run, self._log.turn_id
+            tx.keyed_calls.add(name, fingerprint=fingerprint, run=run, turn_id=turn_id, operation_id=operation_id)
 
     def _store(
         self, tx: Transaction, related: Related, operation: OperationRecord, *, changed: bool
@@ -109,6 +108,9 @@ class Claim:
         elif changed:
             operation = tx.operations.save(operation, related.now)
         self._link(tx, self._search.call_name, self._search.reply, operation, instead_of=related.recalled)
+        # A call that starts at once, with no call before it that had to wait, has nothing to correct.
+        if related.recalled is None and (operation.state in UNSTARTED or related.has_calls_under_key):
+            self._remember_under_key(tx, operation.id)
         return operation
 
     def _link(

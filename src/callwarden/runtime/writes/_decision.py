@@ -3,10 +3,12 @@
 `decide` is pure. It gets the call, what its turn had seen, and one consistent reading of the ledger. It asks, in order:
 
 1. Does the call have an operation already? Its turn may have been executed before, or it may repeat another call.
-2. Is a related operation running or unknown? Then nobody can have seen how it ended.
-3. Has a related operation succeeded without this turn having seen that?
-4. Is an equal call waiting for approval? Then this one joins it.
-5. Do the tool's rule and limits let it pass? Then it starts, or asks for approval.
+2. Has a later call under its key corrected it, or does it correct an earlier one? A call that waits behind the approval
+   of another is asked only this.
+3. Is a related operation running or unknown? Then nobody can have seen how it ended.
+4. Has a related operation succeeded without this turn having seen that?
+5. Is an equal call waiting for approval? Then this one joins it.
+6. Do the tool's rule and limits let it pass? Then it starts, or asks for approval.
 
 The package's docstring says why, and explains the words. Nothing overrides a verdict: a caller that learns more calls
 `decide` again.
@@ -105,7 +107,7 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
     related = [candidate for candidate in ledger.candidates if _is_related(call, candidate.operation)]
 
     if call.behind is not None:
-        return _decide_for_waiting(call, seen, ledger, related)
+        return _decide_for_waiting(call, seen, ledger, related) or StaysBehind(call.behind)
     if ledger.recalled is not None:
         return _decide_for_own(call, seen, ledger, related, ledger.recalled, is_recalled=True)
     if call.mcp_client is not None:
@@ -116,7 +118,7 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
     if denied is not None:
         return AnswerWith(denied)
 
-    same = _with_same_identity(call, seen, ledger, related)
+    same = _with_same_identity(call, ledger, related)
     if same is None and ledger.key_was_erased:
         return KeyErased()
     if same is None:
@@ -125,7 +127,9 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
         return Withdraw(same, "outdated")
     if _is_equal(call, same):
         return _decide_for_own(call, seen, ledger, related, same, is_recalled=False)
-    if _corrects(call, seen, ledger, same, related):
+    if same.state in UNSTARTED and _was_replaced(call, ledger):
+        return Replaced()
+    if _corrects(call, seen, same, related):
         verdict = _decide_for_new(call, seen, ledger, related)
         # The earlier request stays in place unless the correction really takes its place.
         return Withdraw(same, "corrected") if isinstance(verdict, Start | RequestApproval) else verdict
@@ -189,14 +193,14 @@ def _decide_for_new(call: WriteCall, seen: Seen, ledger: Related, related: list[
     return _decide_by_the_tools_rules(call, ledger, None)
 
 
-def _decide_for_waiting(call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]) -> Verdict:
+def _decide_for_waiting(call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]) -> Verdict | None:
     """The call gets no operation until the one before it has run. But it can correct a call, or be corrected."""
     if _was_replaced(call, ledger):
         return Replaced()
-    same = _with_same_identity(call, seen, ledger, related)
-    if same is not None and not _is_equal(call, same) and _corrects(call, seen, ledger, same, related):
+    same = _with_same_identity(call, ledger, related)
+    if same is not None and not _is_equal(call, same) and _corrects(call, seen, same, related):
         return Withdraw(same, "corrected")
-    return StaysBehind(is_latest=ledger.later_waiting_call is None)
+    return None
 
 
 def _decide_by_the_tools_rules(call: WriteCall, ledger: Related, approved: OperationRecord | None) -> Verdict:
@@ -327,14 +331,14 @@ def _answer_from_unseen(
     """A replay if the call equals an unseen success, and otherwise a refusal. None if nothing unseen stops it."""
     for candidate in unseen:
         other = candidate.operation
-        is_overwritten = _has_later_success(call, ledger, other) or _is_followed_by(call, other, unseen)
+        is_overwritten = _has_later_success(call, ledger, other) or _is_followed_by(call, ledger, other, unseen)
         if _is_equal(call, other) and not is_overwritten and not _is_wanted_as_well(call, ledger, own, other):
             # A result that was never delivered stands for this run's own, so a repeat in this run is replayed too.
             was_never_delivered = other.succeeded_after_doubt or candidate.reported_here is None
             if was_never_delivered and not call.is_setter:
                 return _answer_run_with(call, other)
             return AnswerWith(other)
-    stopping = [each.operation for each in unseen if not _is_left_to_approver(call, own, each.operation)]
+    stopping = [each.operation for each in unseen if not _is_left_to_approver(call, ledger, own, each.operation)]
     if not stopping:
         return None
     if call.mcp_client is not None:
@@ -343,35 +347,35 @@ def _answer_from_unseen(
     return AlreadyDone(tuple(stopping), equal_was_overwritten=equal_was_overwritten)
 
 
-def _is_left_to_approver(call: WriteCall, own: OperationRecord | None, success: OperationRecord) -> bool:
+def _is_left_to_approver(
+    call: WriteCall, ledger: Related, own: OperationRecord | None, success: OperationRecord
+) -> bool:
     """A person has the last word on each of two requests, so neither stops the other.
 
     But a setter says that the later call wins, in whatever order the two are approved.
     """
     if own is None or not success.has_decision("approved"):
         return False
-    return not (call.is_setter and success.tool == own.tool and (success.seq or 0) > (own.seq or 0))
+    return not (call.is_setter and success.tool == own.tool and _place(ledger, success) > _place(ledger, own))
 
 
 def _is_wanted_as_well(call: WriteCall, ledger: Related, own: OperationRecord | None, equal: OperationRecord) -> bool:
     """Whether the call's request has to run itself, although an equal write has been approved and has succeeded."""
-    if own is None or not _is_left_to_approver(call, own, equal):
+    if own is None or not _is_left_to_approver(call, ledger, own, equal):
         return False
     proposals = {each.proposed_fingerprint or each.fingerprint for each in (own, equal)}
-    if own.state == "approved" and len(proposals) > 1:
+    if len(proposals) > 1:
         return True  # They were two wishes, and only an approver's changes have made them alike.
     # In A, B, A, only a second A that has run can stop a B that is approved last.
     requests = [each.operation for each in ledger.candidates if each.operation.state in UNSTARTED]
-    between = [each for each in requests if (equal.seq or 0) < (each.seq or 0) < (own.seq or 0)]
+    between = [each for each in requests if _place(ledger, equal) < _place(ledger, each) < _place(ledger, own)]
     return call.is_setter and any(_is_related(call, each) for each in between)
 
 
 # The call's own operation.
 
 
-def _with_same_identity(
-    call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]
-) -> OperationRecord | None:
+def _with_same_identity(call: WriteCall, ledger: Related, related: list[Candidate]) -> OperationRecord | None:
     """The operation that has the call's key or, without a key, that an equal call of this run or turn has got."""
     draft = call.draft
     if call.is_setter:
@@ -387,8 +391,7 @@ def _with_same_identity(
             return other
     if draft.keyed:
         return None
-    # The calls of a turn were written before any edit to one of them, so another that equals the edit is no repeat.
-    related = [each for each in related if each.operation.proposed is None or each.operation.turn != seen.turn]
+    related = [each for each in related if not _equals_only_by_edit_in_turn(call, each)]
     for candidate in related:
         # An edited operation has the identity of its proposal, and stands for the arguments that ran as well.
         other = candidate.operation
@@ -402,6 +405,13 @@ def _with_same_identity(
         if other.state in SUCCESSES and _is_equal(call, other) and not is_released:
             return other
     return None
+
+
+def _equals_only_by_edit_in_turn(call: WriteCall, candidate: Candidate) -> bool:
+    """The calls of a turn were written before any edit to one of them, so another that equals the edit is no repeat."""
+    other = candidate.operation
+    was_edited_in_turn = other.proposed is not None and candidate.answers_position is not None
+    return was_edited_in_turn and other.proposed_fingerprint != call.draft.fingerprint
 
 
 def _denied_in_this_run(call: WriteCall, ledger: Related, related: list[Candidate]) -> OperationRecord | None:
@@ -427,26 +437,25 @@ def _request_to_join(call: WriteCall, ledger: Related, related: list[Candidate])
         other = candidate.operation
         if not (_is_equal(call, other) and _is_of_this_run_or_conversation(call, other)):
             continue
-        is_followed = _has_later_success(call, ledger, other) or _is_followed_by(call, other, requests)
+        is_followed = _has_later_success(call, ledger, other) or _is_followed_by(call, ledger, other, requests)
         if not (order_matters and is_followed):
             return other
     return None
 
 
-def _corrects(call: WriteCall, seen: Seen, ledger: Related, holder: OperationRecord, related: list[Candidate]) -> bool:
+def _corrects(call: WriteCall, seen: Seen, holder: OperationRecord, related: list[Candidate]) -> bool:
     """Whether the call replaces a request under its key, as when a user says "sorry, 9 euros, not 90"."""
     is_wanted_by_this_turn = holder.turn == seen.turn or any(
         candidate.operation.id == holder.id and candidate.answers_position is not None for candidate in related
     )
-    # A run that is resumed goes on with an old message, and its model is not shown the messages that came after it.
-    is_earlier = holder.created <= seen.arrived_at and holder.id not in ledger.requests_of_later_messages
-    may_be_corrected = holder.state in UNSTARTED and is_earlier and not is_wanted_by_this_turn
+    may_be_corrected = holder.state in UNSTARTED and holder.created <= seen.arrived_at and not is_wanted_by_this_turn
     return may_be_corrected and _is_of_this_run_or_conversation(call, holder)
 
 
 def _was_replaced(call: WriteCall, ledger: Related) -> bool:
-    """Whether the user has corrected the call since, by one that could not take the key as it had to wait."""
-    return ledger.later_waiting_call not in (None, call.draft.fingerprint)
+    """Whether the user has corrected the call. A resumed run cannot know, as it is not shown later messages."""
+    later = ledger.later_calls_under_key
+    return bool(later) and call.draft.fingerprint not in later
 
 
 def _is_outdated(call: WriteCall, request: OperationRecord) -> bool:
@@ -494,14 +503,22 @@ def _has_later_success_under_another_name(call: WriteCall, ledger: Related, earl
     return False
 
 
-def _is_followed_by(call: WriteCall, earlier: OperationRecord, others: list[Candidate]) -> bool:
+def _is_followed_by(call: WriteCall, ledger: Related, earlier: OperationRecord, others: list[Candidate]) -> bool:
     """Whether one of these was proposed later, where `_has_later_success` cannot know of it."""
     for candidate in others:
         other = candidate.operation
         is_ranked = other.state in SUCCESSES and call.draft.resource is not None
-        if (other.seq or 0) > (earlier.seq or 0) and not is_ranked and not _is_equal(call, other):
+        # Of two that have run, the one that was created later has the last word, whichever message it came from.
+        has_run = other.state in SUCCESSES
+        is_later = (other.seq or 0) > (earlier.seq or 0) if has_run else _place(ledger, other) > _place(ledger, earlier)
+        if is_later and not is_ranked and not _is_equal(call, other):
             return True
     return False
+
+
+def _place(ledger: Related, operation: OperationRecord) -> tuple[float, int]:
+    """Its place in the order in which the user asked. A call that waited behind another got its `seq` late."""
+    return ledger.order_of_runs.get(operation.run_id, 0), operation.seq or 0
 
 
 # An MCP client has no turns, and never confirms that a reply has arrived. Its only proof of having seen a write is

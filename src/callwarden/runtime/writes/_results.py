@@ -30,7 +30,9 @@ OUTDATED = refusal("UNSUPPORTED_VERSION", "Not run: the tool has changed. Call i
 WITHDRAWN = {
     "outdated": OUTDATED,
     "corrected": refusal(
-        "CONFLICT", "Not run: a later call, with other arguments, has replaced it. Do not call it again."
+        "CONFLICT",
+        "Not run: a later call, with other arguments, has replaced it. That call may not have run either. "
+        "Call again only if the user asks again.",
     ),
     "already done": refusal("CONFLICT", "Not run: while it waited, another write was made that may have replaced it."),
 }

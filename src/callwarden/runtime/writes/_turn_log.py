@@ -86,6 +86,11 @@ class TurnLog:
                 return digest("call made again", name, refusals)
         return name
 
+    @property
+    def turn_id(self) -> str:
+        """The id under which the turn is recorded. `seen.turn` may be that of a group of turns instead."""
+        return self._address.id
+
     # Arriving.
 
     async def arrive(self) -> None:

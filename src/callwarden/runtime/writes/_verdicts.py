@@ -90,15 +90,14 @@ class LimitExceeded:
 
 @dataclass(frozen=True)
 class Replaced:
-    """A later call of the conversation has this key and other arguments, and has waited behind an approval."""
+    """The conversation's latest call with this key has other arguments, so the user has corrected this one."""
 
 
 @dataclass(frozen=True)
 class StaysBehind:
     """The call goes on waiting for an earlier call of its turn, which awaits approval."""
 
-    is_latest: bool
-    """No later call with its key has waited, so this one is to be remembered as what the user wants."""
+    request_id: str
 
 
 @dataclass(frozen=True)
