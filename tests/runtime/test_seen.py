@@ -52,6 +52,15 @@ async def test_a_history_trimmed_to_its_last_turn_has_seen_what_that_turn_had(ba
     assert codes == [None, None, "DECLINED", None]
 
 
+async def test_a_restarted_run_that_writes_the_same_turn_has_not_seen_what_that_turn_had(bank, ledger):
+    runtime = Runtime([bank.tool(**ON_ORDER), bank.tool(None, "declined", name="credit", **ON_ORDER)], ledger=ledger)
+    _, paid = await turn(runtime, ASKED, refund(900))
+    same_call = credit(5)
+    await turn(runtime, ASKED + paid, same_call)
+    _, declined = await turn(runtime, ASKED, same_call)
+    assert (await turn(runtime, ASKED + declined, refund(901)))[0] == ["CONFLICT"]
+
+
 async def test_a_history_may_respace_its_results_but_a_frameworks_own_words_show_nothing(bank, shop):
     _, (said, result) = await turn(shop, ASKED, refund())
     timed_out = result | {"content": "The tool timed out."}

@@ -26,6 +26,8 @@ class Seen:
     """The ids of the successes that the model's history showed."""
     reports_through: int = 0
     """For a turn that came without a history: it has seen the reports to its run or conversation up to this number."""
+    was_forgotten: bool = False
+    """A later delivery came with a history that showed less. Its results then prove nothing of what was seen here."""
 
 
 class TurnAddress(NamedTuple):

@@ -33,19 +33,24 @@ class Arrival(NamedTuple):
     """The number of the newest report to its conversation or run, or 0 if there is none."""
 
 
-def may_be_same_reply(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    """True unless both the row and the parameter `reply` have a reply's id, and the two differ."""
-    reply = param("reply", type_=sa.Text)
+def may_be_same_reply(column: sa.ColumnElement[str], parameter: str = "reply") -> sa.ColumnElement[bool]:
+    """True unless both the row and that parameter have a reply's id, and the two differ."""
+    reply = param(parameter, type_=sa.Text)
     none = constant("")
     return sa.or_(reply == none, column.in_((none, reply)))
 
 
 _ONE = sa.literal_column("1", sa.Integer)
 _IN_SCOPE = reports.c.scope.in_((param("scope", type_=sa.Text), param("run", type_=sa.Text)))
-_LATEST_OF_TURN = sa.select(greatest_serial(turns.c.seq)).where(
-    turns.c.name == param("name"), may_be_same_reply(turns.c.reply)
-)
-_SEEN_BY_TURN = sa.select(turns.c.body).where(turns.c.seq == _LATEST_OF_TURN.correlate(None).scalar_subquery())
+
+
+def _latest_of_turn(name: str, reply: str) -> sa.ScalarSelect[int]:
+    """The row of a turn, given the names of two parameters."""
+    is_of_turn = (turns.c.name == param(name), may_be_same_reply(turns.c.reply, reply))
+    return sa.select(greatest_serial(turns.c.seq)).where(*is_of_turn).correlate(None).scalar_subquery()
+
+
+_SEEN_BY_TURN = sa.select(turns.c.body).where(turns.c.seq == _latest_of_turn("name", "reply"))
 
 
 def _last_report_to(scope: str) -> sa.ScalarSelect[int]:
@@ -94,6 +99,9 @@ _RECORD = Statement(
         " VALUES (:name, :reply, :tenant, :owner, :run, :conversation, :updated, :body) ON CONFLICT DO NOTHING"
     ),
     plan_once=True,
+)
+_RECORD_AGAIN = turns.update().where(
+    turns.c.seq == _latest_of_turn("of_name", "of_reply")  # An update keeps the names of the columns for itself.
 )
 _REPORT = Statement(
     sa.text(
@@ -150,12 +158,14 @@ class TurnStore:
         return self.seen_by(name, reply)
 
     def record(self, turn: TurnAddress, seen: Seen) -> None:
-        """Store what a turn had seen, unless an earlier delivery of it already has."""
+        """Store what a turn had seen, unless an earlier delivery of it already has. Only `was_forgotten` can change."""
         body = compact_json({**vars(seen), "operations": sorted(seen.operations)})
         _RECORD.send(self._connection, {**turn._asdict(), "updated": seen.arrived_at, "body": body})
+        if seen.was_forgotten:
+            self._connection.execute(_RECORD_AGAIN, {"of_name": turn.name, "of_reply": turn.reply, "body": body})
 
     def link(
-        self, name: str, operation_id: str, *, reply: str, run: str, turn: str | None, position: int | None
+        self, name: str, operation_id: str, *, reply: str, run: str | None, turn: str | None, position: int | None
     ) -> None:
         """Note that this operation answers the call of that name."""
         values = {"name": name, "reply": reply, "run": run, "turn": turn, "position": position}

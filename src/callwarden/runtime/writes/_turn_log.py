@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -115,9 +116,23 @@ class TurnLog:
     def _read_arrival(self, tx: Transaction) -> None:
         arrival = tx.turns.arrival(self._address, self.call_names)
         self.recalled = arrival.recalled
-        self.seen = arrival.recorded or self._seen_when_paused(tx, arrival) or self._seen_now(tx, arrival)
-        self._is_recorded |= arrival.recorded is not None
+        seen_before = arrival.recorded or self._seen_when_paused(tx, arrival)
+        self.seen = seen_before or self._seen_now(tx, arrival)
+        if seen_before is not None and self._has_forgotten(tx, arrival, seen_before):
+            self.seen = dataclasses.replace(seen_before, was_forgotten=True)
+        self._is_recorded |= self.seen is arrival.recorded
         self._has_arrived = True
+
+    def _has_forgotten(self, tx: Transaction, arrival: Arrival, seen_before: Seen) -> bool:
+        """Whether the history now shows less than the turn had seen.
+
+        A run that starts again with an empty history may write the very same turn, which then looks like a redelivery.
+        """
+        had_seen_anything = seen_before.operations or seen_before.reports_through
+        if seen_before.was_forgotten or not had_seen_anything or not isinstance(self._turn.knowledge, History):
+            return False
+        now = self._seen_now(tx, arrival)
+        return not seen_before.operations <= now.operations or seen_before.reports_through > now.reports_through
 
     def _seen_when_paused(self, tx: Transaction, arrival: Arrival) -> Seen | None:
         """A paused turn whose history has gained the refusal of one of its calls looks new. Its request is not."""
@@ -160,7 +175,7 @@ class TurnLog:
         last_result = in_history[-1].result
         authors = {(each.turn_name, each.turn_reply) for each in in_history if each.result == last_result}
         stored = [tx.turns.seen_by(*author) for author in authors]
-        known = [seen for seen in stored if seen is not None]
+        known = [seen for seen in stored if seen is not None and not seen.was_forgotten]
         if len(known) < len(authors):
             return operations, 0
         seen_by_all = frozenset.intersection(*(seen.operations for seen in known))
