@@ -1,6 +1,6 @@
 """Storing a ledger of the search in a real database, to read it back with the query of `ledger/sql/_related.py`."""
 
-from callwarden.ledger._digests import conversation_digest, digest, digests_of, run_digest
+from callwarden.ledger._digests import conversation_digest, digests_of, run_digest
 from callwarden.ledger._related import Search
 from callwarden.ledger._turns import Report, TurnAddress
 from exploration.ledger import draft_of, name_in_run, name_under_key, turn_name
@@ -42,15 +42,13 @@ def _store(tx, ledger):
         tx.operations.add(operation.replace(unreported=operation.succeeded_after_doubt), operation.created)
     for link in ledger.links:
         tx.turns.link(link.name, link.operation, reply="", run="", turn=link.turn, position=0)
-    arrivals = {seen.turn: seen for seen in ledger.arrivals}
+    runs = {turn: run_digest("acme", "ana", run_id) for turn, run_id in ledger.runs}
+    for seen in ledger.arrivals:
+        address = TurnAddress(seen.turn, reply="", tenant="", owner="", run=runs[seen.turn], conversation=None)
+        tx.turns.record(address, seen)
     for call in ledger.keyed_calls:
-        operation = ledger.get(call.operation)
-        run = run_digest(operation.tenant, operation.user, call.run_id)
-        address = TurnAddress(digest(call.turn), reply="", tenant="", owner="", run=run, conversation=None)
-        tx.turns.record(address, arrivals[call.turn])
-        tx.keyed_calls.add(
-            call.name, fingerprint=call.fingerprint, run=run, turn_id=address.id, operation_id=operation.id
-        )
+        run = runs[call.turn]
+        tx.keyed_calls.add(call.name, forms=call.forms, run=run, turn_id=call.turn, operation_id=call.operation)
     for number, report in enumerate(ledger.reports, 1):
         operation = ledger.get(report.operation)
         conversation = conversation_digest(operation.tenant, operation.user, f"conversation {report.conversation}")

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from callwarden.ledger import _record
 from callwarden.ledger._record import OperationRecord
-from callwarden.ledger._related import Candidate, LastSuccess, Related
+from callwarden.ledger._related import CallsUnderKey, Candidate, LastSuccess, Related
 from callwarden.ledger._states import UNSTARTED, WITHOUT_EFFECT
 from callwarden.ledger._turns import Seen
 from callwarden.runtime.writes._decision import ToolAnswers, WriteCall
+from callwarden.runtime.writes._identity import forms_of
 from callwarden.runtime.writes._verdicts import AnswerWith, RequestApproval, Start, Withdraw
 
 NOW = 0.0
@@ -33,8 +34,7 @@ class KeyedCall(NamedTuple):
     """A row of `ledger/sql/_keyed_calls.py`."""
 
     name: str
-    fingerprint: str
-    run_id: str
+    forms: tuple[str, ...]
     turn: str
     operation: str
 
@@ -52,6 +52,8 @@ class Ledger:
     links: frozenset[Link]
     keyed_calls: frozenset[KeyedCall]
     arrivals: frozenset[Seen]
+    runs: frozenset[tuple[str, str]]
+    """Each turn that has arrived, and the id of its run."""
     reports: tuple[Report, ...]
     """Numbered from 1. Only the first report of a success to each conversation is kept, as no other is ever read."""
 
@@ -78,7 +80,9 @@ def empty_ledger():
     """Also forgets the ledgers of the search before, to free their memory."""
     for cached in (_the_ledger, draft_of, arrive, claim, change, report):
         cached.cache_clear()
-    return _the_ledger(operations=(), links=frozenset(), keyed_calls=frozenset(), arrivals=frozenset(), reports=())
+    return _the_ledger(
+        operations=(), links=frozenset(), keyed_calls=frozenset(), arrivals=frozenset(), runs=frozenset(), reports=()
+    )
 
 
 # What a proposal is called in the ledger.
@@ -117,7 +121,7 @@ def draft_of(world, proposal):
         tool=call.tool,
         version=1,
         arguments=_Arguments(item=call.item, euros=call.euros, reason=call.reason),
-        sent="",
+        sent=f'"{call.item} {call.euros} {call.reason}"',
         fingerprint=f"{call.item} {call.euros} {call.reason}",
         resource="order",
         keyed=world.identity == "key",
@@ -148,35 +152,29 @@ def read_related(world, ledger, proposal):
         recalled=ledger.linked(turn_name(proposal)),
         remembered_by_run=ledger.linked(name_in_run(proposal)),
         with_same_key=with_same_key,
-        has_calls_under_key=bool(under_key),
-        later_calls_under_key=_latest_after(world, ledger, proposal, under_key),
+        under_key=_compare(ledger, proposal, under_key) if under_key else None,
         candidates=[_candidate(ledger, proposal, each) for each in ledger.operations],
-        order_of_runs=_order_of_runs(ledger, []) if identity is None else {},
+        order_of_runs=_order_of_runs(ledger) if identity is None else {},
         last_rank=max((each.rank or 0 for each in ledger.operations), default=0),
         last_success=last_success and LastSuccess(last_success.seq, last_success.rank),
     )
 
 
-def _latest_after(world, ledger, proposal, under_key):
+def _compare(ledger, proposal, under_key):
     """As in `ledger/sql/_keyed_calls.py`."""
-    if not under_key:
-        return frozenset()
-    arrived_at = {seen.turn: seen.arrived_at for seen in ledger.arrivals}
-    run_of_turn = {each.turn: each.run_id for each in under_key}
-    run_of_turn[turn_name(proposal)] = draft_of(world, proposal).run_id
-    order = _order_of_runs(ledger, [(run_id, arrived_at[turn]) for turn, run_id in run_of_turn.items()])
-    places = {turn: (order[run_id], arrived_at[turn]) for turn, run_id in run_of_turn.items()}
-    last_place = max(places.values())
-    if places[turn_name(proposal)] == last_place:
-        return frozenset()
-    return frozenset(each.fingerprint for each in under_key if places[each.turn] == last_place)
+    order, run_of_turn = _order_of_runs(ledger), dict(ledger.runs)
+    places = {seen.turn: (order[run_of_turn[seen.turn]], seen.arrived_at) for seen in ledger.arrivals}
+    own_place, last_place = places[turn_name(proposal)], max(places[each.turn] for each in under_key)
+    latest = frozenset(form for each in under_key if places[each.turn] == last_place for form in each.forms)
+    operation_id = max((each.operation for each in under_key), key=lambda each: ledger.get(each).seq)
+    return CallsUnderKey(operation_id, latest if last_place > own_place else frozenset(), last_place < own_place)
 
 
-def _order_of_runs(ledger, proposals):
+def _order_of_runs(ledger):
     """As in `ledger/sql/_message_order.py`, for runs that are not stored."""
-    order = {}
-    for run_id, time in [*proposals, *((each.run_id, each.created) for each in ledger.operations)]:
-        order[run_id] = min(time, order.get(run_id, time))
+    order, run_of_turn = {}, dict(ledger.runs)
+    for seen in sorted(ledger.arrivals, key=lambda seen: seen.arrived_at):
+        order.setdefault(run_of_turn[seen.turn], seen.arrived_at)
     return order
 
 
@@ -203,7 +201,8 @@ def arrive(world, ledger, proposal):
         operations=proposal.history,
         reports_through=0 if world.history else len(ledger.reports),
     )
-    return ledger.replace(arrivals=(ledger.arrivals - {recorded}) | {seen})
+    runs = ledger.runs | {(seen.turn, draft_of(world, proposal).run_id)}
+    return ledger.replace(arrivals=(ledger.arrivals - {recorded}) | {seen}, runs=runs)
 
 
 @cache
@@ -227,12 +226,19 @@ def claim(world, ledger, proposal, reconciled):
             ledger = _link(ledger, turn_name(proposal), operation, proposal)
             if for_whole_run:
                 ledger = _link(ledger, name_in_run(proposal), operation, proposal)
-    answer = ledger.linked(turn_name(proposal))
-    name = name_under_key(world, proposal)
-    if name and answer and related.recalled is None and (answer.state in UNSTARTED or related.has_calls_under_key):
-        keyed_call = KeyedCall(name, call.draft.fingerprint, call.draft.run_id, turn_name(proposal), answer.id)
-        ledger = ledger.replace(keyed_calls=ledger.keyed_calls | {keyed_call})
-    return ledger, verdict
+    return _remember_under_key(world, ledger, proposal, related), verdict
+
+
+def _remember_under_key(world, ledger, proposal, related):
+    name, answer = name_under_key(world, proposal), ledger.linked(turn_name(proposal))
+    has_to_wait = answer is not None and answer.state in UNSTARTED
+    if name is None or related.recalled is not None or not (has_to_wait or related.under_key):
+        return ledger
+    if any(each.turn == turn_name(proposal) for each in ledger.keyed_calls):
+        return ledger
+    operation_id = answer.id if has_to_wait else related.under_key.operation_id
+    keyed_call = KeyedCall(name, forms_of(draft_of(world, proposal)), turn_name(proposal), operation_id)
+    return ledger.replace(keyed_calls=ledger.keyed_calls | {keyed_call})
 
 
 def _store(ledger, proposal, operation):

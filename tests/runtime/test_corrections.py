@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from support.bank import ANA, LEAD, call, execute, refund, state_of
 
-from callwarden import ModelError, Runtime, Write
+from callwarden import ModelError, Runtime, ToolError, Write, tool
 from callwarden.testing import ScriptedModel, Step
 
 KEYED = Write(key=["order_id"])
@@ -87,6 +87,68 @@ async def test_a_waiting_call_stays_corrected_although_the_correction_has_failed
     assert (corrected.code, bank.paid) == ("CONFLICT", [("O-1", 0)])
 
 
+@pytest.mark.parametrize("waits", [False, True], ids=["a request", "a waiting call"])
+async def test_a_correction_that_its_rule_refuses_still_takes_the_first_amount_back(bank, ledger, waits):
+    def at_least_100(ctx, args):
+        if args["cents"] < 100:
+            raise ToolError("TOO_SMALL", "A refund is at least 100.")
+
+    tools = [
+        bank.tool(KEYED, name="cancel", approval=True, **ON_ORDER),
+        bank.tool(KEYED, require=at_least_100, approval=not waits, **ON_ORDER),
+    ]
+    runtime = Runtime(tools, ledger=ledger)
+    first = (1, cancel() if waits else refund(500, "O-2"), refund(900))
+    request, _ = await message(runtime, *first)
+    await runtime.approve(request.operation_id, **LEAD)
+    assert (await message(runtime, 2, refund(90))).code == "TOO_SMALL"
+    _, corrected = await message(runtime, *first)
+    assert corrected.code == "CONFLICT" and len(bank.paid) == 1
+
+
+async def test_a_request_that_a_slow_callback_has_delayed_is_corrected_too(bank, ledger):
+    has_arrived = {"message-1": asyncio.Event(), "message-2": asyncio.Event()}
+    may_go_on = {"message-1": has_arrived["message-2"], "message-2": asyncio.Event()}
+
+    async def authorize(ctx, args):
+        has_arrived[ctx.run_id].set()
+        await may_go_on[ctx.run_id].wait()
+        await asyncio.sleep(0.002)
+        return True
+
+    runtime = Runtime([bank.tool(KEYED, approval=True, **ON_ORDER)], ledger=ledger, authorize=authorize)
+    first = asyncio.create_task(message(runtime, 1, refund(9000)))
+    await has_arrived["message-1"].wait()
+    second = asyncio.create_task(message(runtime, 2, refund(900)))
+    wrong = await first
+    may_go_on["message-2"].set()
+    assert ((await second).status, await state_of(runtime, wrong)) == ("awaiting_approval", "expired")
+
+
+async def test_a_deploy_that_adds_a_default_does_not_make_a_correction_of_a_repeat(bank, shop, ledger):
+    @tool(KEYED, **ON_ORDER)
+    def create_refund(order_id: str, cents: int, reason: str = "", notify: bool = True) -> None:
+        """Refund an order."""
+
+    first = (1, cancel(), refund(900))
+    request, _ = await message(shop, *first)
+    await message(shop, 2, cancel(), refund(900))
+    deployed = Runtime([bank.tool(KEYED, name="cancel", approval=True, **ON_ORDER), create_refund], ledger=ledger)
+    await deployed.approve(request.operation_id, **LEAD)
+    assert [result.status for result in await message(deployed, *first)] == ["succeeded"] * 2
+
+
+async def test_a_message_whose_first_call_was_held_keeps_its_place(bank, ledger):
+    tools = [bank.tool(KEYED, approval=True, **ON_ORDER), bank.tool(None, "request lost", name="credit", **ON_ORDER)]
+    runtime = Runtime(tools, ledger=ledger)
+    doubt = await execute(runtime, call("credit", order_id="O-1", cents=5))
+    assert (await message(runtime, 1, refund(9000))).code == "HELD"
+    await runtime.resolve(doubt.operation_id, **LEAD, happened=False)
+    right = await message(runtime, 2, refund(900))
+    assert (await message(runtime, 1, refund(9000))).code == "CONFLICT"
+    assert await state_of(runtime, right) == "awaiting_approval"
+
+
 async def test_a_corrected_run_that_calls_again_does_not_undo_the_correction(shop):
     await message(shop, 1, refund(9000))
     right = await message(shop, 2, refund(6000))
@@ -153,6 +215,16 @@ async def test_a_setter_that_waited_behind_an_approval_does_not_win_over_a_later
         await runtime.approve(request.operation_id, **LEAD)
         await message(runtime, *turn)
     assert bank.paid[-1] == ("O-1", 2)
+
+
+async def test_approved_calls_of_a_setter_without_a_resource_do_not_stop_each_other(bank, ledger):
+    runtime = Runtime([bank.tool(Write(dedupe=False), approval=True)], ledger=ledger)
+    turns = [(1, refund(1, "O-1")), (2, refund(2, "O-2"))]
+    requests = [await message(runtime, *turn) for turn in turns]
+    for number in (1, 0):
+        await runtime.approve(requests[number].operation_id, **LEAD)
+        await message(runtime, *turns[number])
+    assert bank.paid == [("O-2", 2), ("O-1", 1)]
 
 
 @pytest.fixture

@@ -3,11 +3,13 @@
 import asyncio
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from pydantic import BaseModel, Field
 from support.bank import BEN, EVE, call, execute, refund
 
-from callwarden import Caller, Limit, Runtime, Tool, Write
+from callwarden import Caller, Limit, Runtime, Tool, Write, tool
 
 ON_ORDER = {"resource": "order:{order_id}"}
 CANARY = Caller(tenant="acme", user="CANARY")
@@ -78,6 +80,21 @@ async def test_a_kept_key_stops_its_own_values_also_after_a_rename_but_not_their
     same = await execute(runtime, call("transfer", debit="A", credit="B", memo=None))
     mirror = await execute(runtime, call("transfer", debit="B", credit="A", memo=None))
     assert [each.code for each in (renamed, same, mirror)] == ["CONFLICT", "CONFLICT", None]
+
+
+async def test_the_mirror_image_of_a_kept_key_runs_also_if_its_fields_are_nested_or_have_aliases(ledger):
+    class Account(BaseModel):
+        number: str = Field(alias="iban")
+
+    @tool(Write(key=["from_.number", "to.number"]))
+    def transfer(from_: Annotated[Account, Field(alias="from")], to: Account) -> None:
+        """Move money."""
+
+    there, back = (call("transfer", **{"from": {"iban": a}, "to": {"iban": b}}) for a, b in ("AB", "BA"))
+    runtime = Runtime([transfer], ledger=ledger)
+    await execute(runtime, there, caller=CANARY)
+    await runtime.erase(tenant="acme", user="CANARY", keep_keys_and_totals=True)
+    assert [(await execute(runtime, each)).code for each in (there, back)] == ["CONFLICT", None]
 
 
 async def test_erasing_one_user_leaves_the_shares_of_the_others(bank, ledger):

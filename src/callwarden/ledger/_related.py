@@ -16,6 +16,7 @@ class Search(NamedTuple):
     identities: Sequence[str]
     """The call's identity first, and then the other forms under which its key may be stored."""
     key_fields: Sequence[str]
+    """For a key of several fields: their paths in an operation's `arguments`."""
     declarations: str
     reply: str
     call_name: str
@@ -46,6 +47,16 @@ class Candidate(NamedTuple):
     """Whether it answers any call of the call's run."""
 
 
+class CallsUnderKey(NamedTuple):
+    """How the call stands among those that its conversation has made under the same key."""
+
+    operation_id: str
+    """The latest operation that one of them is stored with."""
+    later: frozenset[str]
+    """If there is a later turn than the call's: every form of those calls in the latest turn."""
+    are_all_earlier: bool
+
+
 class LastSuccess(NamedTuple):
     seq: int
     rank: int
@@ -62,10 +73,8 @@ class Related:
     """Another run's operation that has answered an equal call in this run."""
     with_same_key: list[OperationRecord] = field(default_factory=list)
     """Those with the call's identity, or with the values of its key in another order, that may have an effect."""
-    has_calls_under_key: bool = False
-    """Whether the conversation remembers any call with this key. It does once one has had to wait for an approval."""
-    later_calls_under_key: frozenset[str] = frozenset()
-    """If it remembers a turn that is later than the call's: the fingerprints of those calls in the latest one."""
+    under_key: CallsUnderKey | None = None
+    """None until a call of the conversation with this key has had to wait for an approval."""
     candidates: list[Candidate] = field(default_factory=list)
     """Oldest first. Successes that the turn has certainly seen may be left out, since they cannot stop the call."""
     order_of_runs: Mapping[str, float] = field(default_factory=dict)

@@ -37,8 +37,12 @@ def plain(value: Any) -> Any:
     fields = fields_of(value)
     if fields is None:
         return plain_scalar(value)
-    declarations = getattr(type(value), "__pydantic_fields__", {})
-    return {alias(name, declarations.get(name)): plain(member) for name, member in fields.items()}
+    return {plain_step(value, name): plain(member) for name, member in fields.items()}
+
+
+def plain_step(value: Any, name: str) -> str:
+    """The name that `plain` gives this member of the value."""
+    return alias(name, getattr(type(value), "__pydantic_fields__", {}).get(name))
 
 
 def _plain_key(key: Any) -> str:

@@ -30,6 +30,7 @@ from callwarden.tools._errors import DefinitionError
 from callwarden.tools._limits import Limit, can_be_number, limits_of
 from callwarden.tools._options import callback, field_path, key_of, names, resource_of, value_at
 from callwarden.tools._parameters import Parameters, TypedParameters
+from callwarden.tools._plain import plain_step
 from callwarden.tools._receipt_options import parse_action_words, parse_receipt
 from callwarden.tools._signature import Signature, innermost, is_async
 from callwarden.tools._values import fingerprint
@@ -261,6 +262,13 @@ class Tool(Generic[P, R]):
     def _plain(self, args: Mapping[str, Any]) -> dict[str, Any]:
         """Validated arguments as JSON values, with secrets masked, to be stored or shown."""
         return self._parameters.plain(args)
+
+    def _plain_field(self, args: Mapping[str, Any], field: str) -> str:
+        """A key's field, such as "order.id", under the names that it has in what `_plain` gives."""
+        path = field_path("key", field, self._parameters.has)
+        [parameter] = self._plain({path[0]: None})
+        members = [plain_step(value_at(args, path[:depth]), path[depth]) for depth in range(1, len(path))]
+        return ".".join([parameter, *members])
 
     def _restore(self, plain: Mapping[str, Any]) -> dict[str, Any]:
         """Validated arguments again, from what `_plain` gave.

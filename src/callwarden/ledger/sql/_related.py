@@ -185,10 +185,10 @@ class RelatedOperations:
         found = [row for row in rows if row.id is not None]
         if found:
             self._sort_into(related, found, seen, search.declarations, records)
-        if search.name_under_key is not None and any(row.role == "under_key" for row in found):
+        under_key = max((row for row in found if row.role == "under_key"), key=lambda row: row.seq, default=None)
+        if search.name_under_key is not None and under_key is not None:
             call = Proposal(search.digests.run, seen.arrived_at)
-            related.has_calls_under_key = True
-            related.later_calls_under_key = KeyedCalls(self._connection).latest_after(search.name_under_key, call)
+            related.under_key = KeyedCalls(self._connection).compare(search.name_under_key, call, under_key.id)
         if search.is_from_mcp:
             self._add_for_mcp(related, search.digests, records)
         is_setter = not search.identities

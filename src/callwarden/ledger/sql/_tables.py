@@ -138,6 +138,7 @@ turns = sa.Table(
     sa.Column("updated", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("callwarden_one_per_turn", "name", "reply", unique=True),
+    sa.Index("callwarden_turns_by_run", "run"),
 )
 
 # What the results of finished turns showed. Turns store a `seq` to mean "all reports so far", so none may be reused.

@@ -5,7 +5,7 @@ same moment is never lost.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -118,7 +118,16 @@ def _kept_names(record: OperationRecord) -> list[str]:
     assert record.identity is not None
     if record.turn is None:  # Format 1 stored a key's values in declared order, which the parameters do not show.
         return [record.identity]
-    return [record.identity, *(erased_with_parameter(record.identity, name) for name in record.arguments)]
+    return [record.identity, *(erased_with_parameter(record.identity, name) for name in _paths_in(record.arguments))]
+
+
+def _paths_in(fields: Mapping[str, Any]) -> set[str]:
+    """Such as "order" and "order.id"."""
+    paths = set(fields)
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            paths.update(f"{name}.{path}" for path in _paths_in(value))
+    return paths
 
 
 def _of_tenant(tenant: str | None) -> list[sa.ColumnElement[bool]]:

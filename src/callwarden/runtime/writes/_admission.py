@@ -223,13 +223,14 @@ class Admission:
         draft, all_identities = await self._draft(call.args)
         digests = digests_of(draft)
         mcp_client = turn.knowledge if isinstance(turn.knowledge, McpClient) else None
+        fields = key_fields(tool) if len(all_identities) > 1 else ()
         name_under_key = None
         if draft.keyed and draft.identity is not None and digests.conversation is not None and mcp_client is None:
             name_under_key = calls_under_key(digests.conversation, draft.identity)
         search = Search(
             digests=digests,
             identities=all_identities,
-            key_fields=key_fields(tool),
+            key_fields=[tool._plain_field(call.args, each) for each in fields],
             declarations=draft.declarations,
             reply=turn.reply,
             call_name=self._log.call_names[call.position],

@@ -15,6 +15,7 @@ from callwarden.ledger._states import UNSTARTED
 from callwarden.ledger._totals import Share
 from callwarden.ledger.sql._group import Grouping
 from callwarden.runtime.writes._decision import WriteCall, decide
+from callwarden.runtime.writes._identity import forms_of
 from callwarden.runtime.writes._results import WITHDRAWN
 from callwarden.runtime.writes._turn_log import TurnLog
 from callwarden.runtime.writes._verdicts import (
@@ -56,19 +57,24 @@ class Claim:
         tx.related.prefetch(self._search, self._log.seen)
 
     def __call__(self, tx: Transaction) -> Verdict:
-        shares = self._shares
         tx.lock(self._locks, shared=self._shared_locks)
         while True:
             related = tx.related.read(self._search, self._log.seen)
-            related.totals = tx.totals.read(shares, related.now)
+            related.totals = tx.totals.read(self._shares, related.now)
             verdict = decide(self._call, self._log.seen, related)
             if not isinstance(verdict, Withdraw):
                 break
             output = _envelope.failure(WITHDRAWN[verdict.reason])
             tx.operations.save(_record.withdraw(verdict.operation, related.now, output=output), related.now)
 
+        stored = self._carry_out(tx, related, verdict)
         if records_turn(verdict):
             self._log.record_in(tx)
+            self._remember_under_key(tx, related, stored)
+        return stored
+
+    def _carry_out(self, tx: Transaction, related: Related, verdict: Verdict) -> Verdict:
+        shares = self._shares
         match verdict:
             case Start(operation):
                 started = _record.start(operation, related.now, lease=self._lease, timeout=self._timeout)
@@ -76,8 +82,6 @@ class Claim:
                 for share in shares:
                     tx.totals.take(share, related.totals[share.total], started.id, self._search.digests, related.now)
                 return Start(self._store(tx, related, started, changed=True))
-            case StaysBehind(request_id):
-                self._remember_under_key(tx, request_id)
             case LimitExceeded(share, total):
                 tx.totals.keep_window(share, total)
             case RequestApproval(operation, preview):
@@ -89,11 +93,21 @@ class Claim:
                 return AnswerWith(self._store(tx, related, operation, changed=False), for_whole_run)
         return verdict
 
-    def _remember_under_key(self, tx: Transaction, operation_id: str) -> None:
+    def _remember_under_key(self, tx: Transaction, related: Related, verdict: Verdict) -> None:
+        """Once a call under a key has had to wait, it and every later one is kept, whatever becomes of them."""
         name = self._search.name_under_key
-        if name is not None:
-            fingerprint, run, turn_id = self._call.draft.fingerprint, self._search.digests.run, self._log.turn_id
-            tx.keyed_calls.add(name, fingerprint=fingerprint, run=run, turn_id=turn_id, operation_id=operation_id)
+        if name is None or related.recalled is not None:
+            return
+        if isinstance(verdict, StaysBehind):
+            operation_id = verdict.request_id
+        elif isinstance(verdict, RequestApproval | AnswerWith) and verdict.operation.state in UNSTARTED:
+            operation_id = verdict.operation.id
+        elif related.under_key is not None:
+            operation_id = related.under_key.operation_id
+        else:
+            return
+        forms, run = forms_of(self._call.draft), self._search.digests.run
+        tx.keyed_calls.add(name, forms=forms, run=run, turn_id=self._log.turn_id, operation_id=operation_id)
 
     def _store(
         self, tx: Transaction, related: Related, operation: OperationRecord, *, changed: bool
@@ -108,9 +122,6 @@ class Claim:
         elif changed:
             operation = tx.operations.save(operation, related.now)
         self._link(tx, self._search.call_name, self._search.reply, operation, instead_of=related.recalled)
-        # A call that starts at once, with no call before it that had to wait, has nothing to correct.
-        if related.recalled is None and (operation.state in UNSTARTED or related.has_calls_under_key):
-            self._remember_under_key(tx, operation.id)
         return operation
 
     def _link(

@@ -25,6 +25,7 @@ from callwarden.ledger._states import IN_FLIGHT, SUCCESSES, UNSTARTED, WITHOUT_E
 from callwarden.ledger._totals import Share
 from callwarden.ledger._turns import Seen
 from callwarden.runtime.writes._history import McpClient
+from callwarden.runtime.writes._identity import forms_of
 from callwarden.runtime.writes._verdicts import (
     AlreadyDone,
     AnswerWith,
@@ -129,10 +130,8 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
         return _decide_for_own(call, seen, ledger, related, same, is_recalled=False)
     if same.state in UNSTARTED and _was_replaced(call, ledger):
         return Replaced()
-    if _corrects(call, seen, same, related):
-        verdict = _decide_for_new(call, seen, ledger, related)
-        # The earlier request stays in place unless the correction really takes its place.
-        return Withdraw(same, "corrected") if isinstance(verdict, Start | RequestApproval) else verdict
+    if _corrects(call, seen, ledger, same, related):
+        return Withdraw(same, "corrected")
     return _decide_for_taken_key(call, same)
 
 
@@ -198,7 +197,7 @@ def _decide_for_waiting(call: WriteCall, seen: Seen, ledger: Related, related: l
     if _was_replaced(call, ledger):
         return Replaced()
     same = _with_same_identity(call, ledger, related)
-    if same is not None and not _is_equal(call, same) and _corrects(call, seen, same, related):
+    if same is not None and not _is_equal(call, same) and _corrects(call, seen, ledger, same, related):
         return Withdraw(same, "corrected")
     return None
 
@@ -352,11 +351,12 @@ def _is_left_to_approver(
 ) -> bool:
     """A person has the last word on each of two requests, so neither stops the other.
 
-    But a setter says that the later call wins, in whatever order the two are approved.
+    But a setter says that the later call on a resource wins, in whatever order the two are approved.
     """
     if own is None or not success.has_decision("approved"):
         return False
-    return not (call.is_setter and success.tool == own.tool and _place(ledger, success) > _place(ledger, own))
+    sets_same_value = call.is_setter and success.tool == own.tool and own.resource is not None
+    return not (sets_same_value and _place(ledger, success) > _place(ledger, own))
 
 
 def _is_wanted_as_well(call: WriteCall, ledger: Related, own: OperationRecord | None, equal: OperationRecord) -> bool:
@@ -443,19 +443,22 @@ def _request_to_join(call: WriteCall, ledger: Related, related: list[Candidate])
     return None
 
 
-def _corrects(call: WriteCall, seen: Seen, holder: OperationRecord, related: list[Candidate]) -> bool:
+def _corrects(call: WriteCall, seen: Seen, ledger: Related, holder: OperationRecord, related: list[Candidate]) -> bool:
     """Whether the call replaces a request under its key, as when a user says "sorry, 9 euros, not 90"."""
     is_wanted_by_this_turn = holder.turn == seen.turn or any(
         candidate.operation.id == holder.id and candidate.answers_position is not None for candidate in related
     )
-    may_be_corrected = holder.state in UNSTARTED and holder.created <= seen.arrived_at and not is_wanted_by_this_turn
+    # A slow callback can delay a request until after the turn that corrects it has arrived.
+    is_latest_call = ledger.under_key is not None and ledger.under_key.are_all_earlier
+    is_earlier = is_latest_call or holder.created <= seen.arrived_at
+    may_be_corrected = holder.state in UNSTARTED and is_earlier and not is_wanted_by_this_turn
     return may_be_corrected and _is_of_this_run_or_conversation(call, holder)
 
 
 def _was_replaced(call: WriteCall, ledger: Related) -> bool:
     """Whether the user has corrected the call. A resumed run cannot know, as it is not shown later messages."""
-    later = ledger.later_calls_under_key
-    return bool(later) and call.draft.fingerprint not in later
+    later = frozenset() if ledger.under_key is None else ledger.under_key.later
+    return bool(later) and later.isdisjoint(forms_of(call.draft))
 
 
 def _is_outdated(call: WriteCall, request: OperationRecord) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from callwarden.ledger._digests import digest, owner_digest
+from callwarden.ledger._record import OperationRecord
 from callwarden.tools._context import Caller
 from callwarden.tools._effects import Write
 from callwarden.tools._tool import Tool
@@ -54,6 +55,11 @@ def key_fields(tool: Tool) -> Sequence[str]:
     """The parameters that make up the tool's key. Empty if it has no key, or a callback gives it."""
     key = tool.effect.key if isinstance(tool.effect, Write) else None
     return () if key is None or callable(key) else key
+
+
+def forms_of(draft: OperationRecord) -> tuple[str, str]:
+    """Two digests of a call's arguments, as validated and as sent. A deploy that adds a default changes the first."""
+    return draft.fingerprint, digest("sent", normal_arguments(draft.sent))
 
 
 def call_name(run: str, turn_key: str, position: int, tool_name: str, arguments: NormalArguments) -> str:
