@@ -13,6 +13,7 @@ from exploration.bugs import BUGS
 from exploration.ledger import read_related, write_call
 from exploration.search import explore
 from exploration.sizes import QUICK
+from exploration.workers import operations_of
 
 SAMPLES_OF_EACH_VERDICT = 8
 
@@ -85,6 +86,5 @@ def disagreements(world, states, database, read):
 
 def summary(verdict):
     """A verdict with its operations cut down to their ids and states, since the database sets their times."""
-    fields = dict(vars(verdict))
-    operations = fields.pop("operations", None) or [fields.pop("operation")]
-    return type(verdict).__name__, [(each.id, each.state) for each in operations], fields
+    fields = {name: value for name, value in vars(verdict).items() if name not in ("operation", "operations")}
+    return type(verdict).__name__, [(each.id, each.state) for each in operations_of(verdict)], fields

@@ -15,6 +15,7 @@ from callwarden.runtime.writes._verdicts import (
     KeyTaken,
     Overwritten,
     Reconcile,
+    Replaced,
     RequestApproval,
     Start,
     Wait,
@@ -88,7 +89,7 @@ def _claim(world, state, delivery):
     number, turn = delivery.turn, state.turn(delivery.turn)
     ledger, verdict = claim(world, state.ledger, turn.proposal, delivery.reconciled)
     state = state._replace(ledger=ledger)
-    about = verdict.operations if isinstance(verdict, AlreadyDone) else [verdict.operation]
+    about = operations_of(verdict)
     ids = tuple(each.id for each in about)
     text = f"turn {number} is decided: {type(verdict).__name__} {', '.join(ids)}"
 
@@ -100,7 +101,7 @@ def _claim(world, state, delivery):
             if operation.state in UNSTARTED and turn.wish > proposer.pays_wish:
                 state = state.with_turn(proposer.proposal.number, pays_wish=turn.wish)
             yield Step(text, _follow(state, number, operation.id))
-        case AlreadyDone() | Overwritten() | KeyTaken():
+        case AlreadyDone() | Overwritten() | KeyTaken() | Replaced():
             shows = tuple(each.id for each in about if each.state == "succeeded")
             yield Step(text, _finish(state, number, "failed", shows))
         case Held():
@@ -116,6 +117,12 @@ def _claim(world, state, delivery):
             yield Step(text, state.with_delivery(asking))
         case _:
             raise AssertionError(f"Nothing in this world calls for {verdict}.")
+
+
+def operations_of(verdict):
+    if isinstance(verdict, Replaced):
+        return []
+    return verdict.operations if isinstance(verdict, AlreadyDone) else [verdict.operation]
 
 
 def _give_up_for_now(state, number):
