@@ -61,6 +61,19 @@ async def test_a_restarted_run_that_writes_the_same_turn_has_not_seen_what_that_
     assert (await turn(runtime, ASKED + declined, refund(901)))[0] == ["CONFLICT"]
 
 
+async def test_a_turn_that_comes_again_without_its_reply_lends_nothing_to_a_new_reply(bank, ledger):
+    rights = [False]
+    tools = [bank.tool(**ON_ORDER), bank.tool(name="credit", **ON_ORDER)]
+    runtime = Runtime(tools, ledger=ledger, authorize=lambda ctx, args: args["cents"] == 900 or rights[0])
+    _, paid = await turn(runtime, ASKED, refund(900))
+    same_call, options = credit(901), {"caller": ANA, "run_id": "run-1"}
+    await runtime.execute(reply("first", same_call), history=ASKED + paid, **options)
+    await runtime.execute([same_call], history=ASKED, **options)
+    rights[0] = True
+    [result] = await runtime.execute(reply("second", same_call), history=ASKED, **options)
+    assert result.code == "CONFLICT"
+
+
 async def test_a_history_may_respace_its_results_but_a_frameworks_own_words_show_nothing(bank, shop):
     _, (said, result) = await turn(shop, ASKED, refund())
     timed_out = result | {"content": "The tool timed out."}

@@ -160,9 +160,12 @@ class TurnStore:
     def record(self, turn: TurnAddress, seen: Seen) -> None:
         """Store what a turn had seen, unless an earlier delivery of it already has. Only `was_forgotten` can change."""
         body = compact_json({**vars(seen), "operations": sorted(seen.operations)})
-        _RECORD.send(self._connection, {**turn._asdict(), "updated": seen.arrived_at, "body": body})
         if seen.was_forgotten:
-            self._connection.execute(_RECORD_AGAIN, {"of_name": turn.name, "of_reply": turn.reply, "body": body})
+            # The row may have a reply's id that this delivery lacks. A second row without one would match every reply.
+            values = {"of_name": turn.name, "of_reply": turn.reply, "body": body}
+            if self._connection.execute(_RECORD_AGAIN, values).rowcount:
+                return
+        _RECORD.send(self._connection, {**turn._asdict(), "updated": seen.arrived_at, "body": body})
 
     def link(
         self, name: str, operation_id: str, *, reply: str, run: str | None, turn: str | None, position: int | None
