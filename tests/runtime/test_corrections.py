@@ -106,6 +106,14 @@ async def test_a_correction_that_its_rule_refuses_still_takes_the_first_amount_b
     assert corrected.code == "CONFLICT" and len(bank.paid) == 1
 
 
+async def test_a_correction_behind_a_call_that_failed_still_takes_the_first_amount_back(bank, ledger):
+    tools = [bank.tool(None, "declined", name="cancel", **ON_ORDER), bank.tool(KEYED, approval=True, **ON_ORDER)]
+    runtime = Runtime(tools, ledger=ledger)
+    wrong = await message(runtime, 1, refund(9000))
+    _, right = await message(runtime, 2, cancel(), refund(900))
+    assert (right.code, await state_of(runtime, wrong)) == ("DEPENDENCY_FAILED", "expired")
+
+
 async def test_a_request_that_a_slow_callback_has_delayed_is_corrected_too(bank, ledger):
     has_arrived = {"message-1": asyncio.Event(), "message-2": asyncio.Event()}
     may_go_on = {"message-1": has_arrived["message-2"], "message-2": asyncio.Event()}

@@ -195,7 +195,11 @@ class Pipeline:
         if not await services.permits(tool, call.context(), call.args):
             return call.forbid()
         if statuses <= {"succeeded", "awaiting_approval"}:
-            return await Admission(services, call, log).answer_behind(self._request_of_turn())
+            was_replaced = await Admission(services, call, log).claim_behind(self._request_of_turn())
+            if was_replaced:
+                return call.fail(_results.WITHDRAWN["corrected"])
+            return call.fail(_results.BEHIND_PENDING, "awaiting_approval")
+        await Admission(services, call, log).claim_behind(None)
         return call.fail(_results.BEHIND_FAILED)
 
     def _request_of_turn(self) -> OperationRecord:

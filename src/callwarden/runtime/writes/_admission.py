@@ -89,24 +89,22 @@ class Admission:
                 if self._place_in_queue is not None:
                     self._place_in_queue.release()
 
-    async def answer_behind(self, request: OperationRecord) -> Result:
-        """For an authorized call that cannot start before this request of its turn has run.
+    async def claim_behind(self, request: OperationRecord | None) -> bool:
+        """For an authorized call that cannot start, because an earlier call of its turn has failed or awaits `request`.
 
         With a key and a conversation it is claimed all the same, since it may correct another call or be corrected.
+        Gives whether it has been corrected.
         """
         call = self._call
-        verdict = None
         if call.operation is None and self._effect.key is not None and call.turn.conversation_id is not None:
-            # Whatever goes wrong here, the call has not failed. It is decided again when its turn is resumed.
+            # Whatever goes wrong here, the call's result is that of the call before it.
             with contextlib.suppress(ToolError, LedgerError):
-                verdict = await self._claim_behind(request)
-        if isinstance(verdict, Replaced):
-            return call.fail(_results.WITHDRAWN["corrected"])
-        return call.fail(_results.BEHIND_PENDING, "awaiting_approval")
+                return isinstance(await self._verdict_behind(request), Replaced)
+        return False
 
-    async def _claim_behind(self, request: OperationRecord) -> Verdict | None:
+    async def _verdict_behind(self, request: OperationRecord | None) -> Verdict | None:
         write, search = await self._prepare_claim()
-        write.behind = request.id
+        write.behind = StaysBehind(None if request is None else request.id)
         while True:
             verdict = await self._commit(write, search)
             if not isinstance(verdict, Reread):

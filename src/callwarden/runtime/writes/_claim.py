@@ -98,7 +98,7 @@ class Claim:
         name = self._search.name_under_key
         if name is None or related.recalled is not None:
             return
-        if isinstance(verdict, StaysBehind):
+        if isinstance(verdict, StaysBehind) and verdict.request_id is not None:
             operation_id = verdict.request_id
         elif isinstance(verdict, RequestApproval | AnswerWith) and verdict.operation.state in UNSTARTED:
             operation_id = verdict.operation.id

@@ -3,8 +3,8 @@
 `decide` is pure. It gets the call, what its turn had seen, and one consistent reading of the ledger. It asks, in order:
 
 1. Does the call have an operation already? Its turn may have been executed before, or it may repeat another call.
-2. Has a later call under its key corrected it, or does it correct an earlier one? A call that waits behind the approval
-   of another is asked only this.
+2. Has a later call under its key corrected it, or does it correct an earlier one? A call that is held up by an earlier
+   one of its turn is asked only this.
 3. Is a related operation running or unknown? Then nobody can have seen how it ended.
 4. Has a related operation succeeded without this turn having seen that?
 5. Is an equal call waiting for approval? Then this one joins it.
@@ -82,8 +82,8 @@ class WriteCall:
     """Its place in the order in which the turn's calls are executed."""
     may_start: bool = True
     """False if a framework only wants to know whether it needs approval."""
-    behind: str | None = None
-    """If an earlier call of its turn has to succeed first and awaits approval, the id of that request."""
+    behind: StaysBehind | None = None
+    """Set if an earlier call of its turn has to succeed first, and has not."""
     mcp_client: McpClient | None = None
     answers: ToolAnswers | None = None
     """None until the tool has been asked."""
@@ -108,7 +108,7 @@ def decide(call: WriteCall, seen: Seen, ledger: Related) -> Verdict:
     related = [candidate for candidate in ledger.candidates if _is_related(call, candidate.operation)]
 
     if call.behind is not None:
-        return _decide_for_waiting(call, seen, ledger, related) or StaysBehind(call.behind)
+        return _decide_for_waiting(call, seen, ledger, related) or call.behind
     if ledger.recalled is not None:
         return _decide_for_own(call, seen, ledger, related, ledger.recalled, is_recalled=True)
     if call.mcp_client is not None:
@@ -193,7 +193,7 @@ def _decide_for_new(call: WriteCall, seen: Seen, ledger: Related, related: list[
 
 
 def _decide_for_waiting(call: WriteCall, seen: Seen, ledger: Related, related: list[Candidate]) -> Verdict | None:
-    """The call gets no operation until the one before it has run. But it can correct a call, or be corrected."""
+    """The call gets no operation until the one before it has succeeded. But it can correct a call, or be corrected."""
     if _was_replaced(call, ledger):
         return Replaced()
     same = _with_same_identity(call, ledger, related)

@@ -95,9 +95,10 @@ class Replaced:
 
 @dataclass(frozen=True)
 class StaysBehind:
-    """The call goes on waiting for an earlier call of its turn, which awaits approval."""
+    """The call cannot start, because an earlier call of its turn has not succeeded."""
 
-    request_id: str
+    request_id: str | None
+    """The request that it waits for. None if the earlier call has failed."""
 
 
 @dataclass(frozen=True)
