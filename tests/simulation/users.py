@@ -79,7 +79,7 @@ class User:
     def _unfinished_runs(self):
         return [run for run in self.runs.values() if run.status != "finished"]
 
-    def _unfulfilled(self):
+    def unfulfilled(self):
         wishes = [wish for wish in self.wishes.values() if not self.is_content_with(wish)]
         return [wish for wish in wishes if not self._world.meets_lasting_fault(wish)]
 
@@ -103,7 +103,7 @@ class User:
             return self._resume(unfinished[0])
 
         steps = [(2 if self.wishes else 1, self._want_something, None)] if len(self.wishes) < 3 else []
-        steps += [(6, self._ask_again, wish) for wish in self._unfulfilled()]
+        steps += [(6, self._ask_again, wish) for wish in self.unfulfilled()]
         steps += [(4, self._resume_now, run) for run in unfinished]
         if not self.relies_on_doubt:
             steps += [(1.5, self._redeliver, run) for run in self.runs.values() if run.may_be_redelivered]
@@ -184,7 +184,7 @@ class User:
 
     async def go_on(self):
         """Take one step towards all that is still wanted. False if nothing was left to do."""
-        unfinished, unfulfilled = self._unfinished_runs(), self._unfulfilled()
+        unfinished, unfulfilled = self._unfinished_runs(), self.unfulfilled()
         asks_first = not unfinished or (not self.relies_on_doubt and self._world.random.random() < 0.3)
         if unfulfilled and asks_first:
             for wish in unfulfilled:

@@ -227,6 +227,10 @@ class World:
     async def _finish(self, needs_staff):
         deliveries_before = len(self.results)
         await self._let_users_go_on(needs_staff)
+        if await self._may_wait_for_abandoned_request():
+            self.note("waited for a request to lapse")
+            await asyncio.sleep(self.approval_ttl)
+            await self._let_users_go_on(needs_staff=True)
         if self.habit("prune at the end", 0.03):
             await self.staff.prune()
         for user in self.users:
@@ -247,6 +251,12 @@ class World:
             needs_staff = any(run.status == "paused" for user in self.users for run in user.runs.values())
             # Users give a limit's window time to move on, and a slow bank time to finish.
             await asyncio.sleep(0.2 if needs_staff else LIMIT_WINDOW)
+
+    async def _may_wait_for_abandoned_request(self):
+        """No run comes back for a request whose commit got no answer. It keeps its key until it lapses."""
+        if not self.counts["ledger error after a commit"] or not any(user.unfulfilled() for user in self.users):
+            return False
+        return any(operation.state == "approved" for operation in await self.staff.list_operations())
 
     async def _wait_for_tasks(self):
         for user in self.users:
