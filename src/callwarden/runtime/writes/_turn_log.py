@@ -129,7 +129,9 @@ class TurnLog:
         A run that starts again with an empty history may write the very same turn, which then looks like a redelivery.
         """
         had_seen_anything = seen_before.operations or seen_before.reports_through
-        if seen_before.was_forgotten or not had_seen_anything or not isinstance(self._turn.knowledge, History):
+        # An adapter's history may be short only because its framework hides a resumed run's results from it.
+        is_own_loops_history = isinstance(self._turn.knowledge, History) and self._turn.group is None
+        if seen_before.was_forgotten or not had_seen_anything or not is_own_loops_history:
             return False
         now = self._seen_now(tx, arrival)
         return not seen_before.operations <= now.operations or seen_before.reports_through > now.reports_through
