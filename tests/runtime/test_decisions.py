@@ -105,6 +105,21 @@ async def test_prune_spares_what_is_open_or_still_protects(bank, ledger):
     assert await left() == [r.operation_id for r in (unknown, untold, pending)]
 
 
+@pytest.mark.parametrize(
+    ("effect", "options"),
+    [(Write(), {"resource": "order:{order_id}"}), (Write(dedupe=False), {})],
+    ids=["resource", "setter"],
+)
+async def test_prune_keeps_the_write_that_has_overwritten_an_untold_success(bank, ledger, effect, options):
+    runtime = Runtime([bank.tool(effect, "reply lost", **options)], ledger=ledger)
+    untold = await execute(runtime, refund(1), run_id="run-1")
+    await runtime.resolve(untold.operation_id, **LEAD, happened=True)
+    later = await execute(runtime, refund(2), run_id="run-2", caller=BEN if options else ANA)
+    assert later.status == "succeeded"
+    await runtime.prune(tenant="acme", older_than=0)
+    assert (await execute(runtime, refund(1), run_id="run-3")).code == "CONFLICT"
+
+
 async def test_prune_keeps_the_finished_writes_of_an_own_loops_paused_turn(bank, ledger):
     runtime = Runtime([bank.tool(name="voucher"), bank.tool(approval=True)], ledger=ledger)
     turn = [call("voucher", order_id="V", cents=5), refund()]

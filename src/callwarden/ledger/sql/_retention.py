@@ -84,6 +84,7 @@ class Retention:
             sa.select(calls.c.operation).where(calls.c.run.in_(kept.runs)),
             # An unfinished turn of another conversation may have arrived before the user was told of this success.
             sa.select(operation.seq).where(operation.first_report.is_not(None), operation.owner.in_(kept.owners)),
+            *_overwriting_unreported(),
         )
         # Without its record, a turn that is delivered again would count as having seen the writes that followed it.
         recent = operations.alias().c
@@ -131,6 +132,23 @@ class Retention:
         """The write-ahead log still holds the text that was deleted, until it is emptied."""
         if self._connection.dialect.name == "sqlite":
             self._connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+
+
+def _overwriting_unreported() -> list[sa.Select[Any]]:
+    """Queries for one later success on the record of each success that its user has not been told of.
+
+    The untold success is never pruned. Without the later one, it would be replayed as if the record were unchanged.
+    """
+    untold, later = operations.alias().c, operations.alias().c
+    latest = sa.select(sa.func.max(later.seq)).where(later.state == "succeeded")
+    on_resource = latest.where(later.resource_or_tool == untold.resource_or_tool, later.rank > untold.rank)
+    of_setter = latest.where(later.owner == untold.owner, later.tool == untold.tool, later.seq > untold.seq)
+    untold_successes = sa.select(untold.seq).where(untold.unreported == 1)
+    of_untold_setters = untold_successes.where(untold.identity.is_(None))
+    return [
+        untold_successes.with_only_columns(on_resource.scalar_subquery(), maintain_column_froms=True),
+        of_untold_setters.with_only_columns(of_setter.scalar_subquery(), maintain_column_froms=True),
+    ]
 
 
 class _KeptRuns:
