@@ -53,7 +53,7 @@ class CallsUnderKey(NamedTuple):
     operation_id: str
     """The latest operation that one of them is stored with."""
     later: frozenset[str]
-    """If there is a later turn than the call's: every form of those calls in the latest turn."""
+    """If there is a later turn than the call's: the digests of the arguments of those calls in the latest turn."""
     are_all_earlier: bool
 
 

@@ -30,7 +30,7 @@ class KeyedCalls:
         self._turns = TurnStore(connection)
 
     def add(self, name: str, *, forms: Sequence[str], run: str, turn_id: str, operation_id: str) -> None:
-        """`turn_id` is a `TurnAddress.id`. A call that is delivered again keeps its one row."""
+        """`forms` are digests of its arguments, and `turn_id` is a `TurnAddress.id`. A redelivery adds no row."""
         reply = json.dumps([list(forms), run, turn_id])
         if all(row.reply != reply for row in _ROWS.rows(self._connection, {"name": name})):
             self._turns.link(name, operation_id, reply=reply, run=None, turn=None, position=None)

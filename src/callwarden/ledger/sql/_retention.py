@@ -137,17 +137,17 @@ class Retention:
 def _overwriting_unreported() -> list[sa.Select[Any]]:
     """Queries for one later success on the record of each success that its user has not been told of.
 
-    The untold success is never pruned. Without the later one, it would be replayed as if the record were unchanged.
+    That one is never pruned. Without the later one, it would be replayed as if the record were unchanged.
     """
-    untold, later = operations.alias().c, operations.alias().c
+    unreported, later = operations.alias().c, operations.alias().c
     latest = sa.select(sa.func.max(later.seq)).where(later.state == "succeeded")
-    on_resource = latest.where(later.resource_or_tool == untold.resource_or_tool, later.rank > untold.rank)
-    of_setter = latest.where(later.owner == untold.owner, later.tool == untold.tool, later.seq > untold.seq)
-    untold_successes = sa.select(untold.seq).where(untold.unreported == 1)
-    of_untold_setters = untold_successes.where(untold.identity.is_(None))
+    on_resource = latest.where(later.resource_or_tool == unreported.resource_or_tool, later.rank > unreported.rank)
+    of_setter = latest.where(later.owner == unreported.owner, later.tool == unreported.tool, later.seq > unreported.seq)
+    unreported_successes = sa.select(unreported.seq).where(unreported.unreported == 1)
+    of_unreported_setters = unreported_successes.where(unreported.identity.is_(None))
     return [
-        untold_successes.with_only_columns(on_resource.scalar_subquery(), maintain_column_froms=True),
-        of_untold_setters.with_only_columns(of_setter.scalar_subquery(), maintain_column_froms=True),
+        unreported_successes.with_only_columns(on_resource.scalar_subquery(), maintain_column_froms=True),
+        of_unreported_setters.with_only_columns(of_setter.scalar_subquery(), maintain_column_froms=True),
     ]
 
 

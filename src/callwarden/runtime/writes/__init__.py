@@ -59,8 +59,8 @@ When a turn finishes, the ledger stores a *report* of each success that its resu
 - the successes whose results are in its history, if it comes with one, and all that those results' turns had seen;
 - otherwise, all that had been reported to its run or conversation when it arrived.
 
-If a turn comes again with a history that shows less than it had seen, its run may have started again from nothing. Its
-results then no longer stand for what it had seen.
+If an application's own loop sends a turn again with a history that shows less than the turn had seen, its run may have
+started again from nothing. Its results then no longer stand for what it had seen.
 
 A turn that is cancelled or killed reports nothing. The calls of one turn were written together, so they do not stop
 each other.

@@ -355,8 +355,8 @@ def _is_left_to_approver(
     """
     if own is None or not success.has_decision("approved"):
         return False
-    sets_same_value = call.is_setter and success.tool == own.tool and own.resource is not None
-    return not (sets_same_value and _place(ledger, success) > _place(ledger, own))
+    is_of_same_setter = call.is_setter and success.tool == own.tool and own.resource is not None
+    return not (is_of_same_setter and _place(ledger, success) > _place(ledger, own))
 
 
 def _is_wanted_as_well(call: WriteCall, ledger: Related, own: OperationRecord | None, equal: OperationRecord) -> bool:
@@ -510,9 +510,9 @@ def _is_followed_by(call: WriteCall, ledger: Related, earlier: OperationRecord, 
     """Whether one of these was proposed later, where `_has_later_success` cannot know of it."""
     for candidate in others:
         other = candidate.operation
-        is_ranked = other.state in SUCCESSES and call.draft.resource is not None
-        # Of two that have run, the one that was created later has the last word, whichever message it came from.
         has_run = other.state in SUCCESSES
+        is_ranked = has_run and call.draft.resource is not None
+        # Of two that have run, the one that was created later has the last word, whichever message it came from.
         is_later = (other.seq or 0) > (earlier.seq or 0) if has_run else _place(ledger, other) > _place(ledger, earlier)
         if is_later and not is_ranked and not _is_equal(call, other):
             return True

@@ -120,7 +120,7 @@ class TurnLog:
         self.seen = seen_before or self._seen_now(tx, arrival)
         if seen_before is not None and self._has_forgotten(tx, arrival, seen_before):
             self.seen = dataclasses.replace(seen_before, was_forgotten=True)
-        self._is_recorded |= self.seen is arrival.recorded
+        self._is_recorded |= self.seen is arrival.recorded  # One that has just been marked must be stored again.
         self._has_arrived = True
 
     def _has_forgotten(self, tx: Transaction, arrival: Arrival, seen_before: Seen) -> bool:
